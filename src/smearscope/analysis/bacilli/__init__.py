@@ -1,0 +1,1 @@
+"""Finding acid-fast bacilli in Ziehl-Neelsen fields."""

@@ -1,0 +1,82 @@
+"""Colour, shape and network evidence about each candidate, for the second stage."""
+
+import cv2
+import numpy as np
+from scipy.special import logit
+
+from smearscope.analysis.bacilli.network import STRIDE_PX, Maps
+
+_OFFSETS_PX = np.mgrid[-14:15, -14:15][::-1].reshape(2, -1).astype(np.float32)  # x, then y
+_RADIUS_PX = np.hypot(*_OFFSETS_PX)
+_WINDOW = np.exp(-0.5 * (_RADIUS_PX / 7) ** 2)
+_BEYOND_PX = np.arange(20, 48, 2, dtype=np.float32)  # past the ends of any bacillus
+_FLANK_PX = 5
+_CUT_OFF_PX = 8  # nearer the edge than this, part of a rod is out of sight
+
+
+def describe(maps: Maps, candidates: np.ndarray) -> np.ndarray:
+    """One row for each candidate. There must be at least one."""
+    x_px, y_px = candidates["x_px"][:, None] - 0.5, candidates["y_px"][:, None] - 0.5
+    patch = _sample(maps.log_image, x_px + _OFFSETS_PX[0], y_px + _OFFSETS_PX[1])
+    around = np.median(patch[..., _RADIUS_PX > 10][..., ::4], axis=2)
+    density = around[..., None] - patch
+    red = np.maximum(density[1] - density[0], 0)
+    peak = np.maximum((red * _WINDOW).max(axis=1), 0.01)
+    body = np.maximum(red - 0.35 * peak[:, None], 0) * _WINDOW + 1e-7
+    body /= body.sum(axis=1, keepdims=True)
+    absorbed = (density * body).sum(axis=2)
+    green = np.maximum(absorbed[1], 0.03)
+
+    dx, dy = _OFFSETS_PX[:, None] - (body @ _OFFSETS_PX.T).T[..., None]
+    xx, yy, xy = ((body * product).sum(axis=1) for product in (dx * dx, dy * dy, dx * dy))
+    stretch = np.hypot((xx - yy) / 2, xy)
+    angle = (np.arctan2(2 * xy, xx - yy) / 2)[:, None]
+    cos, sin = np.cos(angle), np.sin(angle)
+
+    def ridge(along_px: np.ndarray) -> np.ndarray:
+        """How much redder the axis is than its flanks: a scratch or a needle carries on."""
+        lines = [
+            _sample(
+                maps.log_image[:2],
+                x_px + along_px * cos - at * sin,
+                y_px + along_px * sin + at * cos,
+            )
+            for at in (0, -_FLANK_PX, _FLANK_PX)
+        ]
+        axis, left, right = (line[0] - line[1] for line in lines)
+        return np.clip((axis - (left + right) / 2).mean(axis=1) / peak, -1, 2)
+
+    ends = ridge(_BEYOND_PX), ridge(-_BEYOND_PX)
+    cells = (x_px + 0.5) / STRIDE_PX - 0.5, (y_px + 0.5) / STRIDE_PX - 0.5
+    heat = _sample(
+        (maps.single + maps.clump)[None],
+        cells[0] + _OFFSETS_PX[0] / 2,
+        cells[1] + _OFFSETS_PX[1] / 2,
+    )[0]
+    height, width = maps.log_image.shape[1:]
+    return np.c_[
+        logit(np.clip(candidates["single"] + candidates["clump"], 0.01, 0.99)),
+        candidates["single"],
+        candidates["clump"],
+        candidates["is_cluster"],
+        np.minimum(np.c_[x_px, y_px, width - x_px, height - y_px].min(axis=1), _CUT_OFF_PX),
+        np.log(np.clip(candidates["bacilli"], 0.02, 8)),
+        heat[:, _RADIUS_PX < 4].mean(axis=1),
+        heat[:, _RADIUS_PX > 7].mean(axis=1),
+        np.log(peak),
+        np.log(green),
+        np.clip(absorbed[[0, 2]] / green, -1, 2).T,
+        np.log((xx + yy) / 2 + stretch + 0.3),
+        np.log(np.maximum((xx + yy) / 2 - stretch, 0) + 0.3),
+        np.minimum(*ends),
+        np.maximum(*ends),
+        np.clip(around[1], -2, 1),
+        np.clip(around[0] - around[1], -1, 1),
+    ]
+
+
+def _sample(planes: np.ndarray, x_px: np.ndarray, y_px: np.ndarray) -> np.ndarray:
+    at = x_px.astype(np.float32), y_px.astype(np.float32)
+    return np.stack(
+        [cv2.remap(p, *at, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT) for p in planes]
+    )

@@ -1,0 +1,75 @@
+"""The first stage: a fully convolutional network that maps where bacilli lie."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import onnxruntime
+
+from smearscope.errors import InputError
+
+WORKING_UM_PER_PX = 0.18
+STRIDE_PX = 4
+_SIZE_STEP_PX = 8  # the network halves the image three times
+_BLACK_DN = 8  # keeps the noise of dark pixels from dominating their logarithm
+
+
+@dataclass(frozen=True)
+class Maps:
+    """The network's view of a field. The three maps have one cell per `STRIDE_PX` pixels."""
+
+    log_image: np.ndarray  # the input: channel, row, column
+    single: np.ndarray  # high at the centre of a bacillus that can be told from its neighbours
+    clump: np.ndarray  # high all over bacilli that cannot
+    density: np.ndarray  # bacilli per cell
+
+
+def to_working_scale(pixels: np.ndarray, um_per_px: float) -> np.ndarray:
+    """Resample to about `WORKING_UM_PER_PX`; the network does not notice a few per cent."""
+    shrink = WORKING_UM_PER_PX / um_per_px
+    binning = min(int(shrink * 1.06), *pixels.shape[:2])
+    if binning > 1:  # many times faster than averaging over a fractional area
+        pixels = cv2.resize(
+            pixels, None, fx=1 / binning, fy=1 / binning, interpolation=cv2.INTER_AREA
+        )
+        shrink /= binning
+    if abs(shrink - 1) < 0.06:
+        return pixels
+    height, width = (max(round(side / shrink), 1) for side in pixels.shape[:2])
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+
+
+def background(pixels: np.ndarray) -> np.ndarray:
+    return np.median(pixels[::8, ::8].reshape(-1, 3), axis=0)
+
+
+def log_ratio(pixels: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """Planes of log intensity over `level`, in which exposure and white balance cancel."""
+    height, width = pixels.shape[:2]
+    padding = (0, -height % _SIZE_STEP_PX, 0, -width % _SIZE_STEP_PX)
+    padded = cv2.copyMakeBorder(pixels, *padding, cv2.BORDER_REPLICATE)
+    planes = np.empty((3, *padded.shape[:2]), np.float32)
+    for plane, channel, middle in zip(planes, cv2.split(padded), level, strict=True):
+        table = np.log((np.arange(256) + _BLACK_DN) / (middle + _BLACK_DN)).astype(np.float32)
+        cv2.LUT(channel, table, plane)
+    return planes
+
+
+class Network:
+    def __init__(self, onnx: bytes, threads: int = 0) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        # Idle threads that spin would take a core from the scan loop.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
+        except Exception as error:  # the runtime's errors share no narrower base
+            raise InputError("not an ONNX file") from error
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+
+    def __call__(self, working: np.ndarray, level: np.ndarray | None = None) -> Maps:
+        return self.read(log_ratio(working, background(working) if level is None else level))
+
+    def read(self, planes: np.ndarray) -> Maps:
+        single, clump, density = self._session.run(None, {"log_image": planes[None]})[0][0]
+        return Maps(planes, single, clump, density)

@@ -1,0 +1,112 @@
+"""How sharp a frame is, and where between frames the sharpest plane lies."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from smearscope.analysis import texture
+
+PATTERN_BINNING = 4
+MeasureName = Literal["vollath4", "brenner", "variance", "laplacian"]
+
+
+def _squared_step(grey: np.ndarray, step: int) -> float:
+    across = cv2.norm(grey[:, step:], grey[:, :-step], cv2.NORM_L2SQR) / grey[:, step:].size
+    down = cv2.norm(grey[step:], grey[:-step], cv2.NORM_L2SQR) / grey[step:].size
+    return (across + down) / 2
+
+
+def vollath4(grey: np.ndarray) -> float:
+    """Autocorrelation at one pixel less that at two, in which white noise cancels.
+
+    Written with squared differences, which are equal to it but for its terms at the border.
+    """
+    return (_squared_step(grey, 2) - _squared_step(grey, 1)) / 2
+
+
+def brenner(grey: np.ndarray) -> float:
+    return _squared_step(grey, 2)
+
+
+def variance(grey: np.ndarray) -> float:
+    return float(cv2.meanStdDev(grey)[1][0, 0]) ** 2
+
+
+def laplacian(grey: np.ndarray) -> float:
+    return variance(cv2.Laplacian(grey, cv2.CV_32F, ksize=3)) / 16
+
+
+MEASURES: dict[MeasureName, Callable[[np.ndarray], float]] = {
+    "vollath4": vollath4,
+    "brenner": brenner,
+    "variance": variance,
+    "laplacian": laplacian,
+}
+
+
+@dataclass(frozen=True)
+class Look:
+    """What autofocus needs to know about one frame."""
+
+    sharpness: float  # compares frames of one field near focus
+    outline: float  # the same for coarse detail, which survives far from focus
+    crispness: float  # from 0, blurred, to about 0.5; compares different fields, roughly
+    structure: float  # share of the frame that shows anything
+    brightest_dn: float
+    pattern: np.ndarray  # coarse detail, `PATTERN_BINNING` times smaller than the binned frame
+
+    def repeats(self, other: "Look", slack_px: int) -> bool:
+        """Whether both show the same piece of smear. Dust alone is too sparse to match."""
+        if min(self.structure, other.structure) < 0.5:
+            return False
+        slack_px = min(slack_px, min(self.pattern.shape) // 4)
+        height, width = self.pattern.shape
+        middle = np.sign(other.pattern[slack_px : height - slack_px, slack_px : width - slack_px])
+        return cv2.matchTemplate(np.sign(self.pattern), middle, cv2.TM_CCOEFF_NORMED).max() > 0.6
+
+
+def look(pixels: np.ndarray, binning: int, measure: MeasureName = "vollath4") -> Look:
+    """`binning` should bring a pixel near the optics' resolution; finer pixels add only noise."""
+    colour = texture.shrink(pixels, binning)
+    grey = cv2.extractChannel(colour, 1)  # both dyes absorb green
+    coarse = texture.shrink(grey, PATTERN_BINNING)
+    pattern = texture.detail(coarse)
+    # The constants keep the ratio of two empty frames near 1.
+    light = max(cv2.mean(coarse)[0], 1) ** 2
+    outline = max(MEASURES[measure](_band(coarse)), 0) / light + 1e-6
+    return Look(
+        sharpness=max(MEASURES[measure](_band(grey)), 0) / light + 0.005 * outline + 1e-6,
+        outline=outline,
+        crispness=crispness(grey),
+        structure=float(np.mean(texture.power(pattern, 12) > texture.SMEAR_CONTRAST**2)),
+        brightest_dn=float(texture.shrink(colour, 16).max()),
+        pattern=pattern,
+    )
+
+
+def crispness(grey: np.ndarray) -> float:
+    """How far squared differences fall short of growing with the square of the step.
+
+    They do grow so across a blur. Noise and two-pixel sensor patterns cancel out.
+    """
+    two, four, six = (_squared_step(grey, step) for step in (2, 4, 6))
+    return 1 - 0.6 * (six - four) / (four - two) if four > two else 0
+
+
+def _band(grey: np.ndarray) -> np.ndarray:
+    """Drop the sensor's two-pixel patterns, and the broad halos that grow with defocus."""
+    pairs = cv2.boxFilter(grey, cv2.CV_32F, (2, 2))
+    return pairs - cv2.blur(pairs, (3, 3))
+
+
+def interpolate_peak(heights_um: Sequence[float], sharpness: Sequence[float]) -> float:
+    """The top of a Gaussian through the sharpest sample and its two neighbours in height."""
+    best = int(np.argmax(sharpness))
+    if best in (0, len(sharpness) - 1):
+        return heights_um[best]
+    offsets_um = np.array(heights_um[best - 1 : best + 2]) - heights_um[best]
+    curvature, slope, _ = np.polyfit(offsets_um, np.log(sharpness[best - 1 : best + 2]), 2)
+    return heights_um[best] - (float(slope / (2 * curvature)) if curvature < 0 else 0)

@@ -1,0 +1,1 @@
+"""From overlapping tiles to one map."""

@@ -1,0 +1,45 @@
+"""Uneven light and the lamp's tint, estimated from the tiles themselves."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from smearscope.analysis.smear_map import WHITE_DN, Thumbnail
+
+_MOST_TILES = 150
+
+
+def estimate_light(thumbnails: Sequence[Thumbnail]) -> np.ndarray:
+    """What a thumbnail of bare glass would show."""
+    sample = thumbnails[:: len(thumbnails) // _MOST_TILES + 1]
+    logs = np.log(np.array([each.colour for each in sample], np.float32) + 1)
+    # The slide's holder or label is featureless too, but dark.
+    bare = ~np.array([each.textured for each in sample]) & (logs[..., 1] > logs[..., 1].max() - 0.7)
+    # Smear differs from tile to tile and the light does not. Tiles of glass show it best.
+    glass = bare.mean(axis=(1, 2)) > 0.9
+    shown = logs[glass] if glass.any() else logs
+    usual = np.median(shown - np.median(shown, axis=(1, 2), keepdims=True), axis=0)
+    height, width = usual.shape[:2]
+    y, x = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1)
+    terms = np.c_[np.ones_like(x), x, y, x * x, x * y, y * y]
+    if glass.any():
+        terms = np.c_[terms, x**4, x * x * y * y, y**4]
+    shape = (terms @ np.linalg.lstsq(terms, usual.reshape(-1, 3))[0]).reshape(usual.shape)
+
+    level = (logs - shape).reshape(-1, 3)
+    brightness = level.sum(axis=1)
+    palest = brightness >= np.percentile(brightness, 99)
+    clear = bare.ravel() & (brightness > brightness[palest].min() - 0.15)
+    white = np.median(level[clear if clear.sum() > palest.sum() else palest], axis=0)
+    return np.exp(shape + white).astype(np.float32)
+
+
+class FlatField:
+    """Makes bare glass an even, neutral `WHITE_DN`."""
+
+    def __init__(self, light: np.ndarray, size_px: tuple[int, int]) -> None:
+        self._gain = cv2.resize(WHITE_DN / light, size_px, interpolation=cv2.INTER_CUBIC)
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return cv2.multiply(pixels, self._gain, dtype=cv2.CV_8U)

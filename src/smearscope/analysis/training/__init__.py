@@ -1,0 +1,1 @@
+"""Training and evaluating the bacillus detector. Needs the `train` extra."""

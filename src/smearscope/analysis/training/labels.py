@@ -1,0 +1,112 @@
+"""A folder of labelled images, and its division by group."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from smearscope.analysis.bacilli.files import pixel_size_um
+from smearscope.analysis.images import SUFFIXES, find_images
+from smearscope.analysis.training.label_formats import RawBox, read_boxes
+from smearscope.errors import InputError
+
+LABELS = {
+    "single": ("bacillus", "bacilli", "tbbacillus", "afb", "tb", "mycobacterium"),
+    "cluster": ("clump",),
+    "unsure": ("doubtful",),
+    "artefact": ("artifact", "debris"),
+}
+_HELD_OUT_SHARE = 0.2
+_STAND_IN_GROUPS = 5
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    file: Path
+    um_per_px: float
+    boxes_px: np.ndarray  # x0, y0, x1, y1
+    labels: list[str]  # keys of `LABELS`
+    group: str  # a slide or capture run; empty if not known
+
+
+def read_labelled(
+    folder: Path, um_per_px: float | None, classes: Mapping[str, str]
+) -> list[LabelledImage]:
+    """Every image in the folder; one without boxes is taken to hold no bacilli."""
+    images = find_images(folder)
+    raw = read_boxes(folder, images)
+    meanings = _meanings({box.name for box in raw}, classes)
+    by_stem, by_image = defaultdict(list), defaultdict(list)
+    for image in images:
+        by_stem[image.stem.casefold()].append(image)
+    for box in raw:
+        x0, y0, x1, y1 = box.box_px
+        if not (x0 < x1 and y0 < y1 and np.isfinite(box.box_px).all()):
+            raise InputError(f"{box.source}: a box must have x0 < x1 and y0 < y1")
+        by_image[_image_of(box, by_stem)].append(box)
+    in_subfolders = len({image.parent for image in images}) > 1
+    return [
+        LabelledImage(
+            image,
+            pixel_size_um(image, um_per_px),
+            np.reshape([box.box_px for box in by_image[image]], (-1, 4)),
+            [meanings[box.name] for box in by_image[image]],
+            group=next((box.group for box in by_image[image] if box.group), "")
+            or (str(image.parent) if in_subfolders else ""),
+        )
+        for image in images
+    ]
+
+
+def split(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list[LabelledImage]]:
+    """Training and validation images. Fields overlap within a group, so no group is divided.
+
+    Without groups, runs of consecutive names stand in for them.
+    """
+    if len({image.group for image in images} - {""}) < 2:
+        images = [
+            replace(image, group=f"part {_STAND_IN_GROUPS * index // len(images) + 1}")
+            for index, image in enumerate(images)
+        ]
+    singles = Counter(
+        image.group for image in images for label in image.labels if label == "single"
+    )
+    groups = sorted(set(singles) - {""}, key=lambda group: (singles[group], group))
+    if len(groups) < 2:
+        raise InputError("Boxed single bacilli must lie in two or more groups, to hold one out.")
+    held_out, boxes = {groups[0]}, singles[groups[0]]
+    for group in groups[1:-1]:
+        boxes += singles[group]
+        if boxes - singles[group] / 2 > _HELD_OUT_SHARE * singles.total():
+            break
+        held_out.add(group)
+    return (
+        [image for image in images if image.group not in held_out],
+        [image for image in images if image.group in held_out],
+    )
+
+
+def _meanings(names: set[str], classes: Mapping[str, str]) -> dict[str, str]:
+    known = {name: label for label, others in LABELS.items() for name in (label, *others)}
+    known |= {name.strip().casefold(): label for name, label in classes.items()}
+    unknown = sorted({name.strip().casefold() for name in names} - set(known))
+    if unknown and len({name.strip().casefold() for name in names}) > 1:
+        raise InputError(
+            f"What is the class {unknown[0]!r}? Say so with --class '{unknown[0]}=single'; "
+            f"the choices are {', '.join(LABELS)}."
+        )
+    return {name: known.get(name.strip().casefold(), "single") for name in names}
+
+
+def _image_of(box: RawBox, by_stem: Mapping[str, list[Path]]) -> Path:
+    """Of several images with one name, that whose path has most in common with the label's."""
+    named = PurePosixPath(box.image.replace("\\", "/"))
+    stem = named.stem if named.suffix.lower() in SUFFIXES else named.name
+    shared = {each: len(set(each.parts) & set(named.parts)) for each in by_stem[stem.casefold()]}
+    best = [each for each in shared if shared[each] == max(shared.values())]
+    if len(best) != 1:
+        trouble = f"could be {best[0]} or {best[1]}" if best else "is not in the folder"
+        raise InputError(f"{box.source}: the image {named.name} {trouble}")
+    return best[0]

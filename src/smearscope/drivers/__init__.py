@@ -1,0 +1,1 @@
+"""One typed facade over the Micro-Manager core."""

@@ -1,0 +1,19 @@
+"""The base of every validated setting and stored record."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+
+
+class Frozen(BaseModel):
+    """Immutable, and strict about keys so that a misspelt setting is never ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def _from_settings_folder(path: Path, info: ValidationInfo) -> Path:
+    return (info.context or {}).get("folder", Path()) / path
+
+
+SettingsPath = Annotated[Path, AfterValidator(_from_settings_folder)]

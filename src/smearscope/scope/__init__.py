@@ -1,0 +1,1 @@
+"""The application: settings, acquisition, assays, archive, reports and commands."""

@@ -1,0 +1,41 @@
+"""The high-power pass: visit an assay's targets until it has seen enough."""
+
+from smearscope.analysis.smear_map import SmearMap
+from smearscope.drivers.microscope import Frame
+from smearscope.scope.acquisition.assay import Assay
+from smearscope.scope.acquisition.autofocus import Autofocus
+from smearscope.scope.acquisition.frames import FrameStream
+from smearscope.scope.acquisition.operator import Operator
+from smearscope.scope.storage.folder import ScanFolder, field_image
+
+
+def read_fields(
+    autofocus: Autofocus,
+    assay: Assay,
+    smear_map: SmearMap | None,
+    folder: ScanFolder,
+    operator: Operator,
+) -> None:
+    """The assay is asked only when analysis has caught up, so timing never changes a result."""
+
+    def write(field: Frame) -> None:
+        folder.save_image(field_image(field.number), field.pixels)
+
+    wanted = assay.visits_wanted()
+    with FrameStream(classifier=assay.analyse, writer=write) as stream:
+        for run in assay.targets(smear_map):
+            for x_um, y_um in run.tolist():
+                shot, miss = autofocus.acquire(x_um, y_um, on_smear=smear_map is not None)
+                if miss:
+                    assay.missed(miss)
+                else:
+                    stream.send(shot.frame)
+                wanted -= 1
+                if wanted == 0:
+                    stream.drain()
+                    wanted = assay.visits_wanted()
+                operator.progress("Reading fields", *assay.progress())
+                if wanted == 0:
+                    return
+                if miss == "empty" and smear_map is None:
+                    break  # this run has left the smear, or never was on it

@@ -1,0 +1,83 @@
+"""Frames through one objective, each measured and checked for a dead lamp or a stuck stage."""
+
+import math
+from dataclasses import dataclass
+
+from smearscope.analysis.focus import PATTERN_BINNING, Look, MeasureName, look
+from smearscope.drivers.microscope import Frame, Microscope
+from smearscope.drivers.rig import Objective
+from smearscope.errors import DeviceError
+from smearscope.scope.acquisition.operator import Operator
+
+_DARK_DN = 20
+_MOST_DARK_FRAMES = 6  # in a row; fewer may be ink or a speck of dirt
+_MOST_REPEATS = 3
+_JITTER_UM = 4
+_LEAST_STRUCTURE = 0.2
+
+
+@dataclass(frozen=True)
+class Shot:
+    frame: Frame
+    look: Look
+    z_um: float  # as commanded; a drive may report more coarsely
+
+    @property
+    def shows_smear(self) -> bool:
+        return self.look.structure >= _LEAST_STRUCTURE and self.look.brightest_dn >= _DARK_DN
+
+
+class Eye:
+    def __init__(
+        self, microscope: Microscope, objective: Objective, measure: MeasureName, operator: Operator
+    ) -> None:
+        self.microscope = microscope
+        self.objective = objective
+        self._measure = measure
+        self._operator = operator
+        # Four or so pixels across the finest detail that the objective can form.
+        self._binning = max(round(0.25 / objective.na / objective.um_per_px), 1)
+        if min(microscope.frame_px) >= 1000:
+            self._binning = max(self._binning, 2)
+        self._dark_frames = self._repeats = 0
+        self._last: Shot | None = None
+
+    def at(self, x_um: float, y_um: float, z_um: float) -> Shot:
+        self._operator.check()
+        z_um = self.microscope.rig.focus.clip(z_um)
+        self.microscope.move(x_um, y_um, z_um)
+        return self._snap(z_um)
+
+    def at_height(self, z_um: float) -> Shot:
+        self._operator.check()
+        z_um = self.microscope.rig.focus.clip(z_um)
+        self.microscope.focus(z_um)
+        return self._snap(z_um)
+
+    def is_new(self, shot: Shot) -> bool:
+        """Whether the view has changed with the position. A stage without encoders may stick."""
+        last, self._last = self._last, shot
+        if last is None:
+            return True
+        moved_um = math.dist((shot.frame.x_um, shot.frame.y_um), (last.frame.x_um, last.frame.y_um))
+        pattern_um = self.objective.um_per_px * self._binning * PATTERN_BINNING
+        slack_px = round(_JITTER_UM / pattern_um)
+        if moved_um < 3 * _JITTER_UM or not shot.look.repeats(last.look, slack_px):
+            return True
+        self._repeats += 1
+        if self._repeats >= _MOST_REPEATS:
+            raise DeviceError(
+                "The picture stays the same when the stage is told to move. "
+                "Check that the stage is free and that the slide is held."
+            )
+        return False
+
+    def _snap(self, z_um: float) -> Shot:
+        frame = self.microscope.snap()
+        shot = Shot(frame, look(frame.pixels, self._binning, self._measure), z_um)
+        self._dark_frames = self._dark_frames + 1 if shot.look.brightest_dn < _DARK_DN else 0
+        if self._dark_frames >= _MOST_DARK_FRAMES:
+            raise DeviceError(
+                "The camera sees no light. Check the lamp, the light path and the exposure."
+            )
+        return shot

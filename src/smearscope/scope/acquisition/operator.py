@@ -1,0 +1,21 @@
+"""The person at the microscope, as a scan sees them."""
+
+from typing import Literal, Protocol
+
+from smearscope.errors import SmearscopeError
+
+Prompt = Literal["oil", "wipe"]
+
+
+class CancelledError(SmearscopeError):
+    """The operator stopped the scan."""
+
+
+class Operator(Protocol):
+    def progress(self, step: str, done: float, total: float | None, note: str = "") -> None: ...
+
+    def confirm(self, prompt: Prompt, message: str) -> None:
+        """Return once the operator has done it, or raise `CancelledError`."""
+
+    def check(self) -> None:
+        """Raise `CancelledError` if asked to stop. Called only where stopping is safe."""

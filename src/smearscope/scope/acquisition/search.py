@@ -1,0 +1,61 @@
+"""Two ways to find the sharpest plane at one place: a wide sweep, and a short climb."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from smearscope.analysis.focus import interpolate_peak
+from smearscope.scope.acquisition.eye import Eye, Shot
+
+# In depths of field. The best frame of a climb lies within half a step of the peak.
+CLIMB_STEP = 0.9
+_SWEEP_STEP = 3
+_SWEEP_CONTRAST = 2  # a peak's height over the dullest frame's
+_CLIMB_DROP = 0.96
+
+
+@dataclass(frozen=True)
+class Peak:
+    shot: Shot  # the sharpest taken
+    z_um: float  # interpolated
+
+
+def sweep(eye: Eye, far_um: float, near_um: float) -> float | None:
+    """Roughly where focus lies. Works toward the slide, and turns back once past a clear peak."""
+    focus = eye.microscope.rig.focus
+    far_um, near_um = focus.clip(far_um), focus.clip(near_um)
+    steps = int(abs(near_um - far_um) / (_SWEEP_STEP * eye.objective.depth_of_field_um)) + 2
+    heights_um, outlines, best = np.linspace(far_um, near_um, steps).tolist(), [], None
+    for z_um in heights_um:
+        shot = eye.at_height(z_um)
+        outlines.append(shot.look.outline)
+        if shot.shows_smear and (best is None or outlines[-1] > outlines[best]):
+            best = len(outlines) - 1
+        if best and outlines[best] > 2 * _SWEEP_CONTRAST * max(outlines[0], outlines[-1]):
+            break
+    if best is None or outlines[best] < _SWEEP_CONTRAST * min(outlines):
+        return None
+    near = slice(max(best - 1, 0), best + 2)
+    return interpolate_peak(heights_um[: len(outlines)][near], outlines[near])
+
+
+def climb(eye: Eye, first: Shot, most_steps: int) -> Peak | None:
+    """Step on from a first frame until the sharpest has duller frames on both sides."""
+    focus = eye.microscope.rig.focus
+    step_um = CLIMB_STEP * eye.objective.depth_of_field_um * focus.toward_slide
+    shots = [first]  # furthest from the slide first
+    for _ in range(most_steps):
+        top = _CLIMB_DROP * max(shot.look.sharpness for shot in shots)
+        ends = [end for end in (-1, 0) if shots[end].look.sharpness > top]
+        if not ends:
+            break
+        end = max(ends, key=lambda end: shots[end].look.sharpness)
+        z_um = shots[end].z_um + (step_um if end else -step_um)
+        if focus.clip(z_um) != z_um:
+            return None
+        shots.insert(len(shots) if end else 0, eye.at_height(z_um))
+    sharpness = [shot.look.sharpness for shot in shots]
+    best = shots[int(np.argmax(sharpness))]
+    if max(sharpness[0], sharpness[-1]) > _CLIMB_DROP * max(sharpness) or not best.shows_smear:
+        return None
+    return Peak(best, interpolate_peak([shot.z_um for shot in shots], sharpness))

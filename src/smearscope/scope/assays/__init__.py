@@ -1,0 +1,1 @@
+"""What to look for on a slide, when to stop, and how to sum up."""

@@ -1,0 +1,1 @@
+"""Acid-fast bacilli in a Ziehl-Neelsen sputum smear."""

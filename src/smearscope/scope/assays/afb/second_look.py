@@ -1,0 +1,117 @@
+"""Go back to an object, see it from a shifted stage and through focus, and judge it again."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.special import expit, logit
+
+from smearscope.analysis import overlay
+from smearscope.analysis.bacilli.detector import Detector
+from smearscope.analysis.bacilli.network import background, to_working_scale
+from smearscope.analysis.images import read_rgb
+from smearscope.analysis.stitching.matching import match
+from smearscope.scope.acquisition.autofocus import Autofocus
+from smearscope.scope.acquisition.search import CLIMB_STEP
+from smearscope.scope.assays.afb.ledger import CROP_UM
+from smearscope.scope.storage.folder import ScanFolder, field_image
+from smearscope.scope.storage.manifest import FieldRecord, ObjectRecord
+
+_PLANES = (-2, -1, 0, 1, 2)
+_PLANE_STEP = 0.7 * CLIMB_STEP  # in depths of field
+_LEAST_SHIFT_UM = 12  # far enough that dirt on the optics leaves the object's place
+_STAGE_ERROR_UM = 15
+_CONTEXT_UM = 40
+_SAME_OBJECT_UM = 2
+_ABSENT_SCORE = 0.01
+
+
+@dataclass(frozen=True)
+class SecondLook:
+    autofocus: Autofocus
+    detector: Detector
+    folder: ScanFolder
+
+    def __call__(self, name: str, found: ObjectRecord, field: FieldRecord) -> ObjectRecord:
+        """An object that cannot be found again keeps its first verdict."""
+        eye, um_per_px = self.autofocus.eye, self.autofocus.eye.objective.um_per_px
+        shift_um = self._shift_um(found, field)
+        x_um, y_um = np.add((field.x_um, field.y_um), shift_um).tolist()
+        peak = self.autofocus.refocus(x_um, y_um)
+        place_px = self._locate(found, peak.shot.frame.pixels, shift_um) if peak else None
+        if peak is None or place_px is None:
+            return found.model_copy(update={"note": "The second look could not find this place."})
+
+        step_um = _PLANE_STEP * eye.objective.depth_of_field_um
+        step_um *= eye.microscope.rig.focus.toward_slide
+        scores, stack = [], []
+        for index, plane in enumerate(_PLANES):
+            pixels = eye.at_height(peak.z_um + plane * step_um).frame.pixels
+            scores.append(self._score(pixels, place_px, found))
+            crop = overlay.crop(pixels, *place_px, round(CROP_UM / um_per_px))
+            stack.append(self.folder.save_image(f"stacks/{name}-{index}.png", crop))
+        # A bacillus may lie above or below the smear's best plane, but shows in neighbouring ones.
+        evidence = logit(np.clip(scores, _ABSENT_SCORE, 0.999))
+        score = float(expit(np.convolve(evidence, (0.25, 0.5, 0.25), "valid").max()))
+        state, note = self._judge(score, max(scores))
+        change = {"state": state, "note": note, "score": round(score, 4), "stack": tuple(stack)}
+        return found.model_copy(update=change | {"first_score": found.score})
+
+    def _judge(self, score: float, best_score: float) -> tuple[str, str]:
+        limits = self.detector.second_stage
+        if score >= limits.accept_score:
+            return "accepted", "Confirmed through focus, from a shifted stage."
+        if best_score >= limits.doubt_score:
+            return "doubtful", "Still unclear through focus."
+        return "rejected", "No bacillus shows here through focus, from a shifted stage."
+
+    def _shift_um(self, found: ObjectRecord, field: FieldRecord) -> np.ndarray:
+        """Bring the object to the middle or, if it is there already, away from it."""
+        x0, y0, x1, y1 = self.autofocus.eye.microscope.rig.xy_limits_um
+        here_um = np.array([field.x_um, field.y_um])
+        shift_um = np.array([found.x_um, found.y_um]) - here_um
+        if np.linalg.norm(shift_um) < _LEAST_SHIFT_UM:
+            shift_um[0] = np.copysign(_LEAST_SHIFT_UM, shift_um[0])
+        return np.clip(here_um + shift_um, (x0, y0), (x1, y1)) - here_um
+
+    def _locate(
+        self, found: ObjectRecord, pixels: np.ndarray, shift_um: np.ndarray
+    ) -> tuple[float, float] | None:
+        """The object's place in a new frame, by the smear around it. The stage is too coarse."""
+        um_per_px = self.autofocus.eye.objective.um_per_px
+        first = read_rgb(self.folder.path / field_image(found.field))
+        before, after = (
+            cv2.cvtColor(to_working_scale(each, um_per_px), cv2.COLOR_RGB2GRAY)
+            for each in (first, pixels)
+        )
+        scale = pixels.shape[1] / after.shape[1]
+        reach_px = round(_STAGE_ERROR_UM / um_per_px / scale)
+        moved = match(before, after, shift_um / um_per_px / scale, reach_px)
+        if moved is None:
+            return None
+        x_px, y_px = (found.x_px, found.y_px) - moved.shift_px * scale
+        inside = 0 <= x_px < pixels.shape[1] and 0 <= y_px < pixels.shape[0]
+        return (x_px, y_px) if inside else None
+
+    def _score(
+        self, pixels: np.ndarray, place_px: tuple[float, float], found: ObjectRecord
+    ) -> float:
+        um_per_px = self.autofocus.eye.objective.um_per_px
+        left, top = (max(round(at - _CONTEXT_UM / 2 / um_per_px), 0) for at in place_px)
+        side_px = round(_CONTEXT_UM / um_per_px)
+        near = self.detector(
+            pixels[top : top + side_px, left : left + side_px], um_per_px, background(pixels)
+        )
+        # A clump's marked point wanders over the clump.
+        reach_px = max(
+            _SAME_OBJECT_UM / um_per_px, (found.count > 1) * (found.box_px[2] - found.box_px[0]) / 2
+        )
+        return max(
+            (
+                each.score
+                for each in near
+                if np.hypot(each.x_px + left - place_px[0], each.y_px + top - place_px[1])
+                < reach_px
+            ),
+            default=0,
+        )

@@ -1,0 +1,16 @@
+"""The [afb] table of a protocol file."""
+
+from pydantic import Field
+
+from smearscope.frozen import Frozen, SettingsPath
+
+MAX_FIELDS = 10_000  # a whole smear
+
+
+class AfbSettings(Frozen):
+    fields_for_negative: int = Field(default=300, ge=100, le=MAX_FIELDS)
+    stop_early: bool = True
+    standard_field_mm2: float = Field(default=0.02, ge=0.01, le=0.1)
+    run_fields: int = Field(default=10, ge=1, le=100)
+    second_looks: int = Field(default=30, ge=0, le=500)
+    model: SettingsPath | None = None

@@ -1,0 +1,46 @@
+"""The command line. Commands import what they need when they run, so that each starts quickly."""
+
+import sys
+
+import typer
+
+import smearscope
+from smearscope.errors import InputError, SmearscopeError
+from smearscope.scope.cli import images, models, scans
+from smearscope.scope.cli.terminal import complain
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(invoke_without_command=True)(_options)
+    for command in (
+        scans.demo,
+        scans.scan,
+        scans.results,
+        images.detect,
+        images.stitch,
+        models.train,
+        models.evaluate,
+    ):
+        app.command()(command)
+    return app
+
+
+def _options(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
+    """An automated microscope that reads Ziehl-Neelsen sputum smears."""
+    if version:
+        print(smearscope.__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        make_app()(prog_name="smearscope")
+    except SmearscopeError as error:
+        complain(str(error))
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        # A path that cannot be used is bad input; a full disk is not.
+        paths = FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError
+        sys.exit(2 if isinstance(error, (*paths, PermissionError)) else 1)

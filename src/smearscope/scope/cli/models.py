@@ -1,0 +1,114 @@
+"""`train` and `evaluate`, for a laboratory's own labelled images."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from smearscope.errors import InputError, SmearscopeError
+from smearscope.scope.cli.images import Model, PixelSize
+from smearscope.scope.cli.scans import AsJson
+from smearscope.scope.cli.terminal import Steps
+
+Labelled = Annotated[Path, Argument(help="Images with boxes.csv, Pascal VOC, COCO or YOLO labels.")]
+Classes = Annotated[
+    list[str] | None,
+    Option("--class", help="NAME=single, cluster, unsure or artefact. May be repeated."),
+]
+_STEPS_PER_GENERATED_FIELD = 8
+
+
+def train(
+    folder: Labelled,
+    out: Annotated[Path, Option(help="The model file to write, ending in .onnx.")],
+    um_per_px: PixelSize = None,
+    validation: Annotated[
+        Path | None, Option(help="Labelled images to calibrate on. By default, groups held out.")
+    ] = None,
+    negatives: Annotated[
+        list[Path] | None, Option(help="A folder of images with no AFB. May be repeated.")
+    ] = None,
+    classes: Classes = None,
+    steps: Annotated[int, Option(min=20, max=1_000_000, help="Batches of 32 crops.")] = 30_000,
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Train a bacillus detector on the CPU, and evaluate it on held-out images."""
+    with _train_extra():
+        from smearscope.analysis.training import evaluation, examples, labels, recipe
+    from smearscope.analysis.bacilli.detector import Detector
+    from smearscope.analysis.bacilli.files import gather
+    from smearscope.scope.simulation import generated_fields
+
+    if out.suffix != ".onnx" or out.is_dir():
+        raise InputError(f"--out {out}: give the name of a file ending in .onnx")
+    images = labels.read_labelled(folder, um_per_px, _parse(classes))
+    if validation:
+        held_out = labels.read_labelled(validation, um_per_px, _parse(classes))
+        if {each.file.resolve() for each in images} & {each.file.resolve() for each in held_out}:
+            raise InputError("--validation holds images that are also to be trained on")
+    else:
+        images, held_out = labels.split(images)
+    clean = gather(negatives, None) if negatives else []
+    out.parent.mkdir(parents=True, exist_ok=True)
+    count = min(max(steps // _STEPS_PER_GENERATED_FIELD, 20), 4000)
+    generated = (examples.from_points(**vars(each)) for each in generated_fields(count, seed))
+    with Steps() as shown:
+        material = recipe.prepare(images, clean, um_per_px, generated, count, shown.progress)
+        recipe.train(material, held_out, out, steps, seed, shown.progress)
+        report = out.with_suffix(".validation")
+        summary = evaluation.evaluate(Detector(out), held_out, report, shown.progress)
+    print(f"Model: {out}, from {len(images)} images. On the images that calibrated it:")
+    _show(summary, report)
+
+
+def evaluate(
+    folder: Labelled,
+    out: Annotated[Path, Option(help="A folder for the figures, the plot and the worst errors.")],
+    um_per_px: PixelSize = None,
+    model: Model = None,
+    classes: Classes = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a detector against labelled images."""
+    with _train_extra():
+        from smearscope.analysis.training import evaluation, labels
+    from smearscope.analysis.bacilli.detector import Detector
+
+    images = labels.read_labelled(folder, um_per_px, _parse(classes))
+    with Steps() as shown:
+        summary = evaluation.evaluate(Detector(model), images, out, shown.progress)
+    if as_json:
+        print(json.dumps(summary))
+    else:
+        _show(summary, out)
+
+
+def _show(summary: dict[str, Any], out: Path) -> None:
+    print(f"{summary['singles']} boxed single bacilli in {summary['images']} images")
+    for name, figure in summary["figures"].items():
+        low, high = figure["interval_95"]
+        print(f"  {name:15} {figure['value']:.3f}  ({low:.3f} to {high:.3f})")
+    print(f"95% intervals, by resampling {summary['resampled']}. Plot and worst errors: {out}")
+
+
+def _parse(classes: list[str] | None) -> dict[str, str]:
+    from smearscope.analysis.training.labels import LABELS
+
+    pairs = [each.rpartition("=") for each in classes or []]
+    for name, equals, label in pairs:
+        if not name or label not in LABELS:
+            raise InputError(f"--class {name}{equals}{label}: write NAME={'|'.join(LABELS)}")
+    return {name: label for name, _, label in pairs}
+
+
+@contextmanager
+def _train_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SmearscopeError(
+            f"This command needs {error.name}. Install Smearscope with its `train` extra."
+        ) from error

@@ -1,0 +1,83 @@
+"""The record of one scan. It has the same shape for every assay, and never changes once written.
+
+Paths are relative to the scan's folder, and positions are those that the stage reported.
+"""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from smearscope.frozen import Frozen
+
+FORMAT_VERSION = 1
+Status = Literal["complete", "inadequate", "failed", "cancelled"]
+State = Literal["accepted", "doubtful", "rejected"]
+
+
+class FieldRecord(Frozen):
+    number: int
+    x_um: float
+    y_um: float
+    z_um: float
+    image: str
+    standard_fields: float  # 0 for a field that did not count
+    fault: str | None = None  # why it did not
+
+
+class ObjectRecord(Frozen):
+    field: int
+    x_px: float
+    y_px: float
+    box_px: tuple[float, float, float, float]
+    x_um: float
+    y_um: float
+    kind: str
+    count: int
+    score: float
+    state: State
+    graded: bool  # lies in the area read, and so enters the density
+    crop: str | None = None
+    note: str | None = None
+    first_score: float | None = None  # before a second look
+    stack: tuple[str, ...] = ()  # the second look's planes, furthest from the slide first
+
+
+class MapRecord(Frozen):
+    image: str
+    overview: str
+    area_um: tuple[float, float, float, float]  # what both images cover
+    tiles: int
+    matched_tiles: int
+
+
+class Findings(Frozen):
+    """An assay's conclusion."""
+
+    grade: str | None = None
+    scale: str
+    reason: str | None = None  # why there is no grade
+    advice: tuple[str, ...] = ()  # how to make a better smear
+    afb_count: int
+    standard_fields: float
+    standard_field_mm2: float
+    model: str
+    fields: tuple[FieldRecord, ...]
+    objects: tuple[ObjectRecord, ...]
+
+
+class Manifest(Frozen):
+    format_version: int = FORMAT_VERSION
+    scan_id: str
+    slide_id: str
+    assay: str
+    status: Status
+    started_at: datetime
+    finished_at: datetime
+    rig_time_s: float  # prompts aside
+    simulated: bool
+    software: str
+    rig: dict[str, Any]
+    protocol: dict[str, Any]
+    frame_px: tuple[int, int]
+    um_per_px: float
+    map: MapRecord | None
+    findings: Findings

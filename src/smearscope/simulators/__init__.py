@@ -1,0 +1,1 @@
+"""Slides, optics and Micro-Manager devices that stand in for a microscope."""

@@ -1,0 +1,63 @@
+"""Time and motion."""
+
+import numpy as np
+
+from smearscope.drivers.clock import Clock
+
+
+class VirtualClock:
+    """Advances only when something sleeps, so it measures rig time and nothing else."""
+
+    def __init__(self) -> None:
+        self._now_s = 0.0
+
+    def now_s(self) -> float:
+        return self._now_s
+
+    def sleep(self, seconds: float) -> None:
+        self._now_s += seconds
+
+
+class Drive:
+    """One or more motors, each pushing its load through a gear with some slack."""
+
+    def __init__(self, clock: Clock, start_um: tuple[float, ...], backlash_um: float) -> None:
+        self._clock = clock
+        self._slack_um = backlash_um / 2
+        self._from_um = self._to_um = self._load_um = np.array(start_um, float)
+        self._error_um = np.zeros(len(start_um))
+        self._left_s = self._arrives_s = self._settled_s = clock.now_s()
+
+    def start(
+        self, to_um: np.ndarray, travel_s: float, settle_s: float, error_um: np.ndarray | float = 0
+    ) -> None:
+        self._load_um = self.load_um() - self._error_um
+        self._from_um, self._to_um = self.motor_um(), to_um
+        self._error_um = np.zeros(len(to_um)) + error_um
+        self._left_s = self._clock.now_s()
+        self._arrives_s = self._left_s + travel_s
+        self._settled_s = self._arrives_s + settle_s
+
+    def busy(self) -> bool:
+        return self._clock.now_s() < self._settled_s
+
+    def motor_um(self) -> np.ndarray:
+        """What the controller reports."""
+        now_s = self._clock.now_s()
+        if now_s >= self._arrives_s:
+            return self._to_um
+        done = (now_s - self._left_s) / (self._arrives_s - self._left_s)
+        return self._from_um + done * (self._to_um - self._from_um)
+
+    def load_um(self) -> np.ndarray:
+        """Where the slide or the objective really is."""
+        motor_um = self.motor_um()
+        pushed_um = np.clip(self._load_um, motor_um - self._slack_um, motor_um + self._slack_um)
+        return pushed_um + self._error_um
+
+
+def travel_s(distance_mm: float, speed_mm_s: float, acceleration_mm_s2: float) -> float:
+    """Duration of a move that accelerates, cruises if it has room, and brakes."""
+    if distance_mm < speed_mm_s**2 / acceleration_mm_s2:
+        return 2 * (distance_mm / acceleration_mm_s2) ** 0.5
+    return distance_mm / speed_mm_s + speed_mm_s / acceleration_mm_s2
