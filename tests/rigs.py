@@ -1,5 +1,6 @@
 """A simulated microscope with its ground truth at hand. The benchmarks use it too."""
 
+import json
 from contextlib import contextmanager
 
 from smearscope.analysis.bacilli.detector import Detector
@@ -75,3 +76,15 @@ def read(microscope, data, operator=None, detector=None, protocol=None, **reques
 def counted(result):
     """The numbers of the frames that counted as area read."""
     return [field.number for field in result.manifest.findings.fields if field.standard_fields]
+
+
+def write_rig(path, table):
+    def lines(table, name):
+        yield f"[{name}]" if name else ""
+        inner = {key: value for key, value in table.items() if isinstance(value, dict)}
+        yield from (f"{key} = {json.dumps(table[key])}" for key in table if key not in inner)
+        for key, value in inner.items():
+            yield from lines(value, f"{name}.{key}".lstrip("."))
+
+    path.write_text("\n".join(lines(table, "")), encoding="utf-8")
+    return path

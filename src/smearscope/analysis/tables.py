@@ -3,6 +3,8 @@
 import csv
 import io
 import math
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +13,8 @@ from smearscope.errors import InputError
 
 MAX_TEXT_BYTES = 200_000_000
 _HEADER_WITHIN_LINES = 20
+# A space, or whichever mark is not the decimal one that follows.
+_THOUSANDS = re.compile(r" (?=\d{3})|,(?=(\d{3},)*\d{3}\.)|\.(?=(\d{3}\.)*\d{3},)")
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Row:
         if comma and len(fraction) == 3 and len(whole) <= 3 and whole != "0":
             raise InputError(f"{self.place}: is the comma in {column} = {cell} a decimal mark?")
         try:
-            value = float(cell.replace(",", "."))
+            value = float(_THOUSANDS.sub("", unicodedata.normalize("NFKC", cell)).replace(",", "."))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):

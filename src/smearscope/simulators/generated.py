@@ -119,4 +119,7 @@ class GeneratedSlide:
             ),
             bodies.bacilli(rng, scatter(groups), self._stains, settings.clumping),
         ]
+        planted_um = np.reshape(settings.planted_um, (-1, 2))
+        here = np.all(planted_um // _SQUARE_UM == (column, row), axis=1)
+        parts.append(bodies.bacilli(rng, planted_um[here], self._stains, clumping=0))
         return _Square(cells, np.concatenate(parts))

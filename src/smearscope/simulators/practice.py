@@ -11,7 +11,7 @@ from smearscope.simulators.settings import SlideSettings
 
 # Tests and benchmarks use seeds below this, so a model never meets a slide that it learned from.
 FIRST_SEED = 10**12
-_FIELDS_PER_SLIDE = 20
+_FIELDS_PER_SLIDE = 15
 _FRAME_PX = (960, 640)
 _LENS = Lens("100x", 1.25, 0.093, 5)
 
@@ -30,14 +30,16 @@ def practice_fields(count: int, seed: int) -> Iterator[PracticeField]:
     half_um = np.array(_FRAME_PX) * _LENS.um_per_px / 2
     for first in range(0, count, _FIELDS_PER_SLIDE):
         faint = rng.random() < 0.25
+        stain = rng.choice(["blue", "green", "purple"], p=[0.77, 0.15, 0.08])
+        load = rng.choice([0, 20, 50, 120, 900], p=[0.15, 0.3, 0.3, 0.2, 0.05])
         settings = SlideSettings(
             seed=FIRST_SEED + int(rng.integers(2**32)),
-            afb_per_field=rng.choice([0, 20, 50, 120, 900], p=[0.15, 0.3, 0.3, 0.2, 0.05]),
+            afb_per_field=0 if stain == "purple" else load,
             clumping=rng.uniform(0.1, 0.5),
             artefacts_per_field=rng.uniform(15, 45),
-            thickness=0.05 if faint else rng.choice([0.4, 1, 1, 1.5, 2.5]),
-            leftover_fuchsin=rng.choice([0, 0, 0, 0.2, 0.5]),
-            counterstain="green" if rng.random() < 0.15 else "blue",
+            thickness=0.05 if faint else rng.choice([0.4, 1, 1, 1, 1.5, 2.5, 5, 9]),
+            leftover_fuchsin=rng.choice([0, 0, 0, 0, 0.2, 0.5, 1]),
+            counterstain=stain,
         )
         slide = GeneratedSlide(settings)
         optics = Optics(rng, _FRAME_PX, noise_dn=rng.uniform(1, 4), dust_specks=0)

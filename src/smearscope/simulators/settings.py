@@ -14,6 +14,7 @@ class SlideSettings(Frozen):
     centre_um: tuple[float, float] = (20000, 10000)
     size_um: tuple[PositiveFloat, PositiveFloat] = (20000, 10000)
     afb_per_field: float = Field(default=0, ge=0, le=2000)
+    planted_um: tuple[tuple[float, float], ...] = ()  # one more bacillus at each place
     clumping: float = Field(default=0.15, ge=0, le=1)  # share of objects that are pairs or clumps
     artefacts_per_field: float = Field(default=0.3, ge=0, le=50)
     thickness: NonNegativeFloat = 1  # 0 is bare glass

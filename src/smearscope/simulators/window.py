@@ -61,7 +61,7 @@ class Texture:
     def __init__(self, pattern: np.ndarray, binning: int) -> None:
         self._period_um = len(pattern) * binning * FINEST_UM
         self._pattern = pattern.astype(np.float32)
-        self._levels = {len(pattern): self._pattern}
+        self._levels: dict[int, np.ndarray] = {len(pattern): self._pattern}
 
     def sample(self, window: Window) -> np.ndarray:
         size = min(round(self._period_um / window.pitch_um), len(self._pattern))

@@ -2,8 +2,9 @@
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
-from smearscope.analysis.bacilli.network import STRIDE_PX, Maps
+from smearscope.analysis.bacilli.network import FINE_STRIDE_PX, STRIDE_PX, Maps
 
 CANDIDATE = np.dtype(
     [
@@ -13,13 +14,17 @@ CANDIDATE = np.dtype(
         ("single", "f4"),  # the maps' values here
         ("clump", "f4"),
         ("bacilli", "f4"),
+        ("rival_px", "f4", 2),  # the way to the nearest stronger single; 0 if none is near
         ("is_cluster", "?"),
     ]
 )
-_FAINTEST_PEAK = 0.04
+RIVAL_REACH_PX = 20
+_FAINTEST_PEAK = 0.05
+_SHARPENING = 0.9  # parts the peaks of rods that touch
+_LEAST_APART_PX = 5
 _CLUMP_OUTLINE = 0.25
-_DISTINCT_PEAK = 0.25  # on a clump, a rod is told apart if its peak reaches this
-_DISTINCT_SHARE = 0.75  # and this share of the clump's own evidence
+_DISTINCT_PEAK = 0.2  # on a clump, a rod is told apart if its peak reaches this
+_DISTINCT_SHARE = 0.45  # and this share of the clump's own evidence
 _LEAST_REST = 1.6  # bacilli, beside those told apart, that still make a cluster
 _SINGLE_HALF_BOX_PX = 15
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -27,48 +32,60 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 def find_candidates(maps: Maps) -> np.ndarray:
     """Every rod that can be told apart, and a cluster for the rest of each clump."""
-    single, clump = (cv2.GaussianBlur(each, (3, 3), 0.5) for each in (maps.single, maps.clump))
+    single, clump = (
+        cv2.GaussianBlur(maps.single, (5, 5), 1),
+        cv2.GaussianBlur(maps.clump, (3, 3), 0.5),
+    )
     outline = (clump > _CLUMP_OUTLINE).astype(np.uint8)
     count, patches, stats, _ = cv2.connectedComponentsWithStats(outline)
     # A bacillus's share of the density spreads a little beyond the clump's outline.
     reach = cv2.dilate(patches.astype(np.float32), _NEIGHBOURS).astype(np.intp)
-    distinct = (single > _DISTINCT_PEAK) & (single > _DISTINCT_SHARE * clump)
-    peaks = (single >= _FAINTEST_PEAK) & (single == cv2.dilate(single, _NEIGHBOURS))
-    peaks &= distinct | (reach == 0)
+
+    singles = _singles(single, clump, maps.density)
+    on_patch = _under(singles, reach, STRIDE_PX)
+    distinct = singles["single"] > np.maximum(_DISTINCT_PEAK, _DISTINCT_SHARE * singles["clump"])
+    told_apart = np.bincount(on_patch[distinct], minlength=count)[1:]
 
     rows, columns = np.nonzero(patches)
     order = np.argsort(-(clump + cv2.blur(clump, (5, 5)))[rows, columns], kind="stable")
     middles = order[np.unique(patches[rows, columns][order], return_index=True)[1]]
-    clusters = _at(rows[middles], columns[middles], single, clump)
+    clusters = _at((np.c_[columns, rows][middles] + 0.5) * STRIDE_PX, single, clump)
     clusters["is_cluster"] = True
-    told_apart = np.bincount(reach[peaks], minlength=count)[1:]
     clusters["bacilli"] = np.bincount(reach.ravel(), maps.density.ravel(), count)[1:] - told_apart
     corner, size = stats[1:, :2], stats[1:, 2:4]
     clusters["box_px"] = np.c_[corner - 2, corner + size + 2] * STRIDE_PX
-    clusters = clusters[(told_apart == 0) | (clusters["bacilli"] >= _LEAST_REST)]
-    return np.concatenate([_singles(peaks, single, clump, maps.density), clusters])
+    remains = (told_apart == 0) | (clusters["bacilli"] >= _LEAST_REST)
+    return np.concatenate([singles[distinct | (on_patch == 0)], clusters[remains]])
 
 
-def _singles(
-    peaks: np.ndarray, single: np.ndarray, clump: np.ndarray, density: np.ndarray
-) -> np.ndarray:
-    rows, columns = np.nonzero(peaks)
-    found = _at(rows, columns, single, clump)
-    padded, peak = np.pad(single, 1, mode="edge"), found["single"]
-    found["x_px"] += _vertex(padded[rows + 1, columns], peak, padded[rows + 1, columns + 2])
-    found["y_px"] += _vertex(padded[rows, columns + 1], peak, padded[rows + 2, columns + 1])
-    centres_px = np.c_[found["x_px"], found["y_px"]]
-    found["box_px"] = np.c_[centres_px - _SINGLE_HALF_BOX_PX, centres_px + _SINGLE_HALF_BOX_PX]
-    found["bacilli"] = cv2.boxFilter(density, -1, (5, 5), normalize=False)[rows, columns]
+def _singles(single: np.ndarray, clump: np.ndarray, density: np.ndarray) -> np.ndarray:
+    """Strongest first."""
+    sharp = cv2.addWeighted(single, 1, cv2.GaussianBlur(single, (7, 7), 1.3), -_SHARPENING, 0)
+    peaks = np.flatnonzero((single >= _FAINTEST_PEAK) & (sharp == cv2.dilate(sharp, _NEIGHBOURS)))
+    rows, columns = np.divmod(
+        peaks[np.argsort(-single.flat[peaks], kind="stable")], single.shape[1]
+    )
+    places_px = (np.c_[columns, rows] + 0.5) * FINE_STRIDE_PX
+    found = _at(places_px, single, clump)
+    found["box_px"] = np.c_[places_px - _SINGLE_HALF_BOX_PX, places_px + _SINGLE_HALF_BOX_PX]
+    found["bacilli"] = _under(found, cv2.boxFilter(density, -1, (5, 5), normalize=False), STRIDE_PX)
+
+    stronger, weaker = KDTree(places_px).query_pairs(RIVAL_REACH_PX, output_type="ndarray").T
+    ways_px = places_px[stronger] - places_px[weaker]
+    order = np.argsort(np.linalg.norm(ways_px, axis=1), kind="stable")
+    nearest = order[np.unique(weaker[order], return_index=True)[1]]
+    found["rival_px"][weaker[nearest]] = ways_px[nearest]
+    apart_px = np.linalg.norm(found["rival_px"], axis=1)
+    return found[(apart_px == 0) | (apart_px >= _LEAST_APART_PX)]
+
+
+def _at(places_px: np.ndarray, single: np.ndarray, clump: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(places_px), CANDIDATE)
+    found["x_px"], found["y_px"] = places_px.T
+    found["single"] = _under(found, single, FINE_STRIDE_PX)
+    found["clump"] = _under(found, clump, STRIDE_PX)
     return found
 
 
-def _at(rows: np.ndarray, columns: np.ndarray, single: np.ndarray, clump: np.ndarray) -> np.ndarray:
-    found = np.zeros(len(rows), CANDIDATE)
-    found["x_px"], found["y_px"] = (columns + 0.5) * STRIDE_PX, (rows + 0.5) * STRIDE_PX
-    found["single"], found["clump"] = single[rows, columns], clump[rows, columns]
-    return found
-
-
-def _vertex(before: np.ndarray, peak: np.ndarray, after: np.ndarray) -> np.ndarray:
-    return STRIDE_PX * (after - before) / np.maximum(2 * (2 * peak - before - after), 1e-6)
+def _under(found: np.ndarray, plane: np.ndarray, stride_px: int) -> np.ndarray:
+    return plane[found["y_px"].astype(int) // stride_px, found["x_px"].astype(int) // stride_px]

@@ -4,13 +4,15 @@ import cv2
 import numpy as np
 from scipy.special import logit
 
-from smearscope.analysis.bacilli.network import STRIDE_PX, Maps
+from smearscope.analysis.bacilli.candidates import RIVAL_REACH_PX
+from smearscope.analysis.bacilli.network import FINE_STRIDE_PX, STRIDE_PX, Maps
 
 _OFFSETS_PX = np.mgrid[-14:15, -14:15][::-1].reshape(2, -1).astype(np.float32)  # x, then y
 _RADIUS_PX = np.hypot(*_OFFSETS_PX)
 _WINDOW = np.exp(-0.5 * (_RADIUS_PX / 7) ** 2)
 _BEYOND_PX = np.arange(20, 48, 2, dtype=np.float32)  # past the ends of any bacillus
 _FLANK_PX = 5
+_ALONG = np.linspace(0, 1, 7)
 _CUT_OFF_PX = 8  # nearer the edge than this, part of a rod is out of sight
 
 
@@ -47,12 +49,19 @@ def describe(maps: Maps, candidates: np.ndarray) -> np.ndarray:
         return np.clip((axis - (left + right) / 2).mean(axis=1) / peak, -1, 2)
 
     ends = ridge(_BEYOND_PX), ridge(-_BEYOND_PX)
-    cells = (x_px + 0.5) / STRIDE_PX - 0.5, (y_px + 0.5) / STRIDE_PX - 0.5
-    heat = _sample(
-        (maps.single + maps.clump)[None],
-        cells[0] + _OFFSETS_PX[0] / 2,
-        cells[1] + _OFFSETS_PX[1] / 2,
-    )[0]
+    around_px = x_px + 0.5 + _OFFSETS_PX[0, ::4], y_px + 0.5 + _OFFSETS_PX[1, ::4]
+    single, clump = (
+        _sample(plane[None], around_px[0] / stride_px - 0.5, around_px[1] / stride_px - 0.5)[0]
+        for plane, stride_px in ((maps.single, FINE_STRIDE_PX), (maps.clump, STRIDE_PX))
+    )
+    # A second peak along one unbroken rod is a repeat; one beside it or past a gap is not.
+    rival_px = candidates["rival_px"]
+    apart_px = np.linalg.norm(rival_px, axis=1)
+    aligned = np.abs(rival_px[:, 0] * cos[:, 0] + rival_px[:, 1] * sin[:, 0]) / (apart_px + 1e-6)
+    between = _sample(
+        maps.log_image[:2], x_px + rival_px[:, :1] * _ALONG, y_px + rival_px[:, 1:] * _ALONG
+    )
+    unbroken = ((between[0] - between[1]).min(axis=1) - around[0] + around[1]) / peak
     height, width = maps.log_image.shape[1:]
     return np.c_[
         logit(np.clip(candidates["single"] + candidates["clump"], 0.01, 0.99)),
@@ -61,8 +70,12 @@ def describe(maps: Maps, candidates: np.ndarray) -> np.ndarray:
         candidates["is_cluster"],
         np.minimum(np.c_[x_px, y_px, width - x_px, height - y_px].min(axis=1), _CUT_OFF_PX),
         np.log(np.clip(candidates["bacilli"], 0.02, 8)),
-        heat[:, _RADIUS_PX < 4].mean(axis=1),
-        heat[:, _RADIUS_PX > 7].mean(axis=1),
+        np.log(single[:, _RADIUS_PX[::4] < 7].mean(axis=1) + 0.01),
+        single[:, _RADIUS_PX[::4] > 9].mean(axis=1),
+        clump.mean(axis=1),
+        (apart_px > 0) * (1 - apart_px / RIVAL_REACH_PX),
+        aligned,
+        (apart_px > 0) * np.clip(unbroken, 0, 1),
         np.log(peak),
         np.log(green),
         np.clip(absorbed[[0, 2]] / green, -1, 2).T,

@@ -69,7 +69,7 @@ def detect_all(job: Job) -> Iterator[tuple[Path, list[Detection] | InputError]]:
 
     def detect(file: Path) -> tuple[Path, list[Detection] | InputError]:
         try:
-            pixels = read_rgb(file)
+            pixels = read_rgb(file, colour_needed=True)
             found = detector(pixels, pixel_size_um(file, job.um_per_px))
         except InputError as error:
             return file, error

@@ -10,13 +10,14 @@ from smearscope.errors import InputError
 
 WORKING_UM_PER_PX = 0.18
 STRIDE_PX = 4
+FINE_STRIDE_PX = 2  # rods that touch lie only two or three coarse cells apart
 _SIZE_STEP_PX = 8  # the network halves the image three times
 _BLACK_DN = 8  # keeps the noise of dark pixels from dominating their logarithm
 
 
 @dataclass(frozen=True)
 class Maps:
-    """The network's view of a field. The three maps have one cell per `STRIDE_PX` pixels."""
+    """The network's view of a field. Maps have a cell per `STRIDE_PX` pixels; `single` is finer."""
 
     log_image: np.ndarray  # the input: channel, row, column
     single: np.ndarray  # high at the centre of a bacillus that can be told from its neighbours
@@ -71,5 +72,5 @@ class Network:
         return self.read(log_ratio(working, background(working) if level is None else level))
 
     def read(self, planes: np.ndarray) -> Maps:
-        single, clump, density = self._session.run(None, {"log_image": planes[None]})[0][0]
-        return Maps(planes, single, clump, density)
+        outputs = self._session.run(["single", "clump", "density"], {"log_image": planes[None]})
+        return Maps(planes, *(each[0, 0] for each in outputs))

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from smearscope.analysis.bacilli.network import STRIDE_PX, log_ratio
+from smearscope.analysis.bacilli.network import FINE_STRIDE_PX, STRIDE_PX, log_ratio
 from smearscope.analysis.training.clumps import paste_clump, paste_deposit
-from smearscope.analysis.training.examples import Example, Role, marked
+from smearscope.analysis.training.examples import Example, Role, marked, places_of
 
 CROP_PX = 112
-_CELLS_PX = (np.arange(CROP_PX // STRIDE_PX, dtype=np.float32) + 0.5) * STRIDE_PX
 _SIGMA_PX = 3.6
 # Columns: counterstain, fuchsin and what neither explains, as RGB optical densities.
 _STAINS = np.array([[1, 0.55, 0.15], [0.1, 1, 0.4], [0.07, -0.39, 0.95]]).T
@@ -35,12 +34,13 @@ class Crops:
 
     def batch(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Inputs, and targets with the planes that `_targets` describes."""
-        sets = self._rng.choice(len(self._sets), size, p=self._shares)
-        inputs, targets = zip(*(self._one(self._sets[index]) for index in sets), strict=True)
-        return np.stack(inputs), np.stack(targets)
+        inputs, marks = zip(*(self.one() for _ in range(size)), strict=True)
+        return np.stack(inputs), np.stack([_targets(each) for each in marks])
 
-    def _one(self, examples: Sequence[Example]) -> tuple[np.ndarray, np.ndarray]:
+    def one(self) -> tuple[np.ndarray, np.ndarray]:
+        """An input and its marks."""
         rng = self._rng
+        examples = self._sets[rng.choice(len(self._sets), p=self._shares)]
         example = examples[int(rng.integers(len(examples)))]
         pixels, marks = _cut(example, rng)
         if not example.complete and self._rods and rng.random() < 0.22:
@@ -60,7 +60,7 @@ class Crops:
             pixels = paste_deposit(
                 pixels, self._rods[rng.integers(len(self._rods))], centre_px, rng
             )
-        return as_seen_elsewhere(pixels, example.level, rng), _targets(marks)
+        return as_seen_elsewhere(pixels, example.level, rng), marks
 
 
 def as_seen_elsewhere(
@@ -140,13 +140,15 @@ def _restain(planes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _targets(marks: np.ndarray) -> np.ndarray:
     """The network's three maps, and then where each of them is known."""
 
-    def bumps(*roles: Role, sigma_px: float = _SIGMA_PX) -> np.ndarray:
-        x_px, y_px = marks[(marks[:, 2:] == roles).any(axis=1), :2].T
-        across = np.exp(-0.5 * ((_CELLS_PX - x_px[:, None]) / sigma_px) ** 2)
-        down = np.exp(-0.5 * ((_CELLS_PX - y_px[:, None]) / sigma_px) ** 2)
+    def bumps(*roles: Role, sigma_px: float = _SIGMA_PX, stride_px: int = STRIDE_PX) -> np.ndarray:
+        cells_px = np.arange(stride_px / 2, CROP_PX, stride_px, dtype=np.float32)
+        x_px, y_px = places_of(marks, *roles).T
+        across = np.exp(-0.5 * ((cells_px - x_px[:, None]) / sigma_px) ** 2)
+        down = np.exp(-0.5 * ((cells_px - y_px[:, None]) / sigma_px) ** 2)
         return down[:, :, None] * across[:, None, :]
 
-    single = np.minimum(1.25 * bumps(Role.SINGLE, sigma_px=3).max(axis=0, initial=0), 1)
+    fine = bumps(Role.SINGLE, sigma_px=2.6, stride_px=FINE_STRIDE_PX).max(axis=0, initial=0)
+    single = [np.minimum(1.3 * fine[row::2, column::2], 1) for row in (0, 1) for column in (0, 1)]
     members = 1.3 * bumps(Role.MEMBER, sigma_px=4.5).sum(axis=0)
     stained = 1.3 * bumps(Role.CLUMP, sigma_px=3).max(axis=0, initial=0)
     clump = np.minimum(np.maximum(members, stained), 1)
@@ -156,8 +158,8 @@ def _targets(marks: np.ndarray) -> np.ndarray:
         bumps(role).max(axis=0, initial=0) for role in (Role.UNSURE, Role.UNBOXED, Role.CLUMP)
     )
     known = [
-        (unsure < 0.3) | (single > 0.3),
+        (unsure < 0.3) | (single[0] > 0.3),
         (np.maximum(unsure, unboxed) < 0.3) | (clump > 0.3),
         unsure + unboxed + uncounted < 0.1,
     ]
-    return np.stack([single, clump, density, *known]).astype(np.float32)
+    return np.stack([*single, clump, density, *known]).astype(np.float32)

@@ -40,7 +40,11 @@ class Example:
         self.level = background(self.pixels)
 
     def places(self, *roles: Role) -> np.ndarray:
-        return self.marks[np.isin(self.marks[:, 2], roles), :2]
+        return places_of(self.marks, *roles)
+
+
+def places_of(marks: np.ndarray, *roles: Role) -> np.ndarray:
+    return marks[(marks[:, 2:] == roles).any(axis=1), :2]
 
 
 def marked(places_px: np.ndarray, role: Role | np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """From labelled images to a model file: both stages, calibrated on held-out groups."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -12,11 +12,12 @@ from smearscope.analysis.bacilli.detector import METADATA_KEY, Detector, SecondS
 from smearscope.analysis.bacilli.files import pixel_size_um
 from smearscope.analysis.bacilli.network import Network
 from smearscope.analysis.images import read_rgb
+from smearscope.analysis.training.crops import Crops
 from smearscope.analysis.training.evaluation import Progress, judge_images
 from smearscope.analysis.training.examples import Example, from_boxes, from_points
 from smearscope.analysis.training.first_stage import fit_network
 from smearscope.analysis.training.labels import LabelledImage
-from smearscope.analysis.training.second_stage import calibrate, fit_second_stage
+from smearscope.analysis.training.second_stage import View, calibrate, fit_second_stage, views
 from smearscope.errors import InputError
 
 _UNSEEN_SHARE = 0.25  # of the generated fields, kept for the second stage
@@ -76,31 +77,29 @@ def train(
         seed,
         lambda loss: progress("Training the network", next(step), steps),
     )
-    finish(
-        network,
-        [*material.labelled, *material.generated[seen:], *material.negatives[::2]],
-        validation,
-        out,
-        seed,
-        progress,
-    )
+    unseen = replace(material, generated=material.generated[seen:])
+    finish(network, unseen, validation, out, seed, progress)
 
 
 def finish(
     network: bytes,
-    examples: Sequence[Example],
+    material: Material,
     validation: Sequence[LabelledImage],
     out: Path,
     seed: int,
     progress: Progress,
 ) -> None:
-    done, draft = count(1), out.with_name(f".{out.name}.partial")
-    stage = fit_second_stage(
-        Network(network),
-        examples,
-        seed,
-        lambda: progress("Second stage", next(done), len(examples)),
-    )
+    """Add a calibrated second stage to a trained network."""
+    rng, draft = np.random.default_rng([seed, 1]), out.with_name(f".{out.name}.partial")
+    crops = Crops(material.labelled, material.generated, material.negatives, rng)
+    examples = [*material.labelled, *material.generated, *material.negatives]
+
+    def seen() -> Iterator[View]:
+        for done, each in enumerate(views(examples, crops, rng), 1):
+            yield from each
+            progress("Second stage", done, len(examples))
+
+    stage = fit_second_stage(Network(network), seen(), seed)
     try:
         _save(network, stage, draft)
         _save(network, calibrate(stage, judge_images(Detector(draft), validation, progress)), draft)

@@ -1,7 +1,7 @@
 """Fit the classifier that weighs colour and shape against the network's opinion."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -14,31 +14,38 @@ from sklearn.preprocessing import StandardScaler
 from smearscope.analysis.bacilli.candidates import find_candidates
 from smearscope.analysis.bacilli.detector import SecondStage
 from smearscope.analysis.bacilli.features import describe
-from smearscope.analysis.bacilli.network import Network
+from smearscope.analysis.bacilli.network import Network, log_ratio
 from smearscope.analysis.training import scoring
-from smearscope.analysis.training.crops import as_seen_elsewhere
-from smearscope.analysis.training.examples import Example, Role
+from smearscope.analysis.training.crops import Crops, as_seen_elsewhere
+from smearscope.analysis.training.examples import Example, Role, places_of
 from smearscope.errors import InputError
 
-_SAME_ROD_PX = 7
+View = tuple[np.ndarray, np.ndarray]  # the network's input, and its marks
+_CROPS_PER_EXAMPLE = 6
+_SAME_ROD_PX = 8
 _ON_A_CLUMP_PX = 10
 _DOUBT_SHARE = 0.3  # of the accepting score
 
 
-def fit_second_stage(
-    network: Network, examples: Sequence[Example], seed: int, on_example: Callable[[], None]
-) -> SecondStage:
-    rng, features, truths = np.random.default_rng(seed), [], []
+def views(
+    examples: Sequence[Example], crops: Crops, rng: np.random.Generator
+) -> Iterator[list[View]]:
+    """For each example: itself, as another laboratory might show it, and some composites."""
     for example in examples:
-        for maps in (
-            network(example.pixels),
-            network.read(as_seen_elsewhere(example.pixels, example.level, rng)),
-        ):
-            if len(found := find_candidates(maps)):
-                truth = _truth(example, found)
-                features.append(describe(maps, found)[truth >= 0])
-                truths.append(truth[truth >= 0])
-        on_example()
+        plain = log_ratio(example.pixels, example.level)
+        changed = as_seen_elsewhere(example.pixels, example.level, rng)
+        whole = [(planes, example.marks) for planes in (plain, changed)]
+        yield whole + [crops.one() for _ in range(_CROPS_PER_EXAMPLE)]
+
+
+def fit_second_stage(network: Network, seen: Iterable[View], seed: int) -> SecondStage:
+    features, truths = [], []
+    for planes, marks in seen:
+        maps = network.read(planes)
+        if len(found := find_candidates(maps)):
+            truth = _truth(found, marks)
+            features.append(describe(maps, found)[truth >= 0])
+            truths.append(truth[truth >= 0])
     if not any(each.any() for each in truths):
         raise InputError(
             "The network found no boxed bacillus. Check the boxes, or train for longer."
@@ -70,18 +77,19 @@ def calibrate(stage: SecondStage, validation: Sequence[scoring.Judged]) -> Secon
     return stage.model_copy(update={"weights": weights, "biases": biases})
 
 
-def _truth(example: Example, found: np.ndarray) -> np.ndarray:
+def _truth(found: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """1 for bacilli, 0 for anything else or a repeat, and -1 where the labels do not say."""
-    places_px = np.c_[found["x_px"], found["y_px"]]
+    places_px, is_cluster = np.c_[found["x_px"], found["y_px"]], found["is_cluster"]
 
     def near(*roles: Role) -> np.ndarray:
-        return cdist(places_px, example.places(*roles)).min(axis=1, initial=np.inf) < _ON_A_CLUMP_PX
+        apart_px = cdist(places_px, places_of(marks, *roles))
+        return apart_px.min(axis=1, initial=np.inf) < _ON_A_CLUMP_PX
 
-    truth = np.where(near(Role.UNSURE, Role.UNBOXED, Role.CLUMP, Role.MEMBER), -1, 0)
-    truth[near(Role.MEMBER) | found["is_cluster"] & near(Role.SINGLE, Role.CLUMP)] = 1
-    apart_px = cdist(places_px, example.places(Role.SINGLE))
-    for index in np.argsort(-found["single"]):
-        if apart_px[index].min(initial=np.inf) < _SAME_ROD_PX and not found["is_cluster"][index]:
+    truth = np.where(near(Role.UNSURE, Role.UNBOXED, Role.CLUMP), -1, 0)
+    truth[near(Role.MEMBER) | is_cluster & near(Role.SINGLE, Role.CLUMP)] = 1
+    apart_px = cdist(places_px, places_of(marks, Role.SINGLE))
+    for index in np.flatnonzero(~is_cluster):  # strongest first
+        if apart_px[index].min(initial=np.inf) < _SAME_ROD_PX:
             truth[index] = 1
             apart_px[:, apart_px[index].argmin()] = np.inf
     return truth

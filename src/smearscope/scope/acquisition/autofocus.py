@@ -13,7 +13,7 @@ from smearscope.scope.acquisition.eye import Eye, Shot
 Miss = Literal["empty", "out of focus", "repeated"]
 
 # In depths of field.
-_TRUSTED_SD = 0.3  # a forecast this good needs no bracket
+_TRUSTED_SD = 0.45  # a forecast this good needs no bracket
 _PEAK_SD = 0.12
 _VISIBLE_SD = 4  # with a worse forecast, smear may be blurred beyond notice
 

@@ -50,6 +50,7 @@ def find_focus_in_oil(autofocus: Autofocus) -> bool:
         stained = density[index] > _STAINED_DENSITY
         depth_um = rig.focus.search_um if stained else _BLIND_OIL_DEPTH_UM
         near_um = rig.focus.slide_um + depth_um * rig.focus.toward_slide
-        if autofocus.find(*places_um[index], far_um, near_um):
+        x_um, y_um = places_um[index]
+        if autofocus.find(x_um, y_um, far_um, near_um):
             return True
     return False

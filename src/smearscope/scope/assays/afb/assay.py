@@ -69,7 +69,8 @@ class AfbAssay:
         if self._stop_early and grading.grade(tally, self._goal_fields) in _HEAVY:
             return 0
         faults, visits = self._faults()
-        if visits >= _FAIR_TRIAL_VISITS and visits - faults.total() < _LEAST_YIELD * visits:
+        barren = visits - faults.total() < _LEAST_YIELD * visits
+        if visits >= _FAIR_TRIAL_VISITS and (barren or self._is_misstained()):
             return 0
         marks = [grading.MINIMUM_FIELDS[grade] for grade in _HEAVY if self._stop_early]
         marks = [mark for mark in marks if mark > tally.standard_fields + grading.ROUNDING]
@@ -100,7 +101,7 @@ class AfbAssay:
         tally, (faults, visits) = self._ledger.tally(), self._faults()
         grade = grading.grade(tally, self._goal_fields)
         shortfall = None
-        if 2 * faults["wrong colour"] > visits - faults["empty"] and grade not in _HEAVY:
+        if self._is_misstained() and grade not in _HEAVY:
             grade, shortfall = None, "Most of the smear is not the colour of a Ziehl-Neelsen stain."
         elif grade is None:
             needed = grading.fields_needed(tally, self._goal_fields)
@@ -121,6 +122,10 @@ class AfbAssay:
             fields=tuple(self._ledger.fields),
             objects=tuple(self._ledger.objects),
         )
+
+    def _is_misstained(self) -> bool:
+        faults, visits = self._faults()
+        return 2 * faults["wrong colour"] > visits - faults["empty"]
 
     def _faults(self) -> tuple[Counter[str], int]:
         """What spoilt fields, and how many were visited."""

@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# pymmcore-plus reads this at import, and then keeps no log in the user's home folder.
+os.environ["PYTEST_RUNNING"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The public image sets that docs/accuracy.md lists."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("SMEARSCOPE_TEST_DATA", default))
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real images in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def detector():
+    from smearscope.analysis.bacilli.detector import Detector
+
+    return Detector(threads=1)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the command as a user would, in an empty folder that also serves as home."""
+
+    def run(*arguments, typed="", wait=True):
+        command = [sys.executable, "-m", "smearscope", *map(str, arguments)]
+        home = {name: str(tmp_path / "home") for name in ("XDG_DATA_HOME", "XDG_STATE_HOME")}
+        options = {"cwd": tmp_path, "env": os.environ | home, "encoding": "utf-8"}
+        if not wait:
+            pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+            return subprocess.Popen(command, **pipes, **options)
+        done = subprocess.run(command, input=typed, capture_output=True, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run

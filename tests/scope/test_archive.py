@@ -1,0 +1,72 @@
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import create_engine
+
+from smearscope.errors import SmearscopeError
+from smearscope.scope.archive import tables
+from smearscope.scope.archive.store import open_archive
+from tests.rigs import QUICK, read, simulated, slide
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory, detector):
+    with simulated(QUICK, slide(afb_per_field=25)) as (microscope, _):
+        return read(microscope, tmp_path_factory.mktemp("data"), detector=detector)
+
+
+@pytest.fixture
+def data(result, tmp_path):
+    return shutil.copytree(result.folder.parents[1], tmp_path / "moved 100%?")
+
+
+def sql(data, query):
+    with closing(sqlite3.connect(data / "archive.sqlite")) as database, database:
+        return database.execute(query).fetchall()
+
+
+def test_migrations_give_the_declared_schema(tmp_path):
+    with open_archive(tmp_path):
+        pass
+    with create_engine(f"sqlite:///{tmp_path}/archive.sqlite").connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+
+
+def test_a_scan_is_filed_whole_and_once(result, data):
+    shutil.copytree(data / "scans" / result.folder.name, data / "scans" / "a copy")
+    for _ in range(2):
+        with open_archive(data) as archive:
+            assert archive.catch_up() == []
+    findings = result.manifest.findings
+    assert sql(data, "SELECT slide_id, grade FROM scans") == [("S-1", "3+")]
+    assert sql(data, "SELECT count(*) FROM fields") == [(len(findings.fields),)]
+    accepted = sql(data, "SELECT sum(count) FROM objects WHERE state = 'accepted'")
+    assert accepted == [(findings.afb_count,)]
+
+
+def test_unreadable_scans_are_named_and_the_rest_filed(data):
+    for name, text in {"a": "{", "b": json.dumps({"format_version": 99}), "c.partial": ""}.items():
+        (data / "scans" / name).mkdir()
+        (data / "scans" / name / "manifest.json").write_text(text)
+    with open_archive(data) as archive:
+        damaged, newer = map(str, archive.catch_up())
+        assert len(archive.scans("s-1", 10)) == 1
+        assert archive.scans("' OR 1=1 --", 10) == []
+    assert "damaged" in damaged
+    assert "newer Smearscope" in newer
+
+
+def test_a_newer_or_damaged_database_is_left_alone(data):
+    with open_archive(data):
+        pass
+    sql(data, "UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(SmearscopeError, match="newer Smearscope"), open_archive(data):
+        pass
+    (data / "archive.sqlite").write_text("scribble" * 100)
+    with pytest.raises(SmearscopeError, match="not a database"), open_archive(data):
+        pass

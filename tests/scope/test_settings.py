@@ -1,0 +1,66 @@
+import pytest
+
+from smearscope.errors import InputError
+from smearscope.scope.instrument import load_rig, open_microscope
+from smearscope.scope.protocol import ScanProtocol, load_protocol
+from smearscope.scope.settings import shipped
+from smearscope.scope.storage.slides import OilRecord, clean_slide_id
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("retract_um", "retract", "focus.retract: unknown key; did you mean retract_um?"),
+        ('lamp = "Lamp"', "", "devices.lamp: is missing"),
+        ("na = 0.25", 'na = "wide"', "objectives.pilot.na: should be a valid number"),
+        ("um_per_px = 0.093", "um_per_px = -1", "objectives.detail.um_per_px: should be greater"),
+        ("slide_um = 2000", "slide_um = 2500", "focus: slide_um = 2500 lies outside limits_um"),
+        ("slide_um = 2000", "slide_um = nan", "focus.slide_um: should be a finite number"),
+        ("retract_um = 1000", "retract_um = 2050", "focus: retract_um must be further"),
+        ("[0, 2100]", "[2100]", "focus.limits_um: has too few numbers"),
+        ("30000, 15000", "3000, 15000", "slide: search_area_um must be"),
+        ("[focus]", "[focus", "not valid TOML: .* line 10"),
+        ("afb_per_field", "afb", "simulator.slide.afb: unknown key"),
+    ],
+)
+def test_a_bad_rig_file_names_the_file_the_key_and_the_cause(tmp_path, old, new, message):
+    file = tmp_path / "mine.toml"
+    file.write_text(shipped("simulated").read_text().replace(old, new))
+    with (
+        pytest.raises(InputError, match=f"mine.toml: {message}"),
+        open_microscope(load_rig(str(file)), tmp_path, "S-1"),
+    ):
+        pass
+
+
+def test_a_file_saved_by_notepad_loads(tmp_path):
+    file = tmp_path / "mine.toml"
+    file.write_text(shipped("simulated").read_text(), "utf-8-sig", newline="\r\n")
+    assert load_rig(str(file)).rig == load_rig("simulated").rig
+
+
+def test_the_shipped_protocol_states_the_defaults():
+    assert load_protocol(shipped("afb")) == ScanProtocol()
+
+
+def test_a_protocol_cannot_ask_for_a_short_negative(tmp_path):
+    (tmp_path / "p.toml").write_text("[afb]\nfields_for_negative = 99")
+    with pytest.raises(InputError, match=r"afb\.fields_for_negative: .* 100, not 99"):
+        load_protocol(tmp_path / "p.toml")
+
+
+def test_paths_are_relative_to_their_file(tmp_path):
+    (tmp_path / "p.toml").write_text('[afb]\nmodel = "m.onnx"')
+    assert load_protocol(tmp_path / "p.toml").afb.model == tmp_path / "m.onnx"
+
+
+@pytest.mark.parametrize("typed", ["", "  ", "a\nb", "\x1b[2J", "x" * 121, "\udcff"])
+def test_unusable_slide_ids_are_refused(typed):
+    with pytest.raises(InputError, match="slide ID"):
+        clean_slide_id(typed)
+
+
+def test_oil_follows_the_slide_however_its_id_is_typed(tmp_path):
+    OilRecord(tmp_path, clean_slide_id("../é-1")).set(True)
+    assert OilRecord(tmp_path, clean_slide_id(" ../E\u0301-1\n")).oiled
+    assert not OilRecord(tmp_path, "é-2").oiled
