@@ -27,7 +27,7 @@ class Crops:
     ) -> None:
         self._rng = rng
         self._sets = (labelled, generated, negatives)
-        shares = np.array([0.66, 0.29, 0.05]) * [len(each) > 0 for each in self._sets]
+        shares = np.array([0.63, 0.29, 0.08]) * [len(each) > 0 for each in self._sets]
         self._shares = shares / shares.sum()
         self._overlays = [example for example in generated if example.faint]
         self._rods = [rod for example in labelled for rod in example.rods]

@@ -32,7 +32,7 @@ def train(
         list[Path] | None, Option(help="A folder of images with no AFB. May be repeated.")
     ] = None,
     classes: Classes = None,
-    steps: Annotated[int, Option(min=20, max=1_000_000, help="Batches of 32 crops.")] = 30_000,
+    steps: Annotated[int, Option(min=20, max=1_000_000, help="Batches of 32 crops.")] = 24_000,
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
     """Train a bacillus detector on the CPU, and evaluate it on held-out images."""
