@@ -88,7 +88,7 @@ def test_no_group_is_divided():
 
 def test_figures_follow_their_definition():
     def at(x_px, score):
-        return Detection(x_px, 5, (0, 0, 0, 0), score, 1, True)
+        return Detection(x_px, 5, (0, 0, 0, 0), score, "single", 1, True)
 
     # A hit, its repeat, one on the cluster, a weak hit.
     judged = scoring.judge([IMAGE], [[at(5, 0.9), at(6, 0.8), at(50, 0.7), at(25, 0.2)]])

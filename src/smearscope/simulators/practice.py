@@ -13,6 +13,7 @@ from smearscope.simulators.settings import SlideSettings
 FIRST_SEED = 10**12
 _FIELDS_PER_SLIDE = 15
 _FRAME_PX = (960, 640)
+_CLUTTER = {"artefacts_per_field": 50, "leftover_fuchsin": 0.0}
 _LENS = Lens("100x", 1.25, 0.093, 5)
 
 
@@ -26,21 +27,28 @@ class PracticeField:
 
 
 def practice_fields(count: int, seed: int) -> Iterator[PracticeField]:
-    rng = np.random.default_rng(seed)
+    """The first half are of every kind. The rest are well made, and thick with debris."""
+    yield from _fields(count // 2, np.random.default_rng(seed), cluttered=False)
+    yield from _fields(count - count // 2, np.random.default_rng([seed, 1]), cluttered=True)
+
+
+def _fields(count: int, rng: np.random.Generator, cluttered: bool) -> Iterator[PracticeField]:
     half_um = np.array(_FRAME_PX) * _LENS.um_per_px / 2
     for first in range(0, count, _FIELDS_PER_SLIDE):
-        faint = rng.random() < 0.25
+        faint = rng.random() < 0.25 and not cluttered
         stain = rng.choice(["blue", "green", "purple"], p=[0.77, 0.15, 0.08])
         load = rng.choice([0, 20, 50, 120, 900], p=[0.15, 0.3, 0.3, 0.2, 0.05])
         settings = SlideSettings(
             seed=FIRST_SEED + int(rng.integers(2**32)),
-            afb_per_field=0 if stain == "purple" else load,
+            afb_per_field=0 if stain == "purple" else 25 if cluttered else load,
             clumping=rng.uniform(0.1, 0.5),
             artefacts_per_field=rng.uniform(15, 45),
             thickness=0.05 if faint else rng.choice([0.4, 1, 1, 1, 1.5, 2.5, 5, 9]),
             leftover_fuchsin=rng.choice([0, 0, 0, 0, 0.2, 0.5, 1]),
             counterstain=stain,
         )
+        if cluttered:
+            settings = settings.model_copy(update=_CLUTTER | {"thickness": rng.uniform(0.4, 2)})
         slide = GeneratedSlide(settings)
         optics = Optics(rng, _FRAME_PX, noise_dn=rng.uniform(1, 4), dust_specks=0)
         for index in range(min(_FIELDS_PER_SLIDE, count - first)):

@@ -6,35 +6,18 @@ from dataclasses import dataclass
 from importlib import resources
 from itertools import product
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
-from pydantic import Field, ValidationError
-from scipy.special import expit
+from pydantic import ValidationError
 
 from smearscope.analysis.bacilli.candidates import find_candidates
-from smearscope.analysis.bacilli.features import describe
 from smearscope.analysis.bacilli.network import Maps, Network, background, to_working_scale
+from smearscope.analysis.bacilli.second_stage import METADATA_KEY, Evidence, SecondStage
 from smearscope.errors import InputError
-from smearscope.frozen import Frozen
 
-METADATA_KEY = "smearscope"
 _PIECE_PX = 1536  # a larger image is read in pieces, which bounds memory
 _CONTEXT_PX = 64
-
-
-class SecondStage(Frozen):
-    """A scikit-learn perceptron as plain numbers, kept in the ONNX file's metadata."""
-
-    format_version: int = Field(default=1, ge=1, le=1)
-    weights: list[list[list[float]]]
-    biases: list[list[float]]
-    accept_score: float  # an object counts from here up
-    doubt_score: float  # and from here up is worth a person's look
-
-    def scores(self, features: np.ndarray) -> np.ndarray:
-        for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
-            features = np.tanh(features @ weights + biases)
-        return expit(features @ self.weights[-1] + self.biases[-1])[:, 0]
 
 
 @dataclass(frozen=True)
@@ -43,12 +26,9 @@ class Detection:
     y_px: float
     box_px: tuple[float, float, float, float]
     score: float
-    bacilli: int  # more than 1 makes it a cluster
+    kind: Literal["single", "cluster"]
+    bacilli: int  # a cluster's leaves out the rods on it that are listed apart
     accepted: bool
-
-    @property
-    def kind(self) -> str:
-        return "cluster" if self.bacilli > 1 else "single"
 
 
 class Detector:
@@ -61,6 +41,7 @@ class Detector:
             onnx = file.read_bytes()
             self.network = Network(onnx, threads)
             self.second_stage = SecondStage.model_validate_json(self.network.metadata[METADATA_KEY])
+            self._evidence = Evidence(self.second_stage.close_up_onnx)
         except OSError as error:
             raise InputError(f"{file}: {error.strerror}") from error
         except (KeyError, ValidationError, InputError) as error:
@@ -91,14 +72,32 @@ class Detector:
         found = find_candidates(maps)
         if len(found) == 0:
             return []
-        scores = self.second_stage.scores(describe(maps, found))
+        scores, clustered = self.second_stage.judge(self._evidence(maps, found))
         places_px = (np.c_[found["x_px"], found["y_px"]] + corner_px) * scale
         boxes_px = (found["box_px"] + np.tile(corner_px, 2)) * np.tile(scale, 2)
-        counts = np.where(found["is_cluster"], np.maximum(np.rint(found["bacilli"]), 2), 1)
+        counts = np.where(
+            found["is_cluster"] | clustered, np.maximum(np.rint(found["bacilli"]), 1), 1
+        )
+        # A peak beside a stronger one is a rod of the same clump, and must not count it again.
+        counts[np.any(found["rival_px"], axis=1)] = 1
+        accept_score = self.second_stage.accept_score
         return [
-            Detection(x, y, tuple(box), score, int(count), score >= self.second_stage.accept_score)
-            for (x, y), box, score, count in zip(
-                places_px.tolist(), boxes_px.tolist(), scores.tolist(), counts, strict=True
+            Detection(
+                x,
+                y,
+                tuple(box),
+                score,
+                "cluster" if cluster else "single",
+                int(count),
+                score >= accept_score,
+            )
+            for (x, y), box, score, cluster, count in zip(
+                places_px.tolist(),
+                boxes_px.tolist(),
+                scores.tolist(),
+                clustered | (counts > 1),
+                counts,
+                strict=True,
             )
         ]
 

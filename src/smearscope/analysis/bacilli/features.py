@@ -7,6 +7,7 @@ from scipy.special import logit
 from smearscope.analysis.bacilli.candidates import RIVAL_REACH_PX
 from smearscope.analysis.bacilli.network import FINE_STRIDE_PX, STRIDE_PX, Maps
 
+CLOSE_UP_PX = 56
 _OFFSETS_PX = np.mgrid[-14:15, -14:15][::-1].reshape(2, -1).astype(np.float32)  # x, then y
 _RADIUS_PX = np.hypot(*_OFFSETS_PX)
 _WINDOW = np.exp(-0.5 * (_RADIUS_PX / 7) ** 2)
@@ -16,8 +17,8 @@ _ALONG = np.linspace(0, 1, 7)
 _CUT_OFF_PX = 8  # nearer the edge than this, part of a rod is out of sight
 
 
-def describe(maps: Maps, candidates: np.ndarray) -> np.ndarray:
-    """One row for each candidate. There must be at least one."""
+def describe(maps: Maps, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A row of measurements for each of one or more candidates, and the angle of its long axis."""
     x_px, y_px = candidates["x_px"][:, None] - 0.5, candidates["y_px"][:, None] - 0.5
     patch = _sample(maps.log_image, x_px + _OFFSETS_PX[0], y_px + _OFFSETS_PX[1])
     around = np.median(patch[..., _RADIUS_PX > 10][..., ::4], axis=2)
@@ -63,7 +64,7 @@ def describe(maps: Maps, candidates: np.ndarray) -> np.ndarray:
     )
     unbroken = ((between[0] - between[1]).min(axis=1) - around[0] + around[1]) / peak
     height, width = maps.log_image.shape[1:]
-    return np.c_[
+    measured = np.c_[
         logit(np.clip(candidates["single"] + candidates["clump"], 0.01, 0.99)),
         candidates["single"],
         candidates["clump"],
@@ -86,6 +87,24 @@ def describe(maps: Maps, candidates: np.ndarray) -> np.ndarray:
         np.clip(around[1], -2, 1),
         np.clip(around[0] - around[1], -1, 1),
     ]
+    return measured, angle[:, 0]
+
+
+def close_ups(maps: Maps, candidates: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """The network's input around each candidate, turned so that its long axis lies along x."""
+    patches = np.empty((len(candidates), 3, CLOSE_UP_PX, CLOSE_UP_PX), np.float32)
+    flags, middle = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (CLOSE_UP_PX - 1) / 2
+    for patch, each, cos, sin in zip(
+        patches, candidates, np.cos(angles), np.sin(angles), strict=True
+    ):
+        left, top = (
+            each["x_px"] - 0.5 - (cos - sin) * middle,
+            each["y_px"] - 0.5 - (sin + cos) * middle,
+        )
+        warp = np.array([[cos, -sin, left], [sin, cos, top]])
+        for plane, out in zip(maps.log_image, patch, strict=True):
+            cv2.warpAffine(plane, warp, out.shape, out, flags, cv2.BORDER_REPLICATE)
+    return patches
 
 
 def _sample(planes: np.ndarray, x_px: np.ndarray, y_px: np.ndarray) -> np.ndarray:

@@ -56,16 +56,20 @@ def log_ratio(pixels: np.ndarray, level: np.ndarray) -> np.ndarray:
     return planes
 
 
+def open_session(onnx: bytes, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Idle threads that spin would take a core from the scan loop.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
+    except Exception as error:  # the runtime's errors share no narrower base
+        raise InputError("not an ONNX file") from error
+
+
 class Network:
     def __init__(self, onnx: bytes, threads: int = 0) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        # Idle threads that spin would take a core from the scan loop.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        try:
-            self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
-        except Exception as error:  # the runtime's errors share no narrower base
-            raise InputError("not an ONNX file") from error
+        self._session = open_session(onnx, threads)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def __call__(self, working: np.ndarray, level: np.ndarray | None = None) -> Maps:

@@ -70,6 +70,11 @@ def as_seen_elsewhere(
     return _restain(log_ratio(_degrade(pixels, rng), level), rng)
 
 
+def random_zoom(rng: np.random.Generator) -> float:
+    """Bacilli differ in size between laboratories, and stated pixel sizes are often wrong."""
+    return float(np.exp(rng.triangular(-0.42, 0.03, 0.6)))
+
+
 def _cut(example: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     size = np.array(example.pixels.shape[1::-1])
     centre = rng.uniform(0, size)
@@ -80,7 +85,7 @@ def _cut(example: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.nda
         centre = places[rng.integers(len(places))] + rng.uniform(-0.4, 0.4, 2) * CROP_PX
     centre = np.clip(centre, 0.4 * CROP_PX, size - 0.4 * CROP_PX)
     angle = rng.uniform(0, 2 * np.pi)
-    scale = np.exp(rng.triangular(-0.42, 0.03, 0.6))
+    scale = random_zoom(rng)
     turn = scale * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     turn[0] *= rng.choice([-1, 1])
     warp = np.c_[turn, CROP_PX / 2 - 0.5 - turn @ (centre - 0.5)]

@@ -11,7 +11,7 @@ from smearscope.analysis.bacilli.candidates import find_candidates
 from smearscope.analysis.bacilli.network import STRIDE_PX, Maps, Network
 from smearscope.analysis.training.crops import Crops
 from smearscope.analysis.training.examples import Example, Role, marked
-from smearscope.analysis.training.net import Net, export, loss
+from smearscope.analysis.training.net import Net, export, loss, optimise
 
 _BATCH = 32
 _REVIEWS_AT = (0.3, 0.6)  # shares of the run
@@ -24,31 +24,22 @@ def fit_network(
     negatives: Sequence[Example],
     steps: int,
     seed: int,
-    on_step: Callable[[float], None],
+    on_step: Callable[[], None],
 ) -> bytes:
     torch.manual_seed(seed)
     crops = Crops(labelled, generated, negatives, np.random.default_rng(seed))
-    net = Net().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.03, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, steps + 1, pct_start=0.1)
-    # Half precision is several times faster where the processor has it, and far slower elsewhere.
-    half = torch.cpu._is_avx512_bf16_supported()
-    reviews = {round(share * steps) for share in _REVIEWS_AT}
-    for step in range(1, steps + 1):
-        inputs, targets = map(torch.from_numpy, crops.batch(_BATCH))
-        with torch.autocast("cpu", torch.bfloat16, enabled=half):
-            logits = net.logits(inputs.contiguous(memory_format=torch.channels_last))
-        error = loss(logits.float(), targets)
-        optimiser.zero_grad()
-        error.backward()  # type: ignore[no-untyped-call]
-        optimiser.step()
-        schedule.step()
-        on_step(error.item())
+    net, reviews = Net(), {round(share * steps) for share in _REVIEWS_AT}
+
+    def as_onnx() -> bytes:
+        return export(net, ["single", "clump", "density"], (3, 64, 64), free_axes=[2, 3])
+
+    for step in optimise(net, net.logits, loss, lambda: crops.batch(_BATCH), steps):
+        on_step()
         if step in reviews:
-            network = Network(export(net), torch.get_num_threads())
+            network = Network(as_onnx(), torch.get_num_threads())
             for example in (*labelled, *generated, *negatives):
                 _review(example, network(example.pixels))
-    return export(net)
+    return as_onnx()
 
 
 def _review(example: Example, maps: Maps) -> None:

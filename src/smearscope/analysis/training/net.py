@@ -1,8 +1,10 @@
-"""The network in PyTorch: its layers, its loss and its export."""
+"""Both networks in PyTorch: their layers, their optimiser and their export."""
 
 import io
 import warnings
+from collections.abc import Callable, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -60,18 +62,67 @@ def _entropy(logits: Tensor, wanted: Tensor, known: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, wanted, weight)
 
 
-def export(net: Net) -> bytes:
-    """The network as ONNX, for images of any size."""
-    file, names = io.BytesIO(), ["single", "clump", "density"]
+class CloseUpNet(nn.Module):
+    """Tells the `Kind` of the object in the middle of a close-up."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            _layer(3, 16, 2),
+            _layer(16, 32, 2),
+            _layer(32, 32),
+            _layer(32, 48, 2),
+            _layer(48, 64, 2),
+            nn.Flatten(),
+            nn.Dropout(0.2),
+            nn.Linear(64 * 4 * 4, 64),
+            nn.ReLU(),
+            nn.Linear(64, 3),
+        )
+
+    def forward(self, log_image: Tensor) -> Tensor:
+        return self.layers(log_image)
+
+
+def optimise(
+    net: nn.Module,
+    logits: Callable[[Tensor], Tensor],
+    error: Callable[[Tensor, Tensor], Tensor],
+    batch: Callable[[], tuple[np.ndarray, np.ndarray]],
+    steps: int,
+) -> Iterator[int]:
+    """Yields the number of steps done after each."""
+    net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.03, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, steps + 1, pct_start=0.1)
+    # Half precision is several times faster where the processor has it, and far slower elsewhere.
+    half = torch.cpu._is_avx512_bf16_supported()
+    for step in range(steps):
+        inputs, targets = map(torch.from_numpy, batch())
+        with torch.autocast("cpu", torch.bfloat16, enabled=half):
+            outputs = logits(inputs.contiguous(memory_format=torch.channels_last))
+        optimiser.zero_grad()
+        error(outputs.float(), targets).backward()  # type: ignore[no-untyped-call]
+        optimiser.step()
+        schedule.step()
+        yield step + 1
+
+
+def export(
+    net: nn.Module, outputs: list[str], shape: tuple[int, ...], free_axes: list[int]
+) -> bytes:
+    """The network as ONNX, taking any size along `free_axes`."""
+    file = io.BytesIO()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         torch.onnx.export(
             net,
-            (torch.zeros(1, 3, 64, 64),),
+            (torch.zeros(1, *shape),),
             file,  # type: ignore[arg-type]
             input_names=["log_image"],
-            output_names=names,
+            output_names=outputs,
             dynamic_axes={
-                name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in ("log_image", *names)
+                name: {axis: f"{name}_{axis}" for axis in free_axes}
+                for name in ("log_image", *outputs)
             },
             opset_version=17,
             dynamo=False,

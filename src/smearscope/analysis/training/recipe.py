@@ -1,26 +1,31 @@
 """From labelled images to a model file: both stages, calibrated on held-out groups."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from smearscope.analysis.bacilli.detector import METADATA_KEY, Detector, SecondStage
+from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.bacilli.files import pixel_size_um
 from smearscope.analysis.bacilli.network import Network
+from smearscope.analysis.bacilli.second_stage import METADATA_KEY, SecondStage
 from smearscope.analysis.images import read_rgb
-from smearscope.analysis.training.crops import Crops
+from smearscope.analysis.training.close_ups import fit_close_up
+from smearscope.analysis.training.composites import composites
 from smearscope.analysis.training.evaluation import Progress, judge_images
 from smearscope.analysis.training.examples import Example, from_boxes, from_points
 from smearscope.analysis.training.first_stage import fit_network
 from smearscope.analysis.training.labels import LabelledImage
-from smearscope.analysis.training.second_stage import View, calibrate, fit_second_stage, views
+from smearscope.analysis.training.weighing import calibrate, fit_perceptron
 from smearscope.errors import InputError
 
-_UNSEEN_SHARE = 0.25  # of the generated fields, kept for the second stage
+_FIRST_STAGE_SHARE = 0.375  # of the generated fields; the second stage meets the rest unseen
+_SPARED_EVERY = 6  # one example in so many is kept from the close-up network, for the perceptron
+_CLOSE_UP_SHARES = (0.38, 0.35, 0.07, 0.2)  # labelled, generated, negatives, composites
+_PERCEPTRON_WEIGHTS = (1, 0.1, 1, 1)  # real images should settle what a score means
 
 
 @dataclass(frozen=True)
@@ -38,13 +43,13 @@ def prepare(
     generated_count: int,
     progress: Progress,
 ) -> Material:
-    done, total = count(1), len(images) + len(negatives) + generated_count
+    tick = _ticker(progress, "Preparing images", len(images) + len(negatives) + generated_count)
 
     def gather(examples: Iterable[Example]) -> list[Example]:
         gathered = []
         for example in examples:
             gathered.append(example)
-            progress("Preparing images", next(done), total)
+            tick()
         return gathered
 
     nothing = np.empty((0, 2)), np.empty(0)
@@ -58,65 +63,66 @@ def prepare(
     )
 
 
-def train(
-    material: Material,
-    validation: Sequence[LabelledImage],
-    out: Path,
-    steps: int,
-    seed: int,
-    progress: Progress,
-) -> None:
-    """`out` is replaced only by a finished model."""
-    step = count(1)
-    seen = round(len(material.generated) * (1 - _UNSEEN_SHARE))
-    network = fit_network(
-        material.labelled,
-        material.generated[:seen],
-        material.negatives,
-        steps,
-        seed,
-        lambda loss: progress("Training the network", next(step), steps),
+def first_stage(material: Material, steps: int, seed: int, progress: Progress) -> bytes:
+    generated = material.generated[: round(_FIRST_STAGE_SHARE * len(material.generated))]
+    tick = _ticker(progress, "Training the network", steps)
+    return fit_network(material.labelled, generated, material.negatives, steps, seed, tick)
+
+
+def second_stage(
+    network_onnx: bytes, material: Material, steps: int, seed: int, progress: Progress
+) -> SecondStage:
+    network, rng = Network(network_onnx), np.random.default_rng([seed, 1])
+    sets = material.labelled, material.generated, material.negatives
+    taught = [[each for n, each in enumerate(examples) if n % _SPARED_EVERY] for examples in sets]
+    spared = [examples[::_SPARED_EVERY] for examples in sets]
+    for part in (taught, spared):
+        part.append(list(composites(part[0], part[1], rng)))
+    shares = list(zip(taught, _CLOSE_UP_SHARES, strict=True))
+    close_up = fit_close_up(
+        network, shares, steps, seed, _ticker(progress, "Training close-ups", steps)
     )
-    unseen = replace(material, generated=material.generated[seen:])
-    finish(network, unseen, validation, out, seed, progress)
+    tick = _ticker(progress, "Weighing the evidence", sum(map(len, spared)))
+
+    def weighted() -> Iterator[tuple[Example, float]]:
+        for examples, weight in zip(spared, _PERCEPTRON_WEIGHTS, strict=True):
+            for example in examples:
+                yield example, weight
+                tick()
+
+    return fit_perceptron(network, close_up, weighted(), seed)
 
 
-def finish(
-    network: bytes,
-    material: Material,
+def save(
+    network_onnx: bytes,
+    stage: SecondStage,
     validation: Sequence[LabelledImage],
     out: Path,
-    seed: int,
     progress: Progress,
 ) -> None:
-    """Add a calibrated second stage to a trained network."""
-    rng, draft = np.random.default_rng([seed, 1]), out.with_name(f".{out.name}.partial")
-    crops = Crops(material.labelled, material.generated, material.negatives, rng)
-    examples = [*material.labelled, *material.generated, *material.negatives]
+    """Calibrate and write the model. `out` is replaced only by a finished one."""
+    model, draft = onnx.load_from_string(network_onnx), out.with_name(f".{out.name}.partial")
 
-    def seen() -> Iterator[View]:
-        for done, each in enumerate(views(examples, crops, rng), 1):
-            yield from each
-            progress("Second stage", done, len(examples))
+    def write(stage: SecondStage) -> None:
+        onnx.helper.set_model_props(model, {METADATA_KEY: stage.model_dump_json()})
+        draft.write_bytes(model.SerializeToString())
 
-    stage = fit_second_stage(Network(network), seen(), seed)
     try:
-        _save(network, stage, draft)
-        _save(network, calibrate(stage, judge_images(Detector(draft), validation, progress)), draft)
+        write(stage)
+        write(calibrate(stage, judge_images(Detector(draft), validation, progress)))
         draft.replace(out)
     finally:
         draft.unlink(missing_ok=True)
 
 
+def _ticker(progress: Progress, step: str, total: int) -> Callable[[], None]:
+    done = count(1)
+    return lambda: progress(step, next(done), total)
+
+
 def _example(image: LabelledImage) -> Example:
-    pixels = read_rgb(image.file)
+    pixels = read_rgb(image.file, colour_needed=True)
     corners_px = image.boxes_px.reshape(-1, 2, 2)
     if np.any(corners_px[:, 0] >= pixels.shape[1::-1]) or np.any(corners_px[:, 1] <= 0):
         raise InputError(f"{image.file}: a box lies outside the image; was the image resized?")
     return from_boxes(pixels, image.um_per_px, image.boxes_px, image.labels)
-
-
-def _save(network: bytes, stage: SecondStage, path: Path) -> None:
-    model = onnx.load_from_string(network)
-    onnx.helper.set_model_props(model, {METADATA_KEY: stage.model_dump_json()})
-    path.write_bytes(model.SerializeToString())

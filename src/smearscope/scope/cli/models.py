@@ -18,7 +18,7 @@ Classes = Annotated[
     list[str] | None,
     Option("--class", help="NAME=single, cluster, unsure or artefact. May be repeated."),
 ]
-_STEPS_PER_GENERATED_FIELD = 8
+_STEPS_PER_GENERATED_FIELD = 4
 
 
 def train(
@@ -53,11 +53,13 @@ def train(
         images, held_out = labels.split(images)
     clean = gather(negatives, None) if negatives else []
     out.parent.mkdir(parents=True, exist_ok=True)
-    count = min(max(steps // _STEPS_PER_GENERATED_FIELD, 20), 4000)
+    count = min(max(steps // _STEPS_PER_GENERATED_FIELD, 40), 6000)
     generated = (examples.from_points(**vars(each)) for each in generated_fields(count, seed))
     with Steps() as shown:
         material = recipe.prepare(images, clean, um_per_px, generated, count, shown.progress)
-        recipe.train(material, held_out, out, steps, seed, shown.progress)
+        network = recipe.first_stage(material, steps, seed, shown.progress)
+        stage = recipe.second_stage(network, material, steps * 3 // 4, seed, shown.progress)
+        recipe.save(network, stage, held_out, out, shown.progress)
         report = out.with_suffix(".validation")
         summary = evaluation.evaluate(Detector(out), held_out, report, shown.progress)
     print(f"Model: {out}, from {len(images)} images. On the images that calibrated it:")
