@@ -1,6 +1,7 @@
 """Whole scans through the Micro-Manager core, judged by the simulator's ground truth."""
 
 import errno
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -146,6 +147,14 @@ def test_focus_is_found_again_after_a_knock(scan):
     result, findings, bench = scan(meddle=knock, fields=80)
     assert findings.grade == "2+"
     assert truth.share_in_focus(bench, counted(result)) >= 0.95
+
+
+def test_an_oil_objective_that_never_focuses_is_given_up(scan):
+    def misalign(step, done, bench, operator):
+        bench.lenses[1] = replace(bench.lenses[1], offset_um=(0, 0, 300))
+
+    result, findings, _ = scan(meddle=misalign)
+    assert (result.manifest.status, "not be focused" in findings.reason) == ("inadequate", True)
 
 
 def test_a_small_smear_off_centre_is_found(scan):

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from smearscope.analysis.bacilli.dust import recurring
+from smearscope.analysis.bacilli.verdict import any_is_real
 from smearscope.analysis.images import read_rgb
+from smearscope.scope.assays.afb import second_look
 from smearscope.simulators import truth
 from tests.rigs import QUICK, counted, read, simulated, slide
 
@@ -48,6 +50,28 @@ def test_a_few_bacilli_are_confirmed_and_their_stacks_kept(tmp_path, detector):
         middle = (planes[..., 1] / planes[..., 0])[:, 25:35, 25:35].min(axis=(1, 2))
         assert len(planes) == 5
         assert middle.argmin() in (1, 2, 3)  # the rod is centred, and reddest in focus
+
+
+@pytest.mark.parametrize(
+    ("scores", "positive"),
+    [([], False), ([0.85], True), ([0.8], False), ([0.75, 0.75], True), ([0.55] * 4, True)],
+)
+def test_one_clear_object_or_several_fair_ones_make_a_slide_positive(scores, positive):
+    assert any_is_real(scores, 0.85) == positive
+
+
+def test_a_weak_lone_object_is_shown_as_doubtful(tmp_path, detector, monkeypatch):
+    monkeypatch.setattr(second_look, "through_focus", lambda scores, *_: min(max(scores), 0.51))
+    with simulated(QUICK, slide(seed=33, artefacts_per_field=0)) as (microscope, bench):
+        place_um = bench.exposure(counted(read(microscope, tmp_path, fields=1))[0]).centre_um
+    planted = slide(seed=33, artefacts_per_field=0, planted_um=[np.add(place_um, 20).tolist()])
+    with simulated(QUICK, planted) as (microscope, _):
+        result = read(microscope, tmp_path, detector=detector, fields=100, oiled=False)
+    assert (result.summary()["grade"], result.summary()["doubtful_objects"] > 0) == (
+        "negative",
+        True,
+    )
+    assert "Not clear enough" in (result.folder / "report.html").read_text("utf-8")
 
 
 def test_dust_is_told_from_chance_and_from_a_bacillus_behind_it():

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from smearscope.analysis.bacilli.candidates import find_candidates
 from smearscope.analysis.bacilli.features import CLOSE_UP_PX, describe
-from smearscope.analysis.bacilli.network import Network, open_session
+from smearscope.analysis.bacilli.network import Network, log_ratio, open_session
 from smearscope.analysis.bacilli.second_stage import Kind
 from smearscope.analysis.training.crops import as_seen_elsewhere, random_zoom
 from smearscope.analysis.training.examples import Example, Role, places_of
@@ -23,6 +23,7 @@ UNKNOWN = -1
 _SAME_ROD_PX = 8
 _ON_A_CLUMP_PX = 9
 _BATCH = 64
+_PLAIN_SHARE = 0.3
 _REVIEWS_AT = (0.25, 0.45, 0.65)  # shares of the run
 _PRACTICE_SHARE = 0.2
 _MOST_PER_EXAMPLE = 60  # or a few carpets would outweigh all else
@@ -129,7 +130,9 @@ def _sightings(network: Network, example: Example) -> list[_Sighting]:
 def _view(sighting: _Sighting, rng: np.random.Generator) -> np.ndarray:
     angle = sighting.angle + rng.normal(0, 0.15)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    turn *= rng.choice([-1, 1], 2) / random_zoom(rng)
+    # Heavy changes hide the fine cues that tell a needle from a rod, so some views go without.
+    plain = rng.random() < _PLAIN_SHARE
+    turn *= rng.choice([-1, 1], 2) / random_zoom(rng) ** (0.3 if plain else 1)
     corner_px = (
         sighting.place_px - 0.5 + rng.normal(0, 0.9, 2) - turn.sum(axis=1) * (CLOSE_UP_PX - 1) / 2
     )
@@ -140,4 +143,6 @@ def _view(sighting: _Sighting, rng: np.random.Generator) -> np.ndarray:
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         borderMode=cv2.BORDER_REPLICATE,
     )
+    if plain:
+        return log_ratio(pixels, sighting.example.level * rng.lognormal(0, 0.08, 3))
     return as_seen_elsewhere(pixels, sighting.example.level, rng)

@@ -56,7 +56,8 @@ class Autofocus:
             peak = self._search(shot, forecast, on_smear)
             if peak is None:
                 self._misses += on_smear
-                return shot, "out of focus" if shot.shows_smear else "empty"
+                never_focused = on_smear and not self._crispness
+                return shot, "out of focus" if shot.shows_smear or never_focused else "empty"
             if abs(peak.z_um - forecast.z_um) > 6 * forecast.sd_um + 4 * self._depth_um:
                 self._surface.forget(place.objective)
                 self._crispness.clear()

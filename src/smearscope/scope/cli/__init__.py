@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that each starts quickly."""
 
+import io
 import sys
 
 import typer
@@ -34,6 +35,8 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a slide ID may not fit the console's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         make_app()(prog_name="smearscope")
     except SmearscopeError as error:

@@ -8,6 +8,7 @@ import numpy as np
 
 from smearscope.analysis import grading
 from smearscope.analysis.bacilli.detector import Detector
+from smearscope.analysis.bacilli.verdict import any_is_real
 from smearscope.analysis.sampling import plan_runs
 from smearscope.analysis.smear_map import SmearMap
 from smearscope.drivers.microscope import Frame, Microscope
@@ -22,7 +23,9 @@ from smearscope.scope.storage.manifest import Findings
 
 _HEAVY: tuple[grading.Grade, ...] = ("3+", "2+")
 _CHECK_EVERY_FIELDS = 25
+_FOCUS_TRIAL_VISITS = 20
 _FAIR_TRIAL_VISITS = 60
+_TOO_WEAK_ALONE = {"state": "doubtful", "note": "Not clear enough to make the slide positive."}
 _LEAST_YIELD = 0.15  # below this share of useful visits, a slide is given up
 
 
@@ -70,6 +73,8 @@ class AfbAssay:
             return 0
         faults, visits = self._faults()
         barren = visits - faults.total() < _LEAST_YIELD * visits
+        if visits >= _FOCUS_TRIAL_VISITS and not self._ledger.fields:
+            return 0
         if visits >= _FAIR_TRIAL_VISITS and (barren or self._is_misstained()):
             return 0
         marks = [grading.MINIMUM_FIELDS[grade] for grade in _HEAVY if self._stop_early]
@@ -95,6 +100,13 @@ class AfbAssay:
         for done, index in enumerate(chosen, 1):
             objects[index] = look(f"{index:06}", objects[index], fields[objects[index].field])
             operator.progress("Taking a second look", done, len(chosen))
+        accepted = [index for index in standing if objects[index].state == "accepted"]
+        # An object that could not be looked at again keeps its first verdict.
+        if all(objects[index].stack for index in accepted) and not any_is_real(
+            [objects[index].score for index in accepted], self._settings.lone_score
+        ):
+            for index in accepted:
+                objects[index] = objects[index].model_copy(update=_TOO_WEAK_ALONE)
 
     def conclude(self) -> Findings:
         self._ledger.reject_dust()

@@ -1,6 +1,6 @@
 """The fields read and the objects found in them, as they accumulate."""
 
-from collections import Counter
+from collections import Counter, deque
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from smearscope.scope.storage.manifest import FieldRecord, ObjectRecord
 
 CROP_UM = 11
 _MOST_CROPS = 1200  # bounds a heavily loaded slide's folder; every object is still in its field
+_DUST_MEMORY_FIELDS = 150
 _ON_THE_OPTICS = "It stays at one place in the picture when the stage moves: dirt on the optics."
 
 
@@ -30,7 +31,8 @@ class Ledger:
         self._um_per_px = um_per_px
         self._standard_field_um2 = standard_field_um2
         self._frame_um2 = 0.0
-        self._weak: list[Detection] = []  # evidence of dust, and nothing else
+        # For each recent field, every candidate's x, y, score, and index in `objects` or -1.
+        self._recent: deque[np.ndarray] = deque(maxlen=_DUST_MEMORY_FIELDS)
         self._crops = 0
 
     def add(self, frame: Frame) -> None:
@@ -38,11 +40,15 @@ class Ledger:
         working = to_working_scale(frame.pixels, self._um_per_px)
         maps = self._detector.network(working)
         quality = assess(working, maps.density)
+        sightings = []
         for found in self._detector.decide(maps, np.divide((width, height), working.shape[1::-1])):
-            if found.score >= self._detector.second_stage.doubt_score:
+            kept = found.score >= self._detector.second_stage.doubt_score
+            sightings.append(
+                (found.x_px, found.y_px, found.score, len(self.objects) if kept else -1)
+            )
+            if kept:
                 self.objects.append(self._record(frame, found, quality))
-            else:
-                self._weak.append(found)
+        self._recent.append(np.reshape(sightings, (-1, 4)))
         self._frame_um2 = width * height * self._um_per_px**2
         self.fields.append(
             FieldRecord(
@@ -57,10 +63,9 @@ class Ledger:
         )
 
     def reject_dust(self) -> None:
-        everything: list[ObjectRecord | Detection] = [*self.objects, *self._weak]
-        seen = np.reshape([(each.x_px, each.y_px, each.score) for each in everything], (-1, 3))
+        seen = np.concatenate([np.empty((0, 4)), *self._recent])
         dusty = dust.recurring(seen[:, :2] * self._um_per_px, seen[:, 2], self._frame_um2)
-        for index in np.flatnonzero(dusty[: len(self.objects)]):
+        for index in seen[dusty & (seen[:, 3] >= 0), 3].astype(int):
             speck = self.objects[index]
             if speck.crop:
                 (self._folder.path / speck.crop).unlink()

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.special import expit, logit
 
 from smearscope.analysis import overlay
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.bacilli.network import background, to_working_scale
+from smearscope.analysis.bacilli.verdict import through_focus
 from smearscope.analysis.images import read_rgb
 from smearscope.analysis.stitching.matching import match
 from smearscope.scope.acquisition.autofocus import Autofocus
 from smearscope.scope.acquisition.search import CLIMB_STEP
 from smearscope.scope.assays.afb.ledger import CROP_UM
 from smearscope.scope.storage.folder import ScanFolder, field_image
-from smearscope.scope.storage.manifest import FieldRecord, ObjectRecord
+from smearscope.scope.storage.manifest import FieldRecord, ObjectRecord, State
 
 _PLANES = (-2, -1, 0, 1, 2)
 _PLANE_STEP = 0.7 * CLIMB_STEP  # in depths of field
@@ -23,7 +23,7 @@ _LEAST_SHIFT_UM = 12  # far enough that dirt on the optics leaves the object's p
 _STAGE_ERROR_UM = 15
 _CONTEXT_UM = 40
 _SAME_OBJECT_UM = 2
-_ABSENT_SCORE = 0.01
+_EDGE_UM = 3
 
 
 @dataclass(frozen=True)
@@ -44,24 +44,33 @@ class SecondLook:
 
         step_um = _PLANE_STEP * eye.objective.depth_of_field_um
         step_um *= eye.microscope.rig.focus.toward_slide
-        scores, stack = [], []
-        for index, plane in enumerate(_PLANES):
-            pixels = eye.at_height(peak.z_um + plane * step_um).frame.pixels
-            scores.append(self._score(pixels, place_px, found))
-            crop = overlay.crop(pixels, *place_px, round(CROP_UM / um_per_px))
-            stack.append(self.folder.save_image(f"stacks/{name}-{index}.png", crop))
-        # A bacillus may lie above or below the smear's best plane, but shows in neighbouring ones.
-        evidence = logit(np.clip(scores, _ABSENT_SCORE, 0.999))
-        score = float(expit(np.convolve(evidence, (0.25, 0.5, 0.25), "valid").max()))
+        planes = [eye.at_height(peak.z_um + n * step_um).frame.pixels for n in _PLANES]
+        scores = [self._score(pixels, place_px, found) for pixels in planes]
+        crops = [overlay.crop(pixels, *place_px, round(CROP_UM / um_per_px)) for pixels in planes]
+        first_px = np.array([found.x_px, found.y_px])
+        cut_off = (
+            np.minimum(first_px, eye.microscope.frame_px - first_px).min() * um_per_px < _EDGE_UM
+        )
+        score = through_focus(scores, crops, None if cut_off else found.score)
         state, note = self._judge(score, max(scores))
-        change = {"state": state, "note": note, "score": round(score, 4), "stack": tuple(stack)}
-        return found.model_copy(update=change | {"first_score": found.score})
+        return found.model_copy(
+            update={
+                "state": state,
+                "note": note,
+                "score": round(score, 4),
+                "first_score": found.score,
+                "stack": tuple(
+                    self.folder.save_image(f"stacks/{name}-{n}.png", crop)
+                    for n, crop in enumerate(crops)
+                ),
+            }
+        )
 
-    def _judge(self, score: float, best_score: float) -> tuple[str, str]:
+    def _judge(self, score: float, best_score: float) -> tuple[State, str]:
         limits = self.detector.second_stage
         if score >= limits.accept_score:
             return "accepted", "Confirmed through focus, from a shifted stage."
-        if best_score >= limits.doubt_score:
+        if score >= limits.doubt_score or best_score >= limits.accept_score:
             return "doubtful", "Still unclear through focus."
         return "rejected", "No bacillus shows here through focus, from a shifted stage."
 
