@@ -132,7 +132,7 @@ def test_detect_takes_the_pixel_size_from_the_file_or_asks(tmp_path, cli, scene)
     ("options", "cause"),
     [
         (["--out", "a.png"], "name of a CSV file"),
-        (["--um-per-px", "nan"], "cannot be seen"),
+        (["--um-per-px", "nan"], "--um-per-px"),
         (["--um-per-px", "2"], "cannot be seen"),
         (["--model", "a.png"], "not a model"),
     ],

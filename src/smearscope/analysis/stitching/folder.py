@@ -59,8 +59,8 @@ def read_tiles(folder: Path, positions: Path) -> Tiles:
 
 
 def place(tiles: Tiles, reach_px: int | None, on_tile: Callable[[], None]) -> Placement:
-    """`reach_px` is how wrong a step between neighbours may be; by default 8% of a tile."""
-    reach_px = reach_px or max(round(0.08 * max(tiles.size_px)), 40)
+    """`reach_px` is how wrong a step between neighbours may be; the default suits most stages."""
+    reach_px = reach_px or max(round(0.08 * max(tiles.size_px)), min(min(tiles.size_px) // 3, 100))
     registration = Registration(tiles.corners_px, np.array(tiles.size_px), reach_px)
 
     def take(index: int) -> smear_map.Thumbnail:

@@ -8,6 +8,7 @@ import numpy as np
 from smearscope.analysis.smear_map import WHITE_DN, Thumbnail
 
 _MOST_TILES = 150
+_LEAST_TILES_FOR_DETAIL = 24
 
 
 def estimate_light(thumbnails: Sequence[Thumbnail]) -> np.ndarray:
@@ -23,9 +24,9 @@ def estimate_light(thumbnails: Sequence[Thumbnail]) -> np.ndarray:
     height, width = usual.shape[:2]
     y, x = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1)
     terms = np.c_[np.ones_like(x), x, y, x * x, x * y, y * y]
-    if glass.any():
-        terms = np.c_[terms, x**4, x * x * y * y, y**4]
     shape = (terms @ np.linalg.lstsq(terms, usual.reshape(-1, 3))[0]).reshape(usual.shape)
+    if glass.any() or len(shown) >= _LEAST_TILES_FOR_DETAIL:  # a hot spot fits no simple curve
+        shape += cv2.GaussianBlur(usual - shape, (0, 0), width / 30)
 
     level = (logs - shape).reshape(-1, 3)
     brightness = level.sum(axis=1)

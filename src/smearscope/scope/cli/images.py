@@ -71,7 +71,9 @@ def stitch(
     um_per_px: PixelSize = None,
     reach_px: Annotated[
         int | None,
-        Option(min=1, max=2000, help="How wrong a step may be. By default, 8% of a tile."),
+        Option(
+            min=1, max=2000, help="How wrong a step may be. By default, 100 px or 8% of a tile."
+        ),
     ] = None,
 ) -> None:
     """Register overlapping tiles, and join them into one map."""

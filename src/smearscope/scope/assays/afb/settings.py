@@ -13,5 +13,5 @@ class AfbSettings(Frozen):
     standard_field_mm2: float = Field(default=0.02, ge=0.01, le=0.1)
     run_fields: int = Field(default=10, ge=1, le=100)
     second_looks: int = Field(default=30, ge=0, le=500)
-    lone_score: float = Field(default=0.85, gt=0, le=0.99)
+    lone_score: float = Field(default=0.8, gt=0, le=0.99)
     model: SettingsPath | None = None
