@@ -12,8 +12,8 @@ from smearscope.frozen import Frozen
 
 METADATA_KEY = "smearscope"
 _BATCH = 256
-_CLUSTER_ODDS = 3  # against being a single, before an object is called a cluster
-_DOUBTFUL_SHAPE = 0.7  # how much its chance of being a clump adds to a single's score
+_CLUSTER_ODDS = 5  # against being a single, before an object is called a cluster
+_DOUBTFUL_SHAPE = 0.65  # how much its chance of being a clump adds to a single's score
 
 
 class Kind(IntEnum):
