@@ -1,6 +1,7 @@
 """`train` and `evaluate`, for a laboratory's own labelled images."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,8 @@ def train(
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
     """Train a bacillus detector on the CPU, and evaluate it on held-out images."""
+    # Threads that spin make training many times slower on a computer with other work to do.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with _train_extra():
         from smearscope.analysis.training import evaluation, examples, labels, recipe
     from smearscope.analysis.bacilli.detector import Detector
