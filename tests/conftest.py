@@ -46,3 +46,19 @@ def cli(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def small_scan(tmp_path, detector):
+    """A heavy slide on a small rig. Gives the result, the bench and the operator."""
+    from tests.rigs import SMALL, Bystander, read, simulated, slide
+
+    def run(*changes, prepare=lambda microscope, bench: None, **request):
+        operator, heavy = Bystander(), slide(seed=51, afb_per_field=40)
+        with simulated(SMALL, heavy, *changes, operator=operator) as (microscope, bench):
+            prepare(microscope, bench)
+            result = read(microscope, tmp_path, operator, detector, **request)
+        assert bench.collisions == []
+        return result, bench, operator
+
+    return run

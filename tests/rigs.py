@@ -1,19 +1,17 @@
 """A simulated microscope with its ground truth at hand. The benchmarks use it too."""
 
 import json
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 from smearscope.analysis.bacilli.detector import Detector
-from smearscope.drivers.core import open_core
-from smearscope.drivers.microscope import Microscope
-from smearscope.drivers.rig import Rig
 from smearscope.scope.acquisition.operator import CancelledError
+from smearscope.scope.instrument import open_instrument
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.reading import Request, read_slide
-from smearscope.scope.settings import read_toml, shipped
-from smearscope.simulators.bench import Bench
-from smearscope.simulators.devices import make_devices
-from smearscope.simulators.settings import SimulatorSettings
+from smearscope.scope.rig_file import load_rig
+from smearscope.scope.settings import merged, read_toml, shipped
 
 # The reference rig's field of view from a quarter of the pixels, over a smaller smear.
 QUICK = {
@@ -21,18 +19,22 @@ QUICK = {
     "objectives": {"pilot": {"um_per_px": 1.86}, "detail": {"um_per_px": 0.186}},
     "simulator": {"frame_px": [960, 600], "slide": {"size_um": [6000, 4400]}},
 }
-
-
-def merged(*tables):
-    result = {}
-    for table in tables:
-        for key, value in table.items():
-            result[key] = merged(result.get(key, {}), value) if isinstance(value, dict) else value
-    return result
+# A frame of half a standard field and a smear of 3 x 2 mm, for tests in which pixels matter little.
+SMALL = {
+    "slide": {"search_area_um": [18200, 8700, 21800, 11300]},
+    "objectives": {"pilot": {"um_per_px": 1.86}, "detail": {"um_per_px": 0.186}},
+    "simulator": {"frame_px": [640, 448], "slide": {"size_um": [3200, 2200]}},
+}
+BY_HAND = {"devices": {"loader": None, "oiler": None, "label_camera": None}}
+HOLDER = {"devices": {"loader": None}, "slide": {"slots_um": [[0, 0], [26000, 0], [52000, 0]]}}
 
 
 def rig_table(*changes):
     return merged(read_toml(shipped("simulated")), *changes)
+
+
+def faults(**scripted):
+    return {"simulator": {"faults": scripted}}
 
 
 def slide(**settings):
@@ -40,13 +42,29 @@ def slide(**settings):
 
 
 @contextmanager
-def simulated(*changes):
-    table = rig_table(*changes)
-    settings = SimulatorSettings.model_validate(table.pop("simulator"))
-    rig = Rig.model_validate(table)
-    bench = Bench(rig, settings)
-    with open_core(rig, make_devices(bench, rig.devices)) as core:
-        yield Microscope(core, rig, bench.clock), bench
+def instrument_of(table, data):
+    """`data` also takes the rig file."""
+    data.mkdir(exist_ok=True)
+    file = load_rig(str(write_rig(data / "rig.toml", table)), data)
+    with open_instrument(file, data) as instrument:
+        yield instrument
+
+
+@contextmanager
+def simulated(*changes, operator=None):
+    """With slide S-1 on the stage."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        instrument_of(rig_table(slide_seed(0), *changes), Path(folder)) as instrument,
+    ):
+        microscope = instrument.microscope(operator or Bystander())
+        microscope.retract()
+        instrument.expect("S-1", None, None)
+        yield microscope, instrument.simulation.bench
+
+
+def slide_seed(seed):
+    return {"simulator": {"slide": {"seed": seed}}}
 
 
 class Bystander:
@@ -55,7 +73,11 @@ class Bystander:
     def __init__(self, watch=lambda step, done: None):
         self.watch = watch
         self.prompts = []
+        self.slides = []
         self.wants_to_stop = False
+
+    def begin(self, slide_id):
+        self.slides.append(slide_id)
 
     def progress(self, step, done, total, note=""):
         self.watch(step, done)
@@ -82,7 +104,8 @@ def write_rig(path, table):
     def lines(table, name):
         yield f"[{name}]" if name else ""
         inner = {key: value for key, value in table.items() if isinstance(value, dict)}
-        yield from (f"{key} = {json.dumps(table[key])}" for key in table if key not in inner)
+        plain = [key for key, value in table.items() if key not in inner and value is not None]
+        yield from (f"{key} = {json.dumps(table[key], default=str)}" for key in plain)
         for key, value in inner.items():
             yield from lines(value, f"{name}.{key}".lstrip("."))
 

@@ -6,15 +6,17 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from smearscope.analysis.sampling import plan_runs
-from smearscope.analysis.smear_map import SmearMap
+from smearscope.analysis.smear_map import SmearMap, from_samples
 
 sizes_um = st.tuples(st.floats(60, 400), st.floats(60, 400))
+
+GLASS = from_samples(np.full((2, 2, 3), 200), (0, 0), 1000)  # too coarse to rule anything out
 
 
 @settings(max_examples=40)
 @given(st.floats(-1e5, 1e5), sizes_um, st.floats(10, 3000), st.integers(1, 12))
 def test_fields_stay_in_the_area_and_never_overlap(x0, field_um, side_um, run_fields):
-    runs = list(plan_runs((x0, 0, x0 + side_um, side_um), field_um, run_fields, None))
+    runs = list(plan_runs((x0, 0, x0 + side_um, side_um), field_um, run_fields, GLASS))
     centres = np.concatenate(runs)
     assert np.all((centres >= (x0, 0)) & (centres <= (x0 + side_um, side_um)))
     assert np.all(pdist(centres / np.add(field_um, 10), "chebyshev") > 1)

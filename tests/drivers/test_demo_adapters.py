@@ -2,14 +2,16 @@
 
 import json
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from smearscope.errors import DeviceError, InputError
-from smearscope.scope.instrument import load_rig, open_microscope
-from tests.rigs import rig_table, write_rig
+from smearscope.scope.instrument import open_instrument
+from smearscope.scope.rig_file import load_rig
+from tests.rigs import BY_HAND, Bystander, rig_table, write_rig
 
 CPP_TURRET = "Device,Turret,DemoCamera,DObjective", "Label,Turret,0,10x\nLabel,Turret,1,100x"
 PYTHON_TURRET = "#py pyDevice,Turret,python_devices,Turret", ""
@@ -37,19 +39,22 @@ def demo_rig(folder, pixel_type="32bitRGB", bit_depth=8, turret=CPP_TURRET, **de
     ]
     (folder / "demo.cfg").write_text("\n".join(lines) + "\n")
     table = rig_table(
+        BY_HAND,
         {
             "devices": {"config": "demo.cfg"} | devices,
             "focus": {"limits_um": [-200, 200], "retract_um": -150, "slide_um": 0},
             "slide": {"search_area_um": [0, 0, 800, 800]},
             "timing": {"lamp_warmup_ms": 0},
-        }
+        },
     )
     del table["simulator"]
     return write_rig(folder / "rig.toml", table)
 
 
+@contextmanager
 def opened(rig):
-    return open_microscope(load_rig(str(rig)), rig.parent, "S-1")
+    with open_instrument(load_rig(str(rig), rig.parent), rig.parent) as instrument:
+        yield instrument.microscope(Bystander())
 
 
 def test_pure_colours_come_out_in_rgb_order(tmp_path):
@@ -72,8 +77,8 @@ def test_sixteen_bits_agree_with_the_cores_own_rgb(tmp_path):
 @pytest.mark.parametrize("turret", [CPP_TURRET, PYTHON_TURRET])
 def test_every_device_is_driven(tmp_path, turret):
     with opened(demo_rig(tmp_path, turret=turret)) as microscope:
-        microscope.light(True)
         microscope.select(microscope.rig.objectives.detail)
+        microscope.light_up()
         assert microscope.z_um() == -150
         microscope.move(300, 450, 12.5)
         frame = microscope.snap()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from smearscope.drivers.microscope import _to_rgb8
+from smearscope.drivers.pixels import to_rgb8
 from smearscope.errors import DeviceError
 from tests.rigs import QUICK, simulated
 
@@ -67,8 +67,8 @@ def test_focus_lands_alike_from_above_and_below(rig):
 
 def test_pure_colours_packed_in_sixteen_bits():
     packed = np.array([[0xFFFF << 32, 0xFFFF << 16, 0xFFFF]], np.uint64)
-    np.testing.assert_array_equal(_to_rgb8(packed, 16)[0], 255 * np.eye(3))
+    np.testing.assert_array_equal(to_rgb8(packed, 16)[0], 255 * np.eye(3))
 
 
 def test_a_python_cameras_twelve_bits_fill_the_byte():
-    assert _to_rgb8(np.array([[[4095, 2048, 0]]], np.uint16), 12).tolist() == [[[255, 128, 0]]]
+    assert to_rgb8(np.array([[[4095, 2048, 0]]], np.uint16), 12).tolist() == [[[255, 128, 0]]]

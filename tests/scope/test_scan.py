@@ -14,14 +14,14 @@ from smearscope.scope.acquisition import pilot
 from smearscope.scope.storage.folder import read_manifest
 from smearscope.simulators import truth
 from smearscope.simulators.settings import SAMPLES
-from tests.rigs import QUICK, Bystander, counted, read, simulated, slide
+from tests.rigs import QUICK, Bystander, counted, faults, read, simulated, slide
 
 
 @pytest.fixture
 def scan(tmp_path, detector):
     def run(*changes, meddle=lambda step, done, bench, operator: None, **request):
-        with simulated(QUICK, *changes) as (microscope, bench):
-            operator = Bystander(lambda step, done: meddle(step, done, bench, operator))
+        operator = Bystander(lambda step, done: meddle(step, done, bench, operator))
+        with simulated(QUICK, *changes, operator=operator) as (microscope, bench):
             result = read(microscope, tmp_path, operator, detector, **request)
             assert (microscope.z_um(), bench.lamp_on) == (microscope.rig.focus.retract_um, False)
         assert bench.collisions == []
@@ -29,10 +29,6 @@ def scan(tmp_path, detector):
         return result, result.manifest.findings, bench
 
     return run
-
-
-def faults(**scripted):
-    return {"simulator": {"faults": scripted}}
 
 
 @pytest.mark.parametrize(
@@ -168,7 +164,8 @@ def test_oil_is_remembered_and_keeps_the_dry_objective_away(scan):
     assert objectives == sorted(objectives, reverse=True) and objectives[0] == "10x"
     result, findings, second = scan()
     assert {each.objective for each in second.exposures} == {"100x"}
-    assert (findings.grade, result.manifest.map) == ("2+", None)
+    assert (findings.grade, result.manifest.map.image) == ("2+", None)
+    assert (result.folder / result.manifest.map.overview).exists()
     assert scan(oiled=False)[2].exposures[0].objective == "10x"
 
 

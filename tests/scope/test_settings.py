@@ -1,8 +1,9 @@
 import pytest
 
 from smearscope.errors import InputError
-from smearscope.scope.instrument import load_rig, open_microscope
+from smearscope.scope.instrument import open_instrument
 from smearscope.scope.protocol import ScanProtocol, load_protocol
+from smearscope.scope.rig_file import load_rig
 from smearscope.scope.settings import shipped
 from smearscope.scope.storage.slides import OilRecord, clean_slide_id
 
@@ -11,7 +12,8 @@ from smearscope.scope.storage.slides import OilRecord, clean_slide_id
     ("old", "new", "message"),
     [
         ("retract_um", "retract", "focus.retract: unknown key; did you mean retract_um?"),
-        ('lamp = "Lamp"', "", "devices.lamp: is missing"),
+        ('focus = "Z"', "", "devices.focus: is missing"),
+        ("na = 0.25", "nna = 0.25", "objectives.pilot.nna: unknown key; did you mean na?"),
         ("na = 0.25", 'na = "wide"', "objectives.pilot.na: should be a valid number"),
         ("um_per_px = 0.093", "um_per_px = -1", "objectives.detail.um_per_px: should be greater"),
         ("slide_um = 2000", "slide_um = 2500", "focus: slide_um = 2500 lies outside limits_um"),
@@ -19,7 +21,7 @@ from smearscope.scope.storage.slides import OilRecord, clean_slide_id
         ("retract_um = 1000", "retract_um = 2050", "focus: retract_um must be further"),
         ("[0, 2100]", "[2100]", "focus.limits_um: has too few numbers"),
         ("30000, 15000", "3000, 15000", "slide: search_area_um must be"),
-        ("[focus]", "[focus", "not valid TOML: .* line 10"),
+        ("[focus]", "[focus", "not valid TOML: .* line 13"),
         ("afb_per_field", "afb", "simulator.slide.afb: unknown key"),
     ],
 )
@@ -28,7 +30,7 @@ def test_a_bad_rig_file_names_the_file_the_key_and_the_cause(tmp_path, old, new,
     file.write_text(shipped("simulated").read_text().replace(old, new))
     with (
         pytest.raises(InputError, match=f"mine.toml: {message}"),
-        open_microscope(load_rig(str(file)), tmp_path, "S-1"),
+        open_instrument(load_rig(str(file), tmp_path), tmp_path),
     ):
         pass
 
@@ -36,7 +38,7 @@ def test_a_bad_rig_file_names_the_file_the_key_and_the_cause(tmp_path, old, new,
 def test_a_file_saved_by_notepad_loads(tmp_path):
     file = tmp_path / "mine.toml"
     file.write_text(shipped("simulated").read_text(), "utf-8-sig", newline="\r\n")
-    assert load_rig(str(file)).rig == load_rig("simulated").rig
+    assert load_rig(str(file), tmp_path).rig == load_rig("simulated", tmp_path).rig
 
 
 def test_the_shipped_protocol_states_the_defaults():

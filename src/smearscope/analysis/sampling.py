@@ -29,11 +29,11 @@ def spread(points: np.ndarray) -> Iterator[int]:
 
 
 def plan_runs(
-    area_um: Rect, field_um: tuple[float, float], run_fields: int, smear_map: SmearMap | None
+    area_um: Rect, field_um: tuple[float, float], run_fields: int, smear_map: SmearMap
 ) -> Iterator[np.ndarray]:
     """Field centres, a run at a time: well-made smear first, then whatever else may be readable.
 
-    Every field lies on one grid, so none overlaps another. Without a map, all of it is tried.
+    Every field lies on one grid, so none overlaps another. A coarse map rules out none.
     """
     pitch_um = np.add(field_um, _GAP_UM)
     x0, y0, x1, y1 = area_um
@@ -42,7 +42,7 @@ def plan_runs(
         for low, high, step in zip((x0, y0), (x1, y1), pitch_um, strict=True)
     )
     centres_um = np.stack(np.meshgrid(x_um, y_um), axis=-1)
-    rank = _rank(smear_map, centres_um, pitch_um) if smear_map else np.ones(centres_um.shape[:2])
+    rank = _rank(smear_map, centres_um, pitch_um)
     if pitch_um[1] < pitch_um[0]:  # the shorter step is the quicker, and keeps focus better
         centres_um, rank = centres_um.swapaxes(0, 1), rank.T
     for tier in (1, 2):
@@ -60,7 +60,7 @@ def plan_runs(
 def _rank(smear_map: SmearMap, centres_um: np.ndarray, pitch_um: np.ndarray) -> np.ndarray:
     """1 for well-made smear, 2 for patchy or thick smear, 0 for what is not worth a visit."""
     window = np.maximum(np.rint(pitch_um / smear_map.cell_um), 1).astype(int).tolist()
-    cells = ((centres_um - smear_map.origin_um) / smear_map.cell_um).astype(np.float32)
+    cells = ((centres_um - smear_map.origin_um) // smear_map.cell_um).astype(np.float32)
 
     def mean(plane: np.ndarray) -> np.ndarray:
         smooth = cv2.blur(plane.astype(np.float32), window)
@@ -68,4 +68,6 @@ def _rank(smear_map: SmearMap, centres_um: np.ndarray, pitch_um: np.ndarray) -> 
 
     cover, density = mean(smear_map.smear()), mean(smear_map.thickness())
     well_made = (cover > 0.9) & (density < _WELL_MADE_DENSITY)
-    return np.select([well_made, (cover > 0.5) & (density < _OPAQUE_DENSITY)], [1, 2], 0)
+    return np.select(
+        [well_made, (cover > 0.5) & (density < _OPAQUE_DENSITY)], [1, 2], 2 * smear_map.coarse
+    )

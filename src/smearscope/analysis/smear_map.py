@@ -9,6 +9,7 @@ from smearscope.analysis import texture
 
 WHITE_DN = 240
 _CELL_UM = 15
+_STAINED_DENSITY = 0.04
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class SmearMap:
     textured: np.ndarray
     origin_um: tuple[float, float]  # the top left corner, in stage coordinates
     cell_um: float
+    coarse: bool = False  # from scattered, blurred samples: a hint, and no more
 
     def smear(self) -> np.ndarray:
         """Stain so dense that it hides its own texture is smear too."""
@@ -59,3 +61,11 @@ def assemble(
         colour[y : y + height, x : x + width] = cv2.convertScaleAbs(tile.colour / light * WHITE_DN)
         textured[y : y + height, x : x + width] = tile.textured
     return SmearMap(colour, textured, (x0, y0), cell_um)
+
+
+def from_samples(colours: np.ndarray, origin_um: tuple[float, float], cell_um: float) -> SmearMap:
+    """From a grid of mean colours. Stain dims the light however far from focus it is."""
+    white = colours.reshape(-1, 3)[colours.sum(axis=2).argmax()] + 1
+    colour = cv2.convertScaleAbs((colours + 1) / white * WHITE_DN)
+    stained = np.log(white[0] / (colours[..., 0] + 1)) > _STAINED_DENSITY
+    return SmearMap(colour, stained, origin_um, cell_um, coarse=True)

@@ -5,14 +5,16 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from smearscope.errors import InputError
 
 MAX_TEXT_BYTES = 200_000_000
 _HEADER_WITHIN_LINES = 20
+_FORMULA_STARTS = tuple("=+-@\t\r")
 # A space, or whichever mark is not the decimal one that follows.
 _THOUSANDS = re.compile(r" (?=\d{3})|,(?=(\d{3},)*\d{3}\.)|\.(?=(\d{3}\.)*\d{3},)")
 
@@ -57,19 +59,27 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
     text = read_text(path)
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        lines = ((f"{path}, line {reader.line_num}", cells) for cells in reader)
         try:
-            for cells in reader:
-                header = [cell.strip().lower().replace(" ", "_") for cell in cells]
-                if set(columns) <= set(header):
-                    if twice := [name for name in columns if header.count(name) > 1]:
-                        raise InputError(f"{path}: there are two columns named {twice[0]}")
-                    rows = (_row(f"{path}, line {reader.line_num}", header, r) for r in reader)
-                    return [row for row in rows if any(row.cells.values())]
-                if reader.line_num > _HEADER_WITHIN_LINES:
-                    break
+            if (rows := below_header(lines, columns)) is not None:
+                return rows
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}") from error
     raise InputError(f"{path}: found no header with the columns {', '.join(columns)}")
+
+
+def below_header(
+    lines: Iterator[tuple[str, list[str]]], columns: Sequence[str]
+) -> list[Row] | None:
+    """Each line comes with its place. Gives None if no header is near the top."""
+    for place, cells in islice(lines, _HEADER_WITHIN_LINES + 1):
+        header = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+        if set(columns) <= set(header):
+            if twice := [name for name in columns if header.count(name) > 1]:
+                raise InputError(f"{place}: there are two columns named {twice[0]}")
+            rows = (_row(place, header, cells) for place, cells in lines)
+            return [row for row in rows if any(row.cells.values())]
+    return None
 
 
 def _row(place: str, header: list[str], cells: list[str]) -> Row:
@@ -78,12 +88,14 @@ def _row(place: str, header: list[str], cells: list[str]) -> Row:
     return Row(place, {name: cell.strip() for name, cell in zip(header, cells, strict=False)})
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_table(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], encoding: str = "utf-8"
+) -> None:
     """An existing file is replaced only once every row has been written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.partial")
     try:
-        with draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+        with draft.open("w", encoding=encoding, errors="surrogateescape", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(header)
             writer.writerows(rows)
@@ -94,4 +106,9 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 def inert_path(path: str) -> str:
     """The same relative path, in a spelling that no spreadsheet takes for a formula."""
-    return f"./{path}" if path.startswith(tuple("=+-@\t\r")) else path
+    return f"./{path}" if path.startswith(_FORMULA_STARTS) else path
+
+
+def inert_text(text: str) -> str:
+    """Text that no spreadsheet takes for a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text

@@ -2,13 +2,16 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import contextmanager
 from pathlib import Path
 
 from pymmcore_plus import DeviceInitializationState, DeviceType
 from pymmcore_plus.experimental.unicore import Device, UniMMCore
 
+from smearscope.drivers.camera import make_current
 from smearscope.drivers.rig import Rig
+from smearscope.drivers.waiting import apart
 from smearscope.errors import DeviceError, InputError
 
 _TYPES = {
@@ -17,6 +20,9 @@ _TYPES = {
     "focus": DeviceType.Stage,
     "turret": DeviceType.State,
     "lamp": DeviceType.Shutter,
+    "loader": DeviceType.State,
+    "oiler": DeviceType.State,
+    "label_camera": DeviceType.Camera,
 }
 
 
@@ -28,17 +34,17 @@ def open_core(rig: Rig, ready_made: Mapping[str, Device] | None = None) -> Itera
         if rig.devices.config:
             _load_config(core, rig.devices.config)
         for label, device in (ready_made or {}).items():
+            if label in core.getLoadedDevices():
+                raise InputError(f"devices: two devices are labelled {label!r}")
             core.loadPyDevice(label, device)
             core.initializeDevice(label)
         _check_devices(core, rig)
-        # A C++ camera cannot become current while a Python one is.
-        core.setCameraDevice("")
-        core.setCameraDevice(rig.devices.camera)
+        make_current(core, rig.devices.camera)
         # Auto-shutter ignores Python devices, and would make the lamp warm up for every frame.
         core.setAutoShutter(False)
         yield core
     finally:
-        core.unloadAllDevices()
+        wait([apart(core.unloadAllDevices)], rig.timing.timeout_s)  # a hung device never lets go
 
 
 def _load_config(core: UniMMCore, config: Path) -> None:
@@ -56,7 +62,8 @@ def _load_config(core: UniMMCore, config: Path) -> None:
 
 def _check_devices(core: UniMMCore, rig: Rig) -> None:
     for key, kind in _TYPES.items():
-        label = getattr(rig.devices, key)
+        if (label := getattr(rig.devices, key)) is None:
+            continue
         choices = [each for each in core.getLoadedDevices() if core.getDeviceType(each) == kind]
         if label not in choices:
             raise InputError(
@@ -67,8 +74,10 @@ def _check_devices(core: UniMMCore, rig: Rig) -> None:
         state = core.getDeviceInitializationState(label)
         if state != DeviceInitializationState.InitializedSuccessfully:
             raise DeviceError(f"Device {label!r} did not start. Check its power and cable.")
+    if rig.devices.turret is None:
+        return
     slots = core.getStateLabels(rig.devices.turret)
-    for key, objective in rig.objectives:
+    for key, objective in rig.objectives.fitted.items():
         if objective.label not in slots:
             raise InputError(
                 f"objectives.{key}.label: the turret has no position {objective.label!r}; "

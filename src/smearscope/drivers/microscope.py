@@ -1,22 +1,26 @@
-"""The one way to move and expose. Limits, waits and read-backs are enforced here."""
+"""The one way to move and expose. Limits, waits, backlash and read-backs are handled here."""
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from pymmcore_plus.experimental.unicore import UniMMCore
 
+from smearscope.drivers.camera import Camera
 from smearscope.drivers.clock import Clock
-from smearscope.drivers.rig import Objective, Rig
-from smearscope.errors import DeviceError, InputError, SmearscopeError
+from smearscope.drivers.hands import Chore
+from smearscope.drivers.rig import Objective, Point, Rig
+from smearscope.drivers.serial.devices import CORRECTS_BACKLASH
+from smearscope.drivers.waiting import Waiter, blaming
+from smearscope.errors import DeviceError
 
-_POLL_S = 0.001  # the core's own waits poll ten times more slowly
-_SLOWEST_XY_UM_S = 500
-_SLOWEST_Z_UM_S = 50
+DARK_DN = 20
 _LEVEL_TRAVEL_UM = 5  # a larger change of height is never made while the slide moves
+_STEADY_SHARE = 0.005  # a lamp's change between two looks at it
+_LONGEST_WARM_UP_S = 60
+_EXCHANGE_S = 120  # allowed to a loader or an oil dispenser
 
 
 @dataclass(frozen=True)
@@ -31,70 +35,97 @@ class Frame:
     time_s: float
 
 
+def _nobody(chore: Chore) -> None:
+    raise DeviceError(f"Nobody is at the microscope. {chore.message}")
+
+
 class Microscope:
     def __init__(self, core: UniMMCore, rig: Rig, clock: Clock) -> None:
         self.rig = rig
         self.clock = clock
+        self.camera = Camera(core, rig)
         self.slide_is_oiled = False
+        self.hands: Callable[[Chore], None] = _nobody  # returns once a person has done it
+        self.on_frame: Callable[[Frame], None] = lambda frame: None
+        self.prompts_s = 0.0  # spent waiting for people
+        self.ringing_s = 0.0  # waited after a move, beyond the rig file's settling time
         self._core = core
-        self._labels = rig.devices
-        self._frames = 0
+        self._labels = labels = rig.devices
+        self._wait = Waiter(core, clock, rig.timing.timeout_s)
         self._z_target_um: float | None = None
-        with _blaming(self._labels.camera):
-            self.frame_px: tuple[int, int] = (core.getImageWidth(), core.getImageHeight())
-            self._bit_depth = rig.camera.bit_depth or core.getImageBitDepth()
-            in_colour = core.getNumberOfComponents() >= 3
-        if not in_colour:
-            raise InputError(
-                f"devices.camera: {self._labels.camera!r} gives monochrome frames. Ziehl-Neelsen "
-                "bacilli are told from debris by their red colour, so the camera must give RGB; "
-                "check its pixel type in the .cfg file"
-            )
+        self._xy_target_um = math.inf, math.inf
+        self._turned_by_hand: str | None = None
+        self._lit = False
+        self.self_correcting = {
+            label
+            for label in (labels.xy_stage, labels.focus)
+            if core.hasProperty(label, CORRECTS_BACKLASH)
+        }
 
-    def xy_um(self) -> tuple[float, float]:
-        with _blaming(self._labels.xy_stage):
+    @property
+    def frame_px(self) -> tuple[int, int]:
+        return self.camera.frame_px
+
+    @property
+    def loader_slots(self) -> int:
+        return self._core.getNumberOfStates(self._labels.loader) - 1 if self._labels.loader else 0
+
+    def configure(self, rig: Rig) -> None:
+        """Other settings for the same devices. The camera's are whole again after `select`."""
+        self.rig = rig
+        self.camera.configure(rig)
+
+    def xy_um(self) -> Point:
+        with blaming(self._labels.xy_stage):
             x_um, y_um = self._core.getXYPosition(self._labels.xy_stage)
         return float(x_um), float(y_um)
 
     def z_um(self) -> float:
-        with _blaming(self._labels.focus):
+        with blaming(self._labels.focus):
             return float(self._core.getPosition(self._labels.focus))
+
+    def objective(self) -> Objective | None:
+        """The one in the light path, if that is known."""
+        fitted, label = self.rig.objectives.fitted.values(), self._turned_by_hand
+        if self._labels.turret:
+            with blaming(self._labels.turret):
+                label = self._core.getStateLabel(self._labels.turret)
+        elif len(fitted) == 1:
+            return self.rig.objectives.detail
+        return next((each for each in fitted if each.label == label), None)
 
     def move(self, x_um: float, y_um: float, z_um: float | None = None) -> None:
         """Travel at the safer of the two heights, and return once settled at the target."""
-        x0, y0, x1, y1 = self.rig.xy_limits_um
-        if not (x0 <= x_um <= x1 and y0 <= y_um <= y1):
+        rig, target_um = self.rig, (x_um, y_um)
+        if not rig.reaches(x_um, y_um):
             raise DeviceError(
                 f"Refused to move to ({x_um:.0f}, {y_um:.0f}) um, outside the limits."
             )
-        approach_um = 0.0
         if z_um is not None:
             self._check_height(z_um)
-            approach_um = (z_um - self.z_um()) * self.rig.focus.toward_slide
-            if approach_um < -_LEVEL_TRAVEL_UM:
-                self.focus(z_um)
-        stage, label = self.rig.stage, self._labels.xy_stage
-        travel_s = math.dist(self.xy_um(), (x_um, y_um)) / _SLOWEST_XY_UM_S
-        with _blaming(label):
-            self._core.setXYPosition(label, x_um, y_um)
-        if z_um is not None and abs(approach_um) <= _LEVEL_TRAVEL_UM:
+        from_um = self.xy_um()
+        if rig.slide.slot_at(*from_um) != rig.slide.slot_at(*target_um):
+            self.retract()  # a holder's frame stands proud of its slides
+        approach_um = 0 if z_um is None else (z_um - self.z_um()) * rig.focus.toward_slide
+        if z_um is not None and approach_um < -_LEVEL_TRAVEL_UM:
             self.focus(z_um)
-        self._wait(
-            label,
-            f"reach ({x_um:.0f}, {y_um:.0f}) um",
-            lambda: math.dist(self.xy_um(), (x_um, y_um)) <= stage.tolerance_um,
-            travel_s,
-        )
-        self.clock.sleep(stage.settle_ms / 1000)
+        level_um = z_um if abs(approach_um) <= _LEVEL_TRAVEL_UM else None
+        if rig.stage.overshoot_um and self._labels.xy_stage not in self.self_correcting:
+            back_um = rig.stage.overshoot_um * np.less(target_um, self._xy_target_um)
+            if back_um.any():  # each axis ends on its way up, as focus ends toward the slide
+                self._drive_xy(from_um, before_um := rig.clip(*(target_um - back_um).tolist()))
+                from_um = before_um
+        self._drive_xy(from_um, target_um, level_um)
+        self.clock.sleep(rig.stage.settle_ms / 1000 + self.ringing_s)
         if z_um is not None and approach_um > _LEVEL_TRAVEL_UM:
             self.focus(z_um)
 
     def focus(self, z_um: float) -> None:
         """Always finish by moving toward the slide, so that backlash is the same every time."""
         self._check_height(z_um)
-        focus = self.rig.focus
-        last_um = self._z_target_um
-        if focus.overshoot_um and (last_um is None or (z_um - last_um) * focus.toward_slide < 0):
+        focus, last_um = self.rig.focus, self._z_target_um
+        backing = last_um is None or (z_um - last_um) * focus.toward_slide < 0
+        if backing and focus.overshoot_um and self._labels.focus not in self.self_correcting:
             self._drive_z(focus.clip(z_um - focus.overshoot_um * focus.toward_slide))
         self._drive_z(z_um)
         self.clock.sleep(focus.settle_ms / 1000)
@@ -102,96 +133,125 @@ class Microscope:
     def retract(self) -> None:
         self._drive_z(self.rig.focus.retract_um)
 
+    def ask(self, chore: Chore) -> None:
+        """Have a person do something, with the objective clear of the slide."""
+        self.retract()
+        self._turned_by_hand = None  # they may swing the objective aside
+        asked_s = self.clock.now_s()
+        try:
+            self.hands(chore)
+        finally:
+            self.prompts_s += self.clock.now_s() - asked_s
+
     def select(self, objective: Objective) -> None:
         """Retract, verify it, then turn the turret."""
         if self.slide_is_oiled and objective.immersion != "oil":
             raise DeviceError(f"Refused to bring the dry {objective.label} over an oiled slide.")
         self.retract()
-        label = self._labels.turret
-        with _blaming(label):
-            if self._core.getStateLabel(label) != objective.label:
-                self._core.setStateLabel(label, objective.label)
-        self._wait(
-            label,
-            f"turn to {objective.label}",
-            lambda: self._core.getStateLabel(label) == objective.label,
-        )
-        with _blaming(self._labels.camera):
-            self._core.setExposure(self._labels.camera, objective.exposure_ms)
+        label, turret = objective.label, self._labels.turret
+        if turret:
+            with blaming(turret):
+                if self._core.getStateLabel(turret) != label:
+                    self._core.setStateLabel(turret, label)
+            self._wait(turret, f"turn to {label}", lambda: self.objective() == objective)
+        elif self.objective() != objective:
+            self.ask(Chore("objective", f"Turn the {label} objective into place.", label))
+            self._turned_by_hand = label
+        self.camera.look_through(objective)
 
-    def light(self, on: bool) -> None:
-        label = self._labels.lamp
-        with _blaming(label):
-            self._core.setShutterOpen(label, on)
-        self._wait(label, "switch", lambda: bool(self._core.getShutterOpen(label)) == on)
-        if on:
-            self.clock.sleep(self.rig.timing.lamp_warmup_ms / 1000)
+    def light_up(self) -> None:
+        """Return once the light is steady. A lamp without a switch is asked for only if dark."""
+        if self._lit:
+            return
+        half_s, camera = self.rig.timing.lamp_warmup_ms / 2000, self.camera
+        if self._labels.lamp:
+            self._switch(self._labels.lamp, True)
+        elif camera.take().max() < 2 * DARK_DN:
+            self.ask(Chore("lamp", "Switch the lamp on."))
+        self.clock.sleep(half_s)
+        deadline_s, seen_dn = self.clock.now_s() + _LONGEST_WARM_UP_S, [camera.brightness_dn()]
+        while len(seen_dn) < 2 or seen_dn[-1] > (1 + _STEADY_SHARE) * seen_dn[-2] + 0.05:
+            if self.clock.now_s() > deadline_s:
+                raise DeviceError(f"The lamp was still brightening after {_LONGEST_WARM_UP_S} s.")
+            self.clock.sleep(half_s)
+            seen_dn.append(camera.brightness_dn())
+        if objective := self.objective():
+            camera.measure_lag(objective.exposure_ms, seen_dn[-1])
+        self._lit = True
 
     def snap(self) -> Frame:
         (x_um, y_um), z_um, time_s = self.xy_um(), self.z_um(), self.clock.now_s()
-        with _blaming(self._labels.camera):
-            self._core.snapImage()
-            pixels = _to_rgb8(self._core.getImage(fix=False), self._bit_depth)
-        self._frames += 1
-        return Frame(self._frames, pixels, x_um, y_um, z_um, time_s)
+        pixels = self.camera.take()
+        frame = Frame(self.camera.frames, pixels, x_um, y_um, z_um, time_s)
+        self.on_frame(frame)
+        return frame
+
+    def set_state(self, label: str, state: int) -> None:
+        """Work a loader or an oil dispenser, with the objective clear of the slide."""
+        self.retract()
+        with blaming(label):
+            self._core.setState(label, state)
+        self._wait(label, "finish", lambda: int(self._core.getState(label)) == state, _EXCHANGE_S)
 
     def park(self) -> None:
         """Leave the slide free to be taken out, and the lamp off."""
+        self._lit, self._turned_by_hand = False, None
         try:
             self.retract()
         finally:
-            self.light(False)
+            if self._labels.lamp:
+                self._switch(self._labels.lamp, False)
+
+    def _switch(self, label: str, on: bool) -> None:
+        with blaming(label):
+            self._core.setShutterOpen(label, on)
+        self._wait(label, "switch", lambda: bool(self._core.getShutterOpen(label)) == on)
 
     def _check_height(self, z_um: float) -> None:
         low_um, high_um = self.rig.focus.limits_um
         if not low_um <= z_um <= high_um:
             raise DeviceError(f"Refused to focus at {z_um:.1f} um, outside the limits.")
 
+    def _drive_xy(self, from_um: Point, to_um: Point, z_um: float | None = None) -> None:
+        """Focus goes to `z_um` on the way."""
+        label, stage = self._labels.xy_stage, self.rig.stage
+        self._xy_target_um = to_um
+        for last_try in (False, True):
+            with self._trying(label, last_try):
+                self._core.setXYPosition(label, *to_um)
+                if z_um is not None:
+                    self.focus(z_um)
+                self._wait(
+                    label,
+                    f"reach ({to_um[0]:.0f}, {to_um[1]:.0f}) um",
+                    lambda: math.dist(self.xy_um(), to_um) <= stage.tolerance_um,
+                    math.dist(from_um, to_um) / stage.slowest_um_s,
+                )
+                return
+
     def _drive_z(self, z_um: float) -> None:
-        label = self._labels.focus
-        travel_s = abs(z_um - self.z_um()) / _SLOWEST_Z_UM_S
+        label, focus = self._labels.focus, self.rig.focus
+        travel_s = abs(z_um - self.z_um()) / focus.slowest_um_s
         self._z_target_um = z_um
-        with _blaming(label):
-            self._core.setPosition(label, z_um)
-        self._wait(
-            label,
-            f"reach {z_um:.1f} um",
-            lambda: abs(self.z_um() - z_um) <= self.rig.focus.tolerance_um,
-            travel_s,
-        )
+        for last_try in (False, True):
+            with self._trying(label, last_try):
+                self._core.setPosition(label, z_um)
+                self._wait(
+                    label,
+                    f"reach {z_um:.1f} um",
+                    lambda: abs(self.z_um() - z_um) <= focus.tolerance_um,
+                    travel_s,
+                )
+                return
 
-    def _wait(
-        self, label: str, goal: str, arrived: Callable[[], bool], travel_s: float = 0
-    ) -> None:
-        """Some adapters drop their busy flag early, so the read-back has to agree as well."""
-        allowed_s = self.rig.timing.timeout_s + travel_s
-        deadline_s = self.clock.now_s() + allowed_s
-        with _blaming(label):
-            while self._core.deviceBusy(label) or not arrived():
-                if self.clock.now_s() > deadline_s:
-                    raise DeviceError(
-                        f"Device {label!r} did not {goal} within {allowed_s:.0f} s. "
-                        "Check that it is powered and that nothing blocks it."
-                    )
-                self.clock.sleep(_POLL_S)
-
-
-@contextmanager
-def _blaming(label: str) -> Iterator[None]:
-    """A Python device may raise anything at all."""
-    try:
-        yield
-    except SmearscopeError:
-        raise
-    except Exception as error:
-        raise DeviceError(f"Device {label!r} reported an error: {error}") from error
-
-
-def _to_rgb8(raw: np.ndarray, bit_depth: int) -> np.ndarray:
-    if raw.ndim == 2:  # a C++ adapter packs B, G, R and A into one integer
-        raw = raw.view(f"u{raw.itemsize // 4}").reshape(*raw.shape, 4)
-    if raw.shape[2] == 4:
-        raw = cv2.cvtColor(raw, cv2.COLOR_BGRA2RGB)
-    if raw.dtype == np.uint8:
-        return raw
-    return cv2.convertScaleAbs(raw, alpha=255 / (2**bit_depth - 1))
+    @contextmanager
+    def _trying(self, label: str, last_try: bool) -> Iterator[None]:
+        """A move that goes wrong is stopped. Targets are absolute, so it is safe to repeat."""
+        try:
+            with blaming(label):
+                yield
+        except DeviceError:
+            with suppress(Exception):  # not every drive can be stopped
+                self._core.stop(label)
+            if last_try:
+                raise

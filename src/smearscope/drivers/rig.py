@@ -1,22 +1,18 @@
 """The rig file: which devices make up a microscope, and how far they may go."""
 
-from typing import Literal, Self
+import math
+from itertools import combinations
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from smearscope.frozen import Frozen, SettingsPath
+from smearscope.drivers.wiring import Devices, SerialSettings, UsbSettings
+from smearscope.frozen import Frozen
 
 Rect = tuple[float, float, float, float]  # x0, y0, x1, y1
+Point = tuple[float, float]
+Gain = Annotated[float, Field(ge=1, lt=4)]
 _LONGEST_SEARCH_UM = 80_000  # a slide is 76 mm long
-
-
-class Devices(Frozen):
-    config: SettingsPath | None = None  # only a simulated rig goes without
-    camera: str
-    xy_stage: str
-    focus: str
-    turret: str
-    lamp: str
 
 
 class Focus(Frozen):
@@ -29,6 +25,7 @@ class Focus(Frozen):
     overshoot_um: NonNegativeFloat = 1  # must exceed the backlash
     tolerance_um: PositiveFloat = 1
     settle_ms: NonNegativeFloat = 0
+    slowest_um_s: PositiveFloat = 50  # sets how long a move may take
 
     @property
     def toward_slide(self) -> int:
@@ -57,10 +54,33 @@ class Stage(Frozen):
     limits_um: Rect | None = None
     tolerance_um: PositiveFloat = 10
     settle_ms: NonNegativeFloat = 5
+    overshoot_um: NonNegativeFloat = 0
+    slowest_um_s: PositiveFloat = 500
 
 
 class SlideArea(Frozen):
     search_area_um: Rect
+    slots_um: tuple[Point, ...] = Field(default=((0, 0),), min_length=1, max_length=50)
+    # Where the stage must be, from where it shows a place on the slide to the objective.
+    label_offset_um: Point = (0, 0)
+    oiler_offset_um: Point = (0, 0)
+    exchange_um: Point | None = None  # where slides are put on and taken off
+
+    @property
+    def middle_um(self) -> Point:
+        x0, y0, x1, y1 = self.search_area_um
+        return (x0 + x1) / 2, (y0 + y1) / 2
+
+    @property
+    def holder_um(self) -> Rect:
+        """Around the search areas of all slots."""
+        (x0, y0, x1, y1), (xs, ys) = self.search_area_um, zip(*self.slots_um, strict=True)
+        return x0 + min(xs), y0 + min(ys), x1 + max(xs), y1 + max(ys)
+
+    def slot_at(self, x_um: float, y_um: float) -> int:
+        """The nearest slot. Slots count from 1."""
+        offset_um = x_um - self.middle_um[0], y_um - self.middle_um[1]
+        return 1 + self.slots_um.index(min(self.slots_um, key=lambda at: math.dist(at, offset_um)))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -69,6 +89,9 @@ class SlideArea(Frozen):
             raise ValueError("search_area_um must be [x0, y0, x1, y1] with x0 < x1 and y0 < y1")
         if max(x1 - x0, y1 - y0) > _LONGEST_SEARCH_UM:
             raise ValueError(f"search_area_um is longer than a slide ({_LONGEST_SEARCH_UM} um)")
+        for (ax, ay), (bx, by) in combinations(self.slots_um, 2):
+            if abs(ax - bx) < x1 - x0 and abs(ay - by) < y1 - y0:
+                raise ValueError("slots_um: the search areas of two slots overlap")
         return self
 
 
@@ -78,6 +101,8 @@ class Objective(Frozen):
     um_per_px: float = Field(ge=0.01, le=20)
     exposure_ms: float = Field(gt=0, le=10_000)
     immersion: Literal["air", "oil"] = "air"
+    offset_um: tuple[float, float, float] = (0, 0, 0)  # added to the pilot's, for the same view
+    gain: tuple[tuple[tuple[Gain, Gain, Gain], ...], ...] = ()  # a coarse RGB flat field, by rows
 
     @property
     def depth_of_field_um(self) -> float:
@@ -86,16 +111,20 @@ class Objective(Frozen):
 
 
 class Objectives(Frozen):
-    pilot: Objective
+    pilot: Objective | None = None
     detail: Objective
+
+    @property
+    def fitted(self) -> dict[str, Objective]:
+        return {key: objective for key, objective in self if objective}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.pilot.immersion != "air":
+        if self.pilot and self.pilot.immersion != "air":
             raise ValueError(
                 "pilot.immersion must be 'air': the slide is mapped before it is oiled"
             )
-        if self.pilot.label == self.detail.label:
+        if self.pilot and self.pilot.label == self.detail.label:
             raise ValueError("pilot.label and detail.label must differ")
         if self.detail.immersion == "air" and self.detail.na >= 1:
             raise ValueError('detail.na of 1 or more needs immersion = "oil"')
@@ -104,6 +133,10 @@ class Objectives(Frozen):
 
 class Camera(Frozen):
     bit_depth: int | None = Field(default=None, ge=8, le=16)  # if the adapter overstates it
+    bayer: Literal["RGGB", "BGGR", "GRBG", "GBRG"] | None = None  # the top left four pixels
+    # Frames are mirrored left to right and then turned, so that they run with the stage.
+    mirrored: bool = False
+    angle_deg: float = 0  # from x toward y
 
 
 class Timing(Frozen):
@@ -119,15 +152,47 @@ class Rig(Frozen):
     stage: Stage = Stage()
     camera: Camera = Camera()
     timing: Timing = Timing()
+    serial: SerialSettings | None = None
+    usb_camera: UsbSettings | None = None
+    simulated: bool = False  # set by a [simulator] table, and by nothing else
 
     @property
     def xy_limits_um(self) -> Rect:
-        return self.stage.limits_um or self.slide.search_area_um
+        return self.stage.limits_um or self.slide.holder_um
+
+    def reaches(self, x_um: float, y_um: float) -> bool:
+        x0, y0, x1, y1 = self.xy_limits_um
+        return x0 <= x_um <= x1 and y0 <= y_um <= y1
+
+    def clip(self, x_um: float, y_um: float) -> Point:
+        x0, y0, x1, y1 = self.xy_limits_um
+        return min(max(x_um, x0), x1), min(max(y_um, y0), y1)
+
+    def at_slot(self, slot: int) -> Self:
+        """The same rig, with its search area on one slot of the holder."""
+        (dx, dy), (x0, y0, x1, y1) = self.slide.slots_um[slot - 1], self.slide.search_area_um
+        moved = {
+            "search_area_um": (x0 + dx, y0 + dy, x1 + dx, y1 + dy),
+            "slots_um": tuple((x - dx, y - dy) for x, y in self.slide.slots_um),
+        }
+        stage = self.stage.model_copy(update={"limits_um": self.xy_limits_um})
+        slide = self.slide.model_copy(update=moved)
+        return self.model_copy(update={"slide": slide, "stage": stage})
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        x0, y0, x1, y1 = self.slide.search_area_um
-        left, top, right, bottom = self.xy_limits_um
-        if x0 < left or y0 < top or x1 > right or y1 > bottom:
-            raise ValueError("slide.search_area_um reaches outside stage.limits_um")
+        slide = self.slide
+        x0, y0, x1, y1 = slide.holder_um
+        offsets_um = {
+            "search_area_um": (0, 0),
+            "label_offset_um": slide.label_offset_um,
+            "oiler_offset_um": slide.oiler_offset_um,
+        }
+        for key, (dx, dy) in offsets_um.items():
+            if not (self.reaches(x0 + dx, y0 + dy) and self.reaches(x1 + dx, y1 + dy)):
+                raise ValueError(f"slide.{key} reaches outside stage.limits_um")
+        if slide.exchange_um and not self.reaches(*slide.exchange_um):
+            raise ValueError("slide.exchange_um lies outside stage.limits_um")
+        if self.devices.loader and len(slide.slots_um) > 1:
+            raise ValueError("devices.loader cannot go with a holder in slide.slots_um")
         return self

@@ -1,9 +1,8 @@
-"""From a rig's name or file to a microscope that this process alone controls."""
+"""A microscope that this process alone controls, and can connect to again after a fault."""
 
 import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,62 +11,117 @@ from platformdirs import user_state_path
 
 from smearscope.drivers.clock import RealClock
 from smearscope.drivers.core import open_core
+from smearscope.drivers.hands import Chore
 from smearscope.drivers.microscope import Microscope
 from smearscope.drivers.rig import Rig
+from smearscope.drivers.serial.devices import open_serial
+from smearscope.drivers.usb_camera import open_usb_camera
 from smearscope.errors import DeviceError, InputError
-from smearscope.scope import simulation
-from smearscope.scope.settings import read_toml, shipped, validate
+from smearscope.scope.acquisition.operator import Operator
+from smearscope.scope.recovery import recover
+from smearscope.scope.rig_file import RigFile
+from smearscope.scope.simulation import Sample, Simulation
 
 
-@dataclass(frozen=True)
-class RigFile:
-    path: Path
-    rig: Rig
-    simulator: Any  # the [simulator] table, or None for real devices
+class Instrument:
+    def __init__(self, file: RigFile, data: Path, simulation: Simulation | None) -> None:
+        self.file, self.data, self.simulation = file, data, simulation
+        self._connection = ExitStack()
+        self._microscope: Microscope | None = None
 
+    @property
+    def connected(self) -> bool:
+        return self._microscope is not None
 
-def load_rig(name_or_file: str) -> RigFile:
-    path = shipped("simulated") if name_or_file == "simulated" else Path(name_or_file)
-    if not path.is_file():
-        raise InputError(f"--rig {name_or_file}: not a file, nor the shipped rig 'simulated'")
-    table = read_toml(path)
-    simulator = table.pop("simulator", None)
-    rig = validate(Rig, table, path)
-    if (rig.devices.config is None) == (simulator is None):
-        cause = "is missing" if simulator is None else "cannot go with a [simulator] table"
-        raise InputError(f"{path}: devices.config: {cause}")
-    return RigFile(path, rig, simulator)
+    def microscope(self, operator: Operator) -> Microscope:
+        """Connected, and with this operator to ask."""
+
+        def hands(chore: Chore) -> None:
+            operator.confirm(chore.prompt, chore.message)
+            if self.simulation:
+                self.simulation.bench.do(chore)
+
+        if self._microscope is None:
+            try:
+                self._microscope = self._connect()
+            except BaseException as error:
+                self.disconnect()
+                if isinstance(error, InputError):
+                    raise InputError(f"{self.file.path}: {error}") from error
+                raise
+        self._microscope.hands = hands
+        return self._microscope
+
+    def disconnect(self) -> None:
+        self._microscope = None
+        self._connection.close()
+
+    def check_sample(self, sample: Sample | None) -> None:
+        if sample and self.simulation:
+            self.simulation.describe("", sample, one_of_many=False)
+        elif sample:
+            raise InputError(f"{sample.place} works only with a simulated rig")
+
+    def expect(
+        self, slide_id: str, slot: int | None, sample: Sample | None, one_of_many: bool = False
+    ) -> None:
+        """Say which slide has been loaded, so that a simulator can make it."""
+        self.check_sample(sample)
+        if simulation := self.simulation:
+            simulation.stock(slot, slide_id, simulation.describe(slide_id, sample, one_of_many))
+
+    def _connect(self) -> Microscope:
+        rig, simulation, enter = self.file.rig, self.simulation, self._connection.enter_context
+        devices: dict[str, Any] = simulation.devices() if simulation else {}
+        if serial := rig.serial:
+            memory = _state_file(self.file, self.data, f"port {serial.port}", ".position.json")
+            if simulation and simulation.emulator:
+                serial = serial.model_copy(update={"port": simulation.emulator.port})
+            devices |= enter(open_serial(serial, rig, memory))
+        if rig.usb_camera and not simulation:
+            devices[rig.devices.camera] = enter(open_usb_camera(rig.usb_camera))
+        clock = simulation.bench.clock if simulation else RealClock()
+        microscope = Microscope(enter(open_core(rig, devices)), rig, clock)
+        calibration, sensor_px = self.file.calibration, microscope.camera.sensor_px
+        if calibration and calibration.sensor_px != sensor_px:
+            raise InputError(
+                f"the camera now gives {sensor_px} pixels, and gave {calibration.sensor_px} when "
+                "calibrated; run `smearscope calibrate` again"
+            )
+        return microscope
 
 
 @contextmanager
-def open_microscope(
-    file: RigFile, data: Path, slide_id: str, sample: simulation.Sample | None = None
-) -> Iterator[Microscope]:
-    """`slide_id` and `sample` choose what lies on a simulated stage."""
-    bench = None
-    if file.simulator is not None:
-        bench = simulation.make_bench(file.rig, file.simulator, file.path, slide_id, sample)
-    elif sample:
-        raise InputError("--sample works only with a simulated rig")
-    devices = simulation.devices_on(bench, file.rig) if bench else None
-    with _owning(file.rig, data), ExitStack() as stack:
+def open_instrument(file: RigFile, data: Path) -> Iterator[Instrument]:
+    simulation = Simulation(file.stated, file.simulator, file.path) if file.rig.simulated else None
+    with ExitStack() as stack:
         try:
-            core = stack.enter_context(open_core(file.rig, devices))
-            microscope = Microscope(core, file.rig, bench.clock if bench else RealClock())
-        except InputError as error:
-            raise InputError(f"{file.path}: {error}") from error
-        yield microscope
+            for name in _resources(file.rig):
+                stack.enter_context(FileLock(_state_file(file, data, name, ".lock"), timeout=0))
+        except Timeout as error:
+            raise DeviceError("Another Smearscope process is using this microscope.") from error
+        recover(data)
+        if simulation:
+            stack.enter_context(simulation.wired())
+            # The simulated stage starts afresh, wherever the last one stopped.
+            (data / "simulated.position.json").unlink(missing_ok=True)
+        instrument = Instrument(file, data, simulation)
+        stack.callback(instrument.disconnect)
+        yield instrument
 
 
-@contextmanager
-def _owning(rig: Rig, data: Path) -> Iterator[None]:
-    """Real devices are known by their .cfg file, whichever rig file or data folder names them."""
-    path = data / "simulated.lock"
-    if rig.devices.config:
-        name = hashlib.sha256(bytes(rig.devices.config.resolve())).hexdigest()[:16]
-        path = user_state_path("smearscope") / f"{name}.lock"
-    try:
-        with FileLock(path, timeout=0):
-            yield
-    except Timeout as error:
-        raise DeviceError("Another Smearscope process is using this microscope.") from error
+def _resources(rig: Rig) -> list[str]:
+    """Real devices are known by these, whichever rig file or data folder names them."""
+    names = [
+        rig.devices.config and str(rig.devices.config.resolve()),
+        rig.serial and f"port {rig.serial.port}",
+        rig.usb_camera and f"camera {rig.usb_camera.index}",
+    ]
+    return ["simulated"] if rig.simulated else [name for name in names if name]
+
+
+def _state_file(file: RigFile, data: Path, resource: str, suffix: str) -> Path:
+    if file.rig.simulated:
+        return data / f"simulated{suffix}"
+    name = hashlib.sha256(resource.encode(errors="surrogateescape")).hexdigest()[:16]
+    return user_state_path("smearscope") / f"{name}{suffix}"

@@ -1,5 +1,7 @@
 """The whole job for one slide: scan it, store it and report it."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -7,16 +9,24 @@ from typing import Any
 
 import smearscope
 from smearscope.analysis.bacilli.detector import Detector
+from smearscope.drivers.hands import Chore
 from smearscope.drivers.microscope import Microscope
-from smearscope.scope.acquisition.operator import Operator
+from smearscope.errors import SmearscopeError
+from smearscope.scope.acquisition.endings import Ending
+from smearscope.scope.acquisition.handling import Handling, unload
+from smearscope.scope.acquisition.operator import CancelledError, Operator
 from smearscope.scope.acquisition.pilot import tile_centres
-from smearscope.scope.acquisition.scan import Scan
+from smearscope.scope.acquisition.scan import Outcome, Scan
 from smearscope.scope.assays.afb.assay import AfbAssay
+from smearscope.scope.assays.afb.carry_over import CarryOver
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.reports.html import write_report
-from smearscope.scope.storage.folder import REPORT, ScanFolder
+from smearscope.scope.storage.durable import write_whole
+from smearscope.scope.storage.folder import IF_INTERRUPTED, REPORT, ScanFolder
 from smearscope.scope.storage.manifest import Manifest
-from smearscope.scope.storage.slides import OilRecord
+from smearscope.scope.storage.slides import OilRecord, Sightings
+
+_INTERRUPTED = "The scan was cut short by a crash or a power cut. Scan the slide again."
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,8 @@ class Request:
     protocol: ScanProtocol
     fields: int | None = None  # read this many standard fields, with no early stop
     oiled: bool | None = None  # overrules what the data folder records for this ID
+    slot: int | None = None  # of the holder or the loader
+    batch_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,7 @@ class Result:
         """What `--json` prints."""
         findings = self.manifest.findings
         own = {"slide_id", "scan_id", "status", "started_at", "rig_time_s", "simulated"}
+        own |= {"flags", "held", "batch_id", "slot"}
         return {
             **self.manifest.model_dump(mode="json", include=own),
             **findings.model_dump(mode="json", exclude={"fields", "objects"}),
@@ -51,38 +64,103 @@ class Result:
         }
 
 
+class Reading:
+    """A scan that fails, or is cancelled, is stored and reported like any other."""
+
+    def __init__(
+        self,
+        microscope: Microscope,
+        detector: Detector,
+        request: Request,
+        data: Path,
+        operator: Operator,
+    ) -> None:
+        protocol, oil = request.protocol, OilRecord(data, request.slide_id)
+        tile_centres(microscope, protocol.survey)  # refuses an impossible search area up front
+        if request.oiled is not None:
+            oil.set(request.oiled)
+        handling = Handling(microscope, request.slot)
+        self._request, self._data, self._started_at = request, data, datetime.now(UTC)
+        self._rig, self._frame_px = handling.rig, microscope.frame_px
+        self.folder = ScanFolder.create(data, request.fields or protocol.afb.fields_for_negative)
+        self._assay = assay = AfbAssay(
+            protocol.afb, detector, self._rig, self._frame_px, self.folder, request.fields
+        )
+        self.scan = Scan(
+            handling, assay, self.folder, oil, operator, protocol.survey, protocol.autofocus
+        )
+        if request.batch_id is None:  # a batch scans an interrupted slide again by itself
+            nothing = assay.conclude().model_copy(update={"reason": _INTERRUPTED})
+            manifest = self._manifest(Outcome(Ending("failed", _INTERRUPTED), nothing, None, 0))
+            write_whole(self.folder.path / IF_INTERRUPTED, manifest.model_dump_json().encode())
+
+    def finish(self, flags: Iterable[str] = ()) -> Result:
+        """Read the slide, which has been surveyed."""
+        try:
+            carry_over = CarryOver(self._data)
+            manifest = self._manifest(self.scan.read())
+            flags = (*flags, *self.scan.flags, *carry_over.flags(manifest))
+            manifest = manifest.model_copy(update={"flags": flags})
+            try:
+                carry_over.remember(manifest)
+                Sightings(self._data, manifest.slide_id).add(manifest.batch_id or manifest.scan_id)
+                write_report(manifest, self.folder.path)
+            finally:
+                self.folder.finish(manifest)
+        finally:
+            self.folder.release()
+        return Result(manifest, self.folder.path.resolve())
+
+    def abandon(self) -> None:
+        self.scan.close()
+        self.folder.discard()
+
+    def _manifest(self, outcome: Outcome) -> Manifest:
+        request, ending, findings = self._request, outcome.ending, outcome.findings
+        return Manifest(
+            scan_id=self.folder.scan_id,
+            slide_id=request.slide_id,
+            assay=self._assay.name,
+            status=ending.status if ending else "inadequate" if findings.reason else "complete",
+            started_at=self._started_at,
+            finished_at=datetime.now(UTC),
+            rig_time_s=round(outcome.rig_time_s, 2),
+            simulated=self._rig.simulated,
+            software=smearscope.__version__,
+            rig=self._rig.model_dump(mode="json"),
+            protocol=request.protocol.model_dump(mode="json") | {"fields": request.fields},
+            frame_px=self._frame_px,
+            um_per_px=self._rig.objectives.detail.um_per_px,
+            map=outcome.map,
+            findings=findings,
+            held=bool(ending and ending.held),
+            batch_id=request.batch_id,
+            slot=request.slot,
+        )
+
+
 def read_slide(
     microscope: Microscope, detector: Detector, request: Request, data: Path, operator: Operator
 ) -> Result:
-    """A scan that fails, or is cancelled, is stored and reported like any other."""
-    protocol, rig = request.protocol, microscope.rig
-    tile_centres(microscope, protocol.survey)  # refuses an impossible search area up front
-    started_at, folder, oil = datetime.now(UTC), ScanFolder(data), OilRecord(data, request.slide_id)
-    if request.oiled is not None:
-        oil.set(request.oiled)
-    assay = AfbAssay(protocol.afb, detector, microscope, folder, request.fields)
-    outcome = Scan(
-        microscope, assay, folder, oil, operator, protocol.survey, protocol.autofocus
-    ).run()
-    manifest = Manifest(
-        scan_id=folder.scan_id,
-        slide_id=request.slide_id,
-        assay=assay.name,
-        status=outcome.status,
-        started_at=started_at,
-        finished_at=datetime.now(UTC),
-        rig_time_s=round(outcome.rig_time_s, 2),
-        simulated=rig.devices.config is None,
-        software=smearscope.__version__,
-        rig=rig.model_dump(mode="json"),
-        protocol=protocol.model_dump(mode="json") | {"fields": request.fields},
-        frame_px=microscope.frame_px,
-        um_per_px=rig.objectives.detail.um_per_px,
-        map=outcome.map,
-        findings=outcome.findings,
-    )
+    """Whatever happens, the microscope ends parked, if it still can be."""
+    reading = Reading(microscope, detector, request, data, operator)
     try:
-        write_report(manifest, folder.path)
+        reading.scan.survey()
+        result = reading.finish()
+        if request.slot and result.manifest.status != "failed":
+            with suppress(SmearscopeError):  # the next load will meet the same fault, and name it
+                unload(microscope)
     finally:
-        folder.finish(manifest)
-    return Result(manifest, folder.path.resolve())
+        with suppress(SmearscopeError):  # a drive that cannot retract has failed the scan already
+            microscope.park()
+    return result
+
+
+def ask_for_wipe(microscope: Microscope, result: Result) -> bool:
+    """Oil carries bacilli to the next slide. Says whether the objective is clean."""
+    if result.manifest.findings.afb_count and microscope.rig.objectives.detail.immersion == "oil":
+        try:
+            microscope.hands(Chore("wipe", "AFB were seen. Wipe the oil objective clean."))
+        except CancelledError:
+            return False
+    return True

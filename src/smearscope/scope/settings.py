@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from importlib import resources
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -44,6 +44,7 @@ def _explain(kind: type[Frozen], error: ErrorDetails, within: str) -> str:
         known: Any = kind
         for part in error["loc"][:-1]:
             known = known.model_fields[part].annotation
+            known = (get_args(known) or [known])[0]  # an optional table
         near = get_close_matches(str(error["loc"][-1]).lower(), known.model_fields, 1)
         cause = f"unknown key; did you mean {near[0]}?" if near else "unknown key"
     elif error["type"] == "missing":
@@ -53,3 +54,12 @@ def _explain(kind: type[Frozen], error: ErrorDetails, within: str) -> str:
     elif not isinstance(error["input"], Mapping):
         cause += f", not {error['input']!r}"
     return f"{key}: {cause}" if key else cause
+
+
+def merged(*tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Later tables overrule earlier ones, key by key."""
+    result: dict[str, Any] = {}
+    for table in tables:
+        for key, value in table.items():
+            result[key] = merged(result.get(key) or {}, value) if isinstance(value, dict) else value
+    return result

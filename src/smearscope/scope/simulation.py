@@ -1,7 +1,9 @@
 """The one place where the application meets the simulator."""
 
+import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,19 @@ from smearscope.scope.settings import validate
 from smearscope.simulators.bench import Bench
 from smearscope.simulators.practice import PracticeField, practice_fields
 from smearscope.simulators.settings import SAMPLES, SimulatorSettings, SlideSettings
+from smearscope.simulators.tray import Specimen
+from smearscope.simulators.wire.asi import AsiEmulator
+from smearscope.simulators.wire.emulator import Emulator
+from smearscope.simulators.wire.grbl import GrblEmulator
+from smearscope.simulators.wire.prior import PriorEmulator
+from smearscope.simulators.wire.sangaboard import SangaboardEmulator
+
+_EMULATORS: dict[str, type[Emulator]] = {
+    "prior": PriorEmulator,
+    "asi": AsiEmulator,
+    "grbl": GrblEmulator,
+    "sangaboard": SangaboardEmulator,
+}
 
 
 @dataclass(frozen=True)
@@ -20,22 +35,48 @@ class Sample:
 
     source: str
     um_per_px: float | None = None
+    place: str = "--sample"  # where it was asked for
 
 
-def make_bench(rig: Rig, table: Any, path: Path, slide_id: str, sample: Sample | None) -> Bench:
-    """The same slide ID gives the same slide, unless the rig file fixes a seed."""
-    settings = validate(SimulatorSettings, table, path, "simulator")
-    slide = {"seed": zlib.crc32(slide_id.encode())} | settings.slide.model_dump(exclude_unset=True)
-    if sample:
-        slide |= {"afb_per_field": 0, "folder": None} | _describe(sample)
-    loaded = validate(SlideSettings, slide, Path("--sample"))
-    return Bench(rig, settings.model_copy(update={"slide": loaded}))
+class Simulation:
+    def __init__(self, rig: Rig, table: Any, path: Path) -> None:
+        self.bench = Bench(rig, validate(SimulatorSettings, table, path, "simulator"))
+        self.emulator: Emulator | None = None
 
+    def devices(self) -> dict[str, Any]:
+        from smearscope.simulators.devices import make_devices  # training needs no Micro-Manager
 
-def devices_on(bench: Bench, rig: Rig) -> dict[str, Any]:
-    from smearscope.simulators.devices import make_devices  # training needs no Micro-Manager
+        return make_devices(self.bench, self.bench.rig.devices)
 
-    return make_devices(bench, rig.devices)
+    @contextmanager
+    def wired(self) -> Iterator[None]:
+        """Stand in for the rig's serial controller, if it has one."""
+        if (serial := self.bench.rig.serial) is None:
+            yield
+            return
+        if sys.platform == "win32":
+            raise InputError("A serial controller can be simulated only on Linux or macOS.")
+        with _EMULATORS[serial.controller](self.bench) as self.emulator:
+            yield
+
+    def describe(self, slide_id: str, sample: Sample | None, one_of_many: bool) -> SlideSettings:
+        """An ID always gives the same slide. A seed in the rig file fixes a single scan's."""
+        slide = self.bench.settings.slide.model_dump(exclude_unset=True)
+        if one_of_many or "seed" not in slide:
+            slide["seed"] = slide.get("seed", 0) + zlib.crc32(slide_id.encode())
+        if sample:
+            slide |= {"afb_per_field": 0, "folder": None} | _describe(sample)
+        return validate(SlideSettings, slide, Path(sample.place if sample else "simulator.slide"))
+
+    def stock(self, slot: int | None, slide_id: str, slide: SlideSettings) -> None:
+        """Do what the person who loads slides does."""
+        bench = self.bench
+        wrong = slot is not None and slot == bench.settings.faults.wrong_label_in_slot
+        specimen = Specimen(f"not {slide_id}" if wrong else slide_id, slide)
+        if slot and bench.rig.devices.loader:
+            bench.tray.cassette[slot] = specimen
+        else:
+            bench.place(slot or 1, specimen)
 
 
 def generated_fields(count: int, seed: int) -> Iterator[PracticeField]:
@@ -46,7 +87,9 @@ def _describe(sample: Sample) -> dict[str, object]:
     if sample.source.lower() in SAMPLES:
         return SAMPLES[sample.source.lower()]
     if not Path(sample.source).is_dir():
-        raise InputError(f"--sample {sample.source}: not a folder, nor one of {', '.join(SAMPLES)}")
+        raise InputError(
+            f"{sample.place} {sample.source}: not a folder, nor one of {', '.join(SAMPLES)}"
+        )
     if sample.um_per_px is None:
         raise InputError("--sample-um-per-px: give the pixel size of the images in the folder")
     return {"folder": Path(sample.source), "folder_um_per_px": sample.um_per_px}

@@ -1,5 +1,6 @@
 """The bench as Micro-Manager Python devices."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 
@@ -14,18 +15,23 @@ from pymmcore_plus.experimental.unicore import (
     XYStageDevice,
 )
 
-from smearscope.drivers.rig import Devices
+from smearscope.drivers.wiring import Devices
 from smearscope.simulators.bench import Bench
+from smearscope.simulators.pictures import LABEL_PX, as_read_out, draw_label
 
 
 def make_devices(bench: Bench, labels: Devices) -> dict[str, Device]:
-    return {
-        labels.camera: Camera(bench),
-        labels.xy_stage: XYStage(bench),
-        labels.focus: FocusStage(bench),
-        labels.turret: Turret(bench),
-        labels.lamp: Lamp(bench),
+    kinds: dict[str | None, Callable[[Bench], Device]] = {
+        labels.camera: Camera,
+        labels.xy_stage: XYStage,
+        labels.focus: FocusStage,
+        labels.turret: Turret,
+        labels.lamp: Lamp,
+        labels.loader: Loader,
+        labels.oiler: Oiler,
+        labels.label_camera: LabelCamera,
     }
+    return {label: kind(bench) for label, kind in kinds.items() if label}
 
 
 class _OnBench(Device):
@@ -43,9 +49,10 @@ class Camera(_OnBench, CameraDevice):
     def set_exposure(self, exposure: float) -> None:
         self._exposure_ms = float(exposure)
 
-    def shape(self) -> tuple[int, int, int]:
+    def shape(self) -> tuple[int, int] | tuple[int, int, int]:
         width, height = self._bench.settings.frame_px
-        return height, width, 3
+        channels = {"RGB": 3, "BGRA": 4}.get(self._bench.settings.pixel_format)
+        return (height, width, channels) if channels else (height, width)
 
     def dtype(self) -> DTypeLike:
         return np.uint8
@@ -54,8 +61,19 @@ class Camera(_OnBench, CameraDevice):
         self, n: int | None, get_buffer: Callable[[Sequence[int], DTypeLike], np.ndarray]
     ) -> Iterator[Mapping]:
         for _ in count() if n is None else range(n):
-            get_buffer(self.shape(), self.dtype())[:] = self._bench.expose(self._exposure_ms)
+            get_buffer(self.shape(), self.dtype())[:] = self._picture()
             yield {}
+
+    def _picture(self) -> np.ndarray:
+        return as_read_out(self._bench.expose(self._exposure_ms), self._bench.settings.pixel_format)
+
+
+class LabelCamera(Camera):
+    def shape(self) -> tuple[int, int]:
+        return LABEL_PX[1], LABEL_PX[0]
+
+    def _picture(self) -> np.ndarray:
+        return draw_label(self._bench.tray.at(*self._bench.xy.load_um()).label)
 
 
 class _FixedOrigin(_OnBench):
@@ -72,14 +90,16 @@ class XYStage(_FixedOrigin, XYStageDevice):
         self._bench.move_xy(x, y)
 
     def get_position_um(self) -> tuple[float, float]:
+        if self._bench.unplugged:
+            raise OSError("the stage's cable is out")
         x_um, y_um = self._bench.reported_xy_um()
         return x_um, y_um
 
     def busy(self) -> bool:
-        return self._bench.xy.busy()
+        return self._bench.xy.busy() and not self._bench.settings.faults.busy_ends_early
 
     def stop(self) -> None:
-        self._bench.move_xy(*self.get_position_um())
+        self._bench.halt()
 
 
 class FocusStage(_FixedOrigin, StageDevice):
@@ -87,13 +107,13 @@ class FocusStage(_FixedOrigin, StageDevice):
         self._bench.move_z(val)
 
     def get_position_um(self) -> float:
-        return self._bench.z.motor_um()[0]
+        return self._bench.reported_z_um()
 
     def busy(self) -> bool:
         return self._bench.z.busy()
 
     def stop(self) -> None:
-        self._bench.move_z(self.get_position_um())
+        self._bench.halt()
 
 
 class Turret(StateDevice):
@@ -116,4 +136,50 @@ class Lamp(_OnBench, ShutterDevice):
         return self._bench.lamp_on
 
     def set_open(self, open: bool) -> None:
-        self._bench.lamp_on = open
+        self._bench.switch_lamp(open)
+
+
+class _Servant(StateDevice):
+    """Takes its time to reach each state."""
+
+    def __init__(self, bench: Bench, states: int) -> None:
+        super().__init__({state: str(state) for state in range(states)})
+        self._bench, self._state, self._done_s = bench, 0, 0.0
+
+    def get_state(self) -> int:
+        return self._state
+
+    def set_state(self, position: int) -> None:
+        if position != self._state:
+            self._state = position
+            self._done_s = self._bench.clock.now_s() + self._work(position) / 1000
+
+    def busy(self) -> bool:
+        return self._bench.clock.now_s() < self._done_s
+
+    def _work(self, state: int) -> float:
+        """Do it, and say how many milliseconds that takes."""
+        raise NotImplementedError
+
+
+class Loader(_Servant):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench, bench.settings.loader_slots + 1)
+
+    def _work(self, state: int) -> float:
+        faults = self._bench.settings.faults
+        if state == faults.loader_jams_at_slot:
+            return math.inf
+        if state != faults.loader_skips_slot:
+            self._bench.fetch(state)
+        return self._bench.settings.loader_ms
+
+
+class Oiler(_Servant):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench, 2)
+
+    def _work(self, state: int) -> float:
+        if state:
+            self._bench.drop_oil()
+        return state * self._bench.settings.oiler_ms

@@ -23,7 +23,7 @@ class Drive:
 
     def __init__(self, clock: Clock, start_um: tuple[float, ...], backlash_um: float) -> None:
         self._clock = clock
-        self._slack_um = backlash_um / 2
+        self.slack_um = backlash_um / 2
         self._from_um = self._to_um = self._load_um = np.array(start_um, float)
         self._error_um = np.zeros(len(start_um))
         self._left_s = self._arrives_s = self._settled_s = clock.now_s()
@@ -38,8 +38,9 @@ class Drive:
         self._arrives_s = self._left_s + travel_s
         self._settled_s = self._arrives_s + settle_s
 
-    def busy(self) -> bool:
-        return self._clock.now_s() < self._settled_s
+    def busy(self, for_s: float = 0) -> bool:
+        """Whether it is moving, or was within `for_s`."""
+        return self._clock.now_s() < self._settled_s + for_s
 
     def motor_um(self) -> np.ndarray:
         """What the controller reports."""
@@ -52,7 +53,7 @@ class Drive:
     def load_um(self) -> np.ndarray:
         """Where the slide or the objective really is."""
         motor_um = self.motor_um()
-        pushed_um = np.clip(self._load_um, motor_um - self._slack_um, motor_um + self._slack_um)
+        pushed_um = np.clip(self._load_um, motor_um - self.slack_um, motor_um + self.slack_um)
         return pushed_um + self._error_um
 
 

@@ -31,8 +31,16 @@ class Optics:
     """The light path and sensor of one microscope."""
 
     def __init__(
-        self, rng: np.random.Generator, frame_px: tuple[int, int], noise_dn: float, dust_specks: int
+        self,
+        rng: np.random.Generator,
+        frame_px: tuple[int, int],
+        noise_dn: float,
+        dust_specks: int,
+        angle_deg: float = 0,
+        mirrored: bool = False,
     ) -> None:
+        cos, sin = np.cos(np.radians(angle_deg)), np.sin(np.radians(angle_deg))
+        self._turn = np.array([[cos, -sin], [sin, cos]]) * (-1 if mirrored else 1, 1)
         self._rng = rng
         self._frame_px = width, height = frame_px
         self._light = _illumination(rng, width, height, dust_specks)
@@ -49,25 +57,19 @@ class Optics:
         defocus_um: float,
         brightness: float = 1,
     ) -> np.ndarray:
-        width, height = self._frame_px
         binning = max(round(lens.um_per_px / FINEST_UM), 1)
-        step = lens.um_per_px / (FINEST_UM * binning)
-        x0 = centre_um[0] / (FINEST_UM * binning) - step * width / 2
-        y0 = centre_um[1] / (FINEST_UM * binning) - step * height / 2
-        window = Window(
-            int(x0) - _MARGIN_PX,
-            int(y0) - _MARGIN_PX,
-            int(step * width) + 2 * _MARGIN_PX,
-            int(step * height) + 2 * _MARGIN_PX,
-            binning,
-        )
+        turn = self._turn * lens.um_per_px / (FINEST_UM * binning)
+        middle, size = np.divide(centre_um, FINEST_UM * binning), np.abs(turn) @ self._frame_px
+        left, top = ((middle - size / 2).astype(int) - _MARGIN_PX).tolist()
+        width, height = (size.astype(int) + 2 * _MARGIN_PX).tolist()
+        window = Window(left, top, width, height, binning)
         scene = _blur(
             self._transmittance(slide, window), lens.blur_um(defocus_um) / window.pitch_um
         )
-        shift = np.array([x0 - window.left, y0 - window.top]) + (step - 1) / 2
+        shift = middle - (left, top) - 0.5 - turn @ np.subtract(self._frame_px, 1) / 2
         image = cv2.warpAffine(
             scene,
-            np.c_[step * np.eye(2), shift],
+            np.c_[turn, shift],
             self._frame_px,
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         )

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from smearscope.frozen import Frozen, SettingsPath
 
@@ -40,11 +40,45 @@ SAMPLES: dict[str, dict[str, object]] = {
 
 
 class Faults(Frozen):
-    """Scripted failures. A count of 0 makes the fault present from the start."""
+    """Scripted failures. After 0 is from the start; frames, moves and slots count from 1."""
 
-    lamp_dies_after_frames: int | None = Field(default=None, ge=0)
-    stage_sticks_after_moves: int | None = Field(default=None, ge=0)
+    lamp_dies_after_frames: NonNegativeInt | None = None
+    lamp_warms_s: NonNegativeFloat = 0
+    camera_dies_after_frames: NonNegativeInt | None = None
+    stale_frames: int = Field(default=0, ge=0, le=8)  # every frame is this many exposures old
+    dropped_frames: tuple[int, ...] = ()  # these raise an error
+    repeated_frames: tuple[int, ...] = ()  # these are the frame before, again
+    stage_sticks_after_moves: NonNegativeInt | None = None
+    stuck_axes: Literal["xy", "x", "y"] = "xy"
     stage_reports_target: bool = False  # a stuck stage without encoders claims to have arrived
+    stage_crawls_after_moves: NonNegativeInt | None = None
+    lost_moves: tuple[int, ...] = ()  # these never start
+    busy_ends_early: bool = False
+    ringing_ms: NonNegativeFloat = 0  # the slide shakes for so long after the stage is done
+    unplugged_after_moves: NonNegativeInt | None = None
+    focus_sticks_after_moves: NonNegativeInt | None = None
+    focus_reports_target: bool = False
+    left_in_focus: bool = False  # as after a crash: the detail objective starts at the slide
+    loader_jams_at_slot: int | None = None
+    loader_skips_slot: int | None = None  # the slide before stays on the stage
+    wrong_label_in_slot: int | None = None
+
+
+class WireSettings(Frozen):
+    """The quirks of the emulator that stands in for a rig's serial controller."""
+
+    split_replies: bool = False
+    garble_every: int | None = Field(default=None, ge=4)  # replies
+    restarts_after_moves: NonNegativeInt | None = None  # GRBL and Sangaboard
+    corrects_backlash: bool = False  # ProScan and MS-2000
+    late_r: bool = False  # ProScan: R comes when the move is over
+    stage_fitted: bool = True  # ProScan
+    ends_with_etx: bool = False  # MS-2000
+    homing: bool = True  # GRBL
+    work_positions: bool = False  # GRBL
+    alarm_after_moves: NonNegativeInt | None = None  # GRBL
+    old_firmware: bool = False  # Sangaboard 0.4
+    restarts_on_opening: bool = True  # the Arduino boards do; Sangaboard 0.5 does not
 
 
 class SimulatorSettings(Frozen):
@@ -53,6 +87,12 @@ class SimulatorSettings(Frozen):
     seed: int = Field(default=0, ge=0)
     clock: Literal["virtual", "real"] = "virtual"
     frame_px: tuple[int, int] = (1920, 1200)
+    pixel_format: Literal["RGB", "BGRA", "RGGB", "BGGR", "GRBG", "GBRG"] = "RGB"
+    # How the microscope really is, whatever its rig file says.
+    camera_mirrored: bool = False
+    camera_angle_deg: float = 0
+    pixel_size_factor: float = Field(default=1, ge=0.2, le=5)
+    lamp_factor: PositiveFloat = 1
     readout_ms: NonNegativeFloat = 25
     noise_dn: float = Field(default=2, ge=0, le=20)
     dust_specks: int = Field(default=6, ge=0)
@@ -68,5 +108,10 @@ class SimulatorSettings(Frozen):
     turret_ms: NonNegativeFloat = 1000
     parfocal_error_um: NonNegativeFloat = 10
     parcentric_error_um: NonNegativeFloat = 30
+    loader_slots: int = Field(default=2000, ge=1, le=2000)
+    loader_ms: NonNegativeFloat = 15_000
+    oiler_ms: NonNegativeFloat = 2000
+    journal: SettingsPath | None = None  # keeps oil and collisions from one process to the next
     slide: SlideSettings = SlideSettings()
+    wire: WireSettings = WireSettings()
     faults: Faults = Faults()

@@ -17,12 +17,12 @@ def share_in_focus(bench: Bench, frame_numbers: Iterable[int]) -> float:
 
 def bacilli_in(bench: Bench, frame_numbers: Iterable[int]) -> int:
     """Those centred within the frames, on a generated slide."""
-    if not isinstance(bench.slide, GeneratedSlide):
+    if not isinstance(slide := bench.slide, GeneratedSlide):
         raise TypeError("only a generated slide knows its bacilli")
     half_um = np.array(bench.settings.frame_px) * bench.lenses[-1].um_per_px / 2
     count = 0
     for number in frame_numbers:
         centre_um = bench.exposure(number).centre_um
         (x0, y0), (x1, y1) = centre_um - half_um, centre_um + half_um
-        count += int(np.count_nonzero(bench.slide.bodies_in((x0, y0, x1, y1))["group_size"]))
+        count += int(np.count_nonzero(slide.bodies_in((x0, y0, x1, y1))["group_size"]))
     return count

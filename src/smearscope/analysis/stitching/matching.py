@@ -7,7 +7,6 @@ import numpy as np
 from scipy import fft
 
 _LEAST_OVERLAP_PX = 8
-_LEAST_CORRELATION = 0.2
 _LEAST_LEAD = 1.6  # of the best shift over the best one that is not its neighbour
 
 
@@ -18,7 +17,11 @@ class Match:
 
 
 def match(
-    first: np.ndarray, second: np.ndarray, expected_px: np.ndarray, reach_px: int
+    first: np.ndarray,
+    second: np.ndarray,
+    expected_px: np.ndarray,
+    reach_px: int,
+    least_correlation: float = 0.2,
 ) -> Match | None:
     """Search within `reach_px` of the expected shift. Bare glass and unlike views give None."""
     a, b = _whiten(first), _whiten(second)
@@ -40,7 +43,7 @@ def match(
     peak = significance[row, column]
     significance[max(row - 6, 0) : row + 7, max(column - 6, 0) : column + 7] = 0
     near = (products / area)[row - 1 : row + 2, column - 1 : column + 2]
-    if near[1, 1] < _LEAST_CORRELATION or peak < _LEAST_LEAD * significance.max():
+    if near[1, 1] < least_correlation or peak < _LEAST_LEAD * significance.max():
         return None
     fraction = [_vertex(*near[1]), _vertex(*near[:, 1])]
     return Match(np.array([x[column], y[row]]) + fraction, float(near[1, 1]))

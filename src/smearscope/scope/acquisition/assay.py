@@ -17,8 +17,8 @@ class Assay(Protocol):
 
     name: str
 
-    def targets(self, smear_map: SmearMap | None) -> Iterator[np.ndarray]:
-        """Runs of stage positions, best first. An oiled slide has no map."""
+    def targets(self, smear_map: SmearMap) -> Iterator[np.ndarray]:
+        """Runs of stage positions, best first."""
 
     def analyse(self, field: Frame) -> None:
         """Take in a focused field. Runs on a worker thread while the stage moves on."""

@@ -38,14 +38,15 @@ class Autofocus:
         self._depth_um = eye.objective.depth_of_field_um
         self._crispness: deque[float] = deque(maxlen=12)
         self._misses = 0
+        self._offset_um = eye.objective.offset_um[2]
+        self.sharpest: Shot | None = None  # the latest peak among those that show most smear
 
     def acquire(self, x_um: float, y_um: float, on_smear: bool) -> tuple[Shot, Miss | None]:
         """The best frame here, and why it is no focused field, if it is not.
 
         `on_smear` says that smear is expected, so that a string of empty fields means lost focus.
         """
-        place = self._place(x_um, y_um)
-        forecast = self._surface.predict(place)
+        forecast = self.forecast(x_um, y_um)
         trusted = (
             forecast.sd_um < _TRUSTED_SD * self._depth_um
             and len(self._crispness) >= _FIRST_BRACKETS
@@ -59,7 +60,7 @@ class Autofocus:
                 never_focused = on_smear and not self._crispness
                 return shot, "out of focus" if shot.shows_smear or never_focused else "empty"
             if abs(peak.z_um - forecast.z_um) > 6 * forecast.sd_um + 4 * self._depth_um:
-                self._surface.forget(place.objective)
+                self._surface.forget(self.eye.objective.label)
                 self._crispness.clear()
             shot = self._learn(peak)
         return shot, None if self.eye.is_new(shot) else "repeated"
@@ -73,11 +74,15 @@ class Autofocus:
 
     def refocus(self, x_um: float, y_um: float) -> search.Peak | None:
         """Measure the peak at a place seen before, however good the forecast."""
-        forecast = self._surface.predict(self._place(x_um, y_um))
+        forecast = self.forecast(x_um, y_um)
         first = self.eye.at(x_um, y_um, self._before(forecast.z_um))
         if peak := self._search(first, forecast, on_smear=False):
             self._learn(peak)
         return peak
+
+    def forecast(self, x_um: float, y_um: float) -> Forecast:
+        known = self._surface.predict(self._place(x_um, y_um))
+        return Forecast(known.z_um + self._offset_um, known.sd_um)
 
     def _search(self, first: Shot, forecast: Forecast, on_smear: bool) -> search.Peak | None:
         unsure = forecast.sd_um > _VISIBLE_SD * self._depth_um
@@ -97,8 +102,10 @@ class Autofocus:
         return search.climb(self.eye, self.eye.at_height(self._before(z_um)), _CLIMB_STEPS)
 
     def _learn(self, peak: search.Peak) -> Shot:
-        frame = peak.shot.frame
-        self._surface.add(self._place(frame.x_um, frame.y_um), peak.z_um, _PEAK_SD * self._depth_um)
+        place = self._place(peak.shot.frame.x_um, peak.shot.frame.y_um)
+        self._surface.add(place, peak.z_um - self._offset_um, _PEAK_SD * self._depth_um)
+        if not self.sharpest or peak.shot.look.structure >= min(self.sharpest.look.structure, 0.9):
+            self.sharpest = peak.shot
         self._crispness.append(peak.shot.look.crispness)
         self._misses = 0
         return peak.shot

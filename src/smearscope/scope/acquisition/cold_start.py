@@ -1,18 +1,19 @@
 """Finding the smear and its focus, knowing only the search area and the usual height."""
 
-from itertools import islice
-
 import cv2
 import numpy as np
 
 from smearscope.analysis.sampling import spread
+from smearscope.analysis.smear_map import SmearMap, from_samples
+from smearscope.drivers.rig import Focus
 from smearscope.scope.acquisition.autofocus import Autofocus
+from smearscope.scope.acquisition.eye import Eye
+from smearscope.scope.acquisition.operator import Operator
 
 _BLIND_SWEEPS = 2
 _MOST_SWEEPS = 12
-_OIL_PROBES = 15
-_STAINED_DENSITY = 0.04
-_BLIND_OIL_DEPTH_UM = 25  # past the usual height; with its doubt of 100 um, still clear of glass
+_SAMPLES = 50
+_BLIND_DEPTH_UM = 25  # past the usual height; with its doubt of 100 um, still clear of glass
 
 
 def find_focus_dry(autofocus: Autofocus, places_um: np.ndarray) -> bool:
@@ -30,27 +31,40 @@ def find_focus_dry(autofocus: Autofocus, places_um: np.ndarray) -> bool:
     return False
 
 
-def find_focus_in_oil(autofocus: Autofocus) -> bool:
-    """Over bare glass nothing would stop the lens short of the slide, so go deep only over stain.
+def sample_slide(eye: Eye, operator: Operator) -> SmearMap:
+    """Survey through the detail objective, on a grid, staying well short of the glass."""
+    rig = eye.microscope.rig
+    low_um, high_um = np.reshape(rig.slide.search_area_um, (2, 2))
+    cell_um = max(
+        float(np.sqrt(np.prod(high_um - low_um) / _SAMPLES)), *(high_um - low_um) / _SAMPLES
+    )
+    columns, rows = np.ceil((high_um - low_um) / cell_um).astype(int).tolist()
+    origin_um = (low_um + high_um - cell_um * np.array([columns, rows])) / 2
+    colours = np.zeros((rows, columns, 3))
+    for done in range(rows * columns):
+        row, step = divmod(done, columns)
+        column = columns - 1 - step if row % 2 else step
+        x_um, y_um = rig.clip(*origin_um + cell_um * np.array([column + 0.5, row + 0.5]))
+        colours[row, column] = cv2.mean(eye.at(x_um, y_um, _far_um(rig.focus)).frame.pixels)[:3]
+        operator.progress("Surveying the slide", done + 1, rows * columns)
+    return from_samples(colours, tuple(origin_um.tolist()), cell_um)
 
-    Stain dims the light however far from focus it is.
-    """
+
+def find_focus_close(autofocus: Autofocus, samples: SmearMap) -> bool:
+    """Over bare glass nothing would stop the lens in time, so go deep only over stain."""
     rig = autofocus.eye.microscope.rig
-    x0, y0, x1, y1 = rig.slide.search_area_um
-    grid_um = np.stack(np.meshgrid(np.linspace(x0, x1, 7), np.linspace(y0, y1, 7)), -1)
-    grid_um = grid_um.reshape(-1, 2)
-    places_um = [
-        (grid_um[index, 0], grid_um[index, 1]) for index in islice(spread(grid_um), _OIL_PROBES)
-    ]
-    places_um.append((x0, y0))  # likely to be bare
-    far_um = rig.focus.slide_um - rig.focus.search_um * rig.focus.toward_slide
-    light = [cv2.mean(autofocus.eye.at(*at, far_um).frame.pixels)[0] + 1 for at in places_um]
-    density = np.log(max(light) / np.array(light))
-    for index in np.argsort(np.abs(density - 0.4), kind="stable")[:3]:
-        stained = density[index] > _STAINED_DENSITY
-        depth_um = rig.focus.search_um if stained else _BLIND_OIL_DEPTH_UM
+    stained, density = samples.smear(), samples.thickness()
+    # Among stained places, so that a corner of the holder cannot pass for smear.
+    inner = cv2.blur(stained.astype(np.float32), (3, 3), borderType=cv2.BORDER_CONSTANT)
+    order = np.argsort(np.abs(density - 0.4) - 0.2 * inner, axis=None, kind="stable")
+    for row, column in zip(*np.unravel_index(order[:3], density.shape), strict=True):
+        depth_um = rig.focus.search_um if stained[row, column] else _BLIND_DEPTH_UM
         near_um = rig.focus.slide_um + depth_um * rig.focus.toward_slide
-        x_um, y_um = places_um[index]
-        if autofocus.find(x_um, y_um, far_um, near_um):
+        place_um = samples.origin_um + samples.cell_um * np.array([column + 0.5, row + 0.5])
+        if autofocus.find(*rig.clip(*place_um.tolist()), _far_um(rig.focus), near_um):
             return True
     return False
+
+
+def _far_um(focus: Focus) -> float:
+    return focus.slide_um - focus.search_um * focus.toward_slide

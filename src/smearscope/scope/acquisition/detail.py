@@ -6,13 +6,15 @@ from smearscope.scope.acquisition.assay import Assay
 from smearscope.scope.acquisition.autofocus import Autofocus
 from smearscope.scope.acquisition.frames import FrameStream
 from smearscope.scope.acquisition.operator import Operator
+from smearscope.scope.acquisition.stage_check import StageCheck
 from smearscope.scope.storage.folder import ScanFolder, field_image
 
 
 def read_fields(
     autofocus: Autofocus,
     assay: Assay,
-    smear_map: SmearMap | None,
+    smear_map: SmearMap,
+    check: StageCheck,
     folder: ScanFolder,
     operator: Operator,
 ) -> None:
@@ -25,10 +27,11 @@ def read_fields(
     with FrameStream(classifier=assay.analyse, writer=write) as stream:
         for run in assay.targets(smear_map):
             for x_um, y_um in run.tolist():
-                shot, miss = autofocus.acquire(x_um, y_um, on_smear=smear_map is not None)
+                shot, miss = autofocus.acquire(x_um, y_um, on_smear=not smear_map.coarse)
                 if miss:
                     assay.missed(miss)
                 else:
+                    check.consider(shot)
                     stream.send(shot.frame)
                 wanted -= 1
                 if wanted == 0:
@@ -37,5 +40,5 @@ def read_fields(
                 operator.progress("Reading fields", *assay.progress())
                 if wanted == 0:
                     return
-                if miss == "empty" and smear_map is None:
+                if miss == "empty" and smear_map.coarse:
                     break  # this run has left the smear, or never was on it

@@ -4,16 +4,20 @@ import math
 from dataclasses import dataclass
 
 from smearscope.analysis.focus import PATTERN_BINNING, Look, MeasureName, look
-from smearscope.drivers.microscope import Frame, Microscope
+from smearscope.drivers.microscope import DARK_DN, Frame, Microscope
 from smearscope.drivers.rig import Objective
 from smearscope.errors import DeviceError
 from smearscope.scope.acquisition.operator import Operator
 
-_DARK_DN = 20
 _MOST_DARK_FRAMES = 6  # in a row; fewer may be ink or a speck of dirt
 _MOST_REPEATS = 3
 _JITTER_UM = 4
+_STILL_SHARP = 0.3
 _LEAST_STRUCTURE = 0.2
+STUCK = (
+    "The picture stays the same when the stage is told to move. "
+    "Check that the stage is free and that the slide is held."
+)
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,12 @@ class Shot:
     z_um: float  # as commanded; a drive may report more coarsely
 
     @property
+    def is_lit(self) -> bool:
+        return self.look.brightest_dn >= DARK_DN
+
+    @property
     def shows_smear(self) -> bool:
-        return self.look.structure >= _LEAST_STRUCTURE and self.look.brightest_dn >= _DARK_DN
+        return self.look.structure >= _LEAST_STRUCTURE and self.is_lit
 
 
 class Eye:
@@ -66,16 +74,26 @@ class Eye:
             return True
         self._repeats += 1
         if self._repeats >= _MOST_REPEATS:
-            raise DeviceError(
-                "The picture stays the same when the stage is told to move. "
-                "Check that the stage is free and that the slide is held."
-            )
+            raise DeviceError(STUCK)
         return False
+
+    def back_off(self, sharp: Shot) -> None:
+        """Retract over a place seen in focus. A drive without an encoder may only claim to."""
+        self.microscope.move(sharp.frame.x_um, sharp.frame.y_um)
+        self.microscope.retract()
+        now = self._snap(self.microscope.rig.focus.retract_um).look
+        pattern_um = self.objective.um_per_px * self._binning * PATTERN_BINNING
+        same = now.repeats(sharp.look, round(5 * _JITTER_UM / pattern_um))
+        if same and now.outline > _STILL_SHARP * sharp.look.outline:
+            raise DeviceError(
+                "The picture stays sharp when the focus is told to retract. "
+                "Check the focus drive before the turret is turned."
+            )
 
     def _snap(self, z_um: float) -> Shot:
         frame = self.microscope.snap()
         shot = Shot(frame, look(frame.pixels, self._binning, self._measure), z_um)
-        self._dark_frames = self._dark_frames + 1 if shot.look.brightest_dn < _DARK_DN else 0
+        self._dark_frames = 0 if shot.is_lit else self._dark_frames + 1
         if self._dark_frames >= _MOST_DARK_FRAMES:
             raise DeviceError(
                 "The camera sees no light. Check the lamp, the light path and the exposure."

@@ -1,10 +1,11 @@
 """The person at the microscope, as a scan sees them."""
 
-from typing import Literal, Protocol
+from typing import Protocol
 
+from smearscope.drivers.hands import Prompt
 from smearscope.errors import SmearscopeError
 
-Prompt = Literal["oil", "wipe"]
+ROUTINE: tuple[Prompt, ...] = ("oil", "wipe")  # safe to confirm in advance
 
 
 class CancelledError(SmearscopeError):
@@ -12,6 +13,9 @@ class CancelledError(SmearscopeError):
 
 
 class Operator(Protocol):
+    def begin(self, slide_id: str) -> None:
+        """The microscope turns to this slide."""
+
     def progress(self, step: str, done: float, total: float | None, note: str = "") -> None: ...
 
     def confirm(self, prompt: Prompt, message: str) -> None:

@@ -34,6 +34,8 @@ class SurveySettings(Frozen):
 def tile_centres(microscope: Microscope, settings: SurveySettings) -> np.ndarray:
     """A serpentine that steps along the frame's short side, which is the quicker move."""
     rig = microscope.rig
+    if rig.objectives.pilot is None:
+        return np.empty((0, 2))
     size_um = np.multiply(microscope.frame_px, rig.objectives.pilot.um_per_px)
     low_um, high_um = np.reshape(rig.slide.search_area_um, (2, 2))
     span_um = np.maximum(high_um - low_um - size_um, 0)
@@ -115,6 +117,8 @@ def survey(autofocus: Autofocus, centres_um: np.ndarray, spool: Path, operator: 
         shutil.rmtree(spool)
         raise
     corners_px, matched = registration.solve(np.array(reported_um) / um_per_px - half_px)
+    # The map is drawn where the stage must be for the detail objective to see each place.
+    corners_px += np.divide(autofocus.eye.microscope.rig.objectives.detail.offset_um[:2], um_per_px)
     light = estimate_light(thumbnails)
     overview = smear_map.assemble(thumbnails, light, corners_px * um_per_px, cell_px * um_per_px)
     return Survey(overview, corners_px, matched, light, size_px, um_per_px, spool)

@@ -1,38 +1,34 @@
-"""One slide, from cold to a manifest. Whatever happens, the microscope ends parked."""
+"""One slide, in a dry part and an oiled part. After each, the objective is clear of the slide."""
 
-import logging
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
 from smearscope.analysis.smear_map import SmearMap
 from smearscope.analysis.surface import FocusSurface
-from smearscope.drivers.microscope import Microscope
 from smearscope.drivers.rig import Objective
 from smearscope.errors import SmearscopeError
 from smearscope.scope.acquisition import cold_start, pilot
 from smearscope.scope.acquisition.assay import Assay
 from smearscope.scope.acquisition.autofocus import Autofocus, AutofocusSettings
 from smearscope.scope.acquisition.detail import read_fields
+from smearscope.scope.acquisition.endings import Ending, HeldError, NoSmearError, explain
 from smearscope.scope.acquisition.eye import Eye
+from smearscope.scope.acquisition.handling import Handling
 from smearscope.scope.acquisition.operator import CancelledError, Operator
+from smearscope.scope.acquisition.stage_check import StageCheck
 from smearscope.scope.storage.folder import ScanFolder
-from smearscope.scope.storage.manifest import Findings, MapRecord, Status
-from smearscope.scope.storage.slides import OilRecord
+from smearscope.scope.storage.manifest import Findings, MapRecord
+from smearscope.scope.storage.slides import OilRecord, same_id
 
-_NO_SMEAR = (
-    "No smear could be brought into focus. Check that the slide is loaded with the smear "
-    "upward, and that the smear lies in the search area."
-)
-
-
-class _NoSmearError(SmearscopeError):
-    pass
+_UNCHECKED = "The pixel size could not be checked on this smear. The area read depends on it."
+_NO_BARCODE = "No barcode could be read. Check that this is the right slide."
 
 
 @dataclass(frozen=True)
 class Outcome:
-    status: Status
+    ending: Ending | None  # None if the scan ran its course
     findings: Findings
     map: MapRecord | None
     rig_time_s: float
@@ -41,7 +37,7 @@ class Outcome:
 class Scan:
     def __init__(
         self,
-        microscope: Microscope,
+        handling: Handling,
         assay: Assay,
         folder: ScanFolder,
         oil: OilRecord,
@@ -49,7 +45,10 @@ class Scan:
         survey: pilot.SurveySettings,
         autofocus: AutofocusSettings,
     ) -> None:
-        self._microscope = microscope
+        self.smear_map: SmearMap | None = None
+        self.ending: Ending | None = None
+        self.flags: list[str] = []
+        self._handling, self._microscope = handling, handling.microscope
         self._assay = assay
         self._folder = folder
         self._oil = oil
@@ -57,87 +56,122 @@ class Scan:
         self._survey = survey
         self._measure = autofocus.measure
         self._surface = FocusSurface()
+        self._background = ThreadPoolExecutor(1, "map")
         self._map: Future[MapRecord] | None = None
-        self._prompts_s = 0.0
+        self._rig_time_s = 0.0
 
-    def run(self) -> Outcome:
-        started_s = self._microscope.clock.now_s()
-        stop: tuple[Status, str] | None = None
-        with ThreadPoolExecutor(1, "map") as background:
-            try:
-                self._acquire(background)
-            except Exception as error:
-                stop = _explain(error)
-            finally:
-                try:
-                    self._microscope.park()
-                except SmearscopeError as error:
-                    stop = stop if stop and stop[0] == "failed" else _explain(error)
-            rig_time_s = self._microscope.clock.now_s() - started_s - self._prompts_s
+    def survey(self) -> None:
+        """Check the label and, unless the slide is oiled, map it."""
+        self._do(self._dry_part)
+
+    def read(self) -> Outcome:
+        self._do(self._oiled_part)
         map_record = None
         try:
             with suppress(CancelledError):
                 map_record = self._map.result() if self._map else None
         except Exception as error:
-            stop = stop or _explain(error)
+            self.ending = self.ending or explain(error)
+        self.close()
         findings = self._assay.conclude()
-        if stop:
-            findings = findings.model_copy(update={"grade": None, "reason": stop[1]})
-        status: Status = stop[0] if stop else "inadequate" if findings.reason else "complete"
-        return Outcome(status, findings, map_record, rig_time_s)
+        if self.ending:
+            findings = findings.model_copy(update={"grade": None, "reason": self.ending.reason})
+        return Outcome(self.ending, findings, map_record, self._rig_time_s)
 
-    def _acquire(self, background: ThreadPoolExecutor) -> None:
+    def close(self) -> None:
+        self._background.shutdown()
+
+    def _do(self, part: Callable[[], None]) -> None:
+        if self.ending:
+            return
+        microscope = self._microscope
+        started_s = microscope.clock.now_s() - microscope.prompts_s
+        try:
+            self._operator.begin(self._oil.slide_id)
+            part()
+        except Exception as error:
+            self.ending = explain(error)
+        finally:
+            try:
+                microscope.retract()
+            except SmearscopeError as error:
+                self.ending = (
+                    self.ending if self.ending and self.ending.rig_fault else explain(error)
+                )
+            self._rig_time_s += microscope.clock.now_s() - microscope.prompts_s - started_s
+
+    def _dry_part(self) -> None:
+        objectives, oiled = self._microscope.rig.objectives, self._oil.oiled
+        if oiled and objectives.detail.immersion != "oil":
+            raise HeldError("This slide is oiled, and this microscope has no oil objective.")
+        self._handling.bring(oiled)
+        self._check_label()
+        if objectives.pilot and not oiled:
+            self._map_slide(self._through(objectives.pilot))
+
+    def _oiled_part(self) -> None:
         microscope, detail = self._microscope, self._microscope.rig.objectives.detail
-        microscope.slide_is_oiled = self._oil.oiled
-        microscope.light(True)
-        smear_map = None if microscope.slide_is_oiled else self._map_slide(background)
+        self._handling.bring(self._oil.oiled)
         if detail.immersion == "oil":
-            self._ask_for_oil()
+            message = "Put a drop of immersion oil on the smear, without touching the slide."
+            if microscope.slide_is_oiled:
+                message = "This slide is recorded as oiled. Make sure that the smear has oil on it."
+            # Recorded first: the drop may have fallen though the answer never comes.
+            self._oil.set(True)
+            microscope.slide_is_oiled = True
+            self._handling.oil(message)
         autofocus = self._through(detail)
-        if smear_map is None:
-            self._operator.progress("Finding focus", 0, None)
-            if not cold_start.find_focus_in_oil(autofocus):
-                raise _NoSmearError(_NO_SMEAR)
-        read_fields(autofocus, self._assay, smear_map, self._folder, self._operator)
+        smear_map, check = (
+            self.smear_map or self._sample_slide(autofocus),
+            StageCheck(autofocus.eye),
+        )
+        read_fields(autofocus, self._assay, smear_map, check, self._folder, self._operator)
         self._assay.revisit(autofocus, self._operator)
+        if autofocus.sharpest:
+            check.still_moves(autofocus.sharpest)
+            autofocus.eye.back_off(autofocus.sharpest)
+            self.flags += [] if check.passed else [_UNCHECKED]
 
-    def _map_slide(self, background: ThreadPoolExecutor) -> SmearMap:
+    def _check_label(self) -> None:
+        barcodes, slide_id = self._handling.barcodes(), self._oil.slide_id
+        if barcodes == []:
+            self.flags.append(_NO_BARCODE)
+        elif barcodes and not any(same_id(each, slide_id) for each in barcodes):
+            raise HeldError(f"The label on this slide reads {barcodes[0][:120]!r}.")
+
+    def _map_slide(self, autofocus: Autofocus) -> None:
         centres_um = pilot.tile_centres(self._microscope, self._survey)
         self._operator.progress("Finding focus", 0, None)
-        autofocus = self._through(self._microscope.rig.objectives.pilot)
         if not cold_start.find_focus_dry(autofocus, centres_um):
-            raise _NoSmearError(_NO_SMEAR)
+            raise NoSmearError
+        assert autofocus.sharpest
+        StageCheck(autofocus.eye).consider(autofocus.sharpest)
         survey = pilot.survey(autofocus, centres_um, self._folder.path / "tiles", self._operator)
-        self._map = background.submit(survey.write_map, self._folder, self._operator.check)
-        return survey.smear_map
+        self._map = self._background.submit(survey.write_map, self._folder, self._operator.check)
+        self.smear_map = survey.smear_map
+        autofocus.eye.back_off(autofocus.sharpest)
 
-    def _ask_for_oil(self) -> None:
-        microscope = self._microscope
-        message = "Put a drop of immersion oil on the smear, without touching the slide."
-        if microscope.slide_is_oiled:
-            message = "This slide is recorded as oiled. Make sure that the smear has oil on it."
-        microscope.retract()
-        # Recorded first: the drop may have fallen though the answer never comes.
-        self._oil.set(True)
-        microscope.slide_is_oiled = True
-        asked_s = microscope.clock.now_s()
-        self._operator.confirm("oil", message)
-        self._prompts_s += microscope.clock.now_s() - asked_s
+    def _sample_slide(self, autofocus: Autofocus) -> SmearMap:
+        samples = cold_start.sample_slide(autofocus.eye, self._operator)
+        self._map = self._background.submit(_write_samples, samples, self._folder)
+        self._operator.progress("Finding focus", 0, None)
+        if not cold_start.find_focus_close(autofocus, samples):
+            raise NoSmearError
+        return samples
 
     def _through(self, objective: Objective) -> Autofocus:
         self._microscope.select(objective)
+        self._microscope.light_up()
         eye = Eye(self._microscope, objective, self._measure, self._operator)
         return Autofocus(eye, self._surface)
 
 
-def _explain(error: Exception) -> tuple[Status, str]:
-    if isinstance(error, CancelledError):
-        return "cancelled", str(error)
-    if isinstance(error, _NoSmearError):
-        return "inadequate", str(error)
-    if isinstance(error, SmearscopeError):
-        return "failed", str(error)
-    if isinstance(error, OSError):
-        return "failed", f"The scan could not be stored: {error.strerror}."
-    logging.getLogger(__name__).error("A defect stopped the scan", exc_info=error)
-    return "failed", f"A defect in Smearscope stopped the scan: {error!r}"
+def _write_samples(samples: SmearMap, folder: ScanFolder) -> MapRecord:
+    (x0, y0), (rows, columns) = samples.origin_um, samples.textured.shape
+    return MapRecord(
+        image=None,
+        overview=folder.save_image("overview.png", samples.colour),
+        area_um=(x0, y0, x0 + columns * samples.cell_um, y0 + rows * samples.cell_um),
+        tiles=samples.textured.size,
+        matched_tiles=0,
+    )

@@ -1,6 +1,17 @@
 """The archive's schema. Every change to it needs a migration in `migrations/versions`."""
 
-from sqlalchemy import Boolean, Column, DateTime, Float, ForeignKey, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    DateTime,
+    Float,
+    ForeignKey,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+)
 
 metadata = MetaData()
 
@@ -20,6 +31,7 @@ scans = Table(
     Column("simulated", Boolean, nullable=False),
     Column("model", Text, nullable=False),
     Column("folder", Text, nullable=False),  # within the data folder
+    Column("flags", JSON, nullable=False, server_default="[]"),
 )
 
 fields = Table(

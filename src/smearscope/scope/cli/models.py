@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from smearscope.errors import InputError, SmearscopeError
 from smearscope.scope.cli.images import Model, PixelSize
-from smearscope.scope.cli.scans import AsJson
+from smearscope.scope.cli.options import AsJson
 from smearscope.scope.cli.terminal import Steps
 
 Labelled = Annotated[Path, Argument(help="Images with boxes.csv, Pascal VOC, COCO or YOLO labels.")]

@@ -1,29 +1,22 @@
-"""`demo`, `scan` and `results`."""
+"""`demo`, `scan`, `batch` and `results`."""
 
 import json
-import os
 import webbrowser
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from platformdirs import user_data_path
-from typer import Option
+from typer import Argument, Option
 
 from smearscope.errors import SmearscopeError
-from smearscope.scope.acquisition.operator import CancelledError
+from smearscope.scope.cli.options import AsJson, Data, Fields, Protocol, Rig, Yes, data_folder
 from smearscope.scope.cli.terminal import TerminalOperator, complain
-from smearscope.scope.storage.slides import clean_slide_id
 
 if TYPE_CHECKING:
     from smearscope.scope.reading import Result
 
-Data = Annotated[
-    Path | None, Option(envvar="SMEARSCOPE_DATA", help="The folder for scans and the archive.")
-]
-AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 Sample = Annotated[
     str | None,
     Option(
@@ -45,34 +38,71 @@ def demo(
 ) -> None:
     """Read a slide on the simulated microscope, and open its report."""
     data = data or user_data_path("smearscope") / "demo"
-    result = _read("simulated", "DEMO", data, True, sample, sample_um_per_px, oiled=False)
+    result = _read("simulated", "DEMO", data, True, (sample, sample_um_per_px), oiled=False)
     if not headless:
         webbrowser.open(Path(result.summary()["report"]).as_uri())
     _announce(result.summary(), as_json)
 
 
 def scan(
-    rig: Annotated[str, Option(help="A rig file, or 'simulated'.")],
+    rig: Rig,
     slide_id: Annotated[str, Option(help="The slide's number or barcode.")],
-    fields: Annotated[
-        int | None,
-        Option(min=1, max=10_000, help="Read this many standard fields, with no early stop."),
-    ] = None,
-    yes: Annotated[bool, Option("--yes", help="Confirm the oil and wipe prompts.")] = False,
+    fields: Fields = None,
+    yes: Yes = False,
     oiled: Annotated[
         bool | None,
         Option("--oiled/--dry", help="Whether the slide carries oil. By default, as recorded."),
     ] = None,
-    protocol: Annotated[Path | None, Option(help="A protocol file.")] = None,
+    slot: Annotated[
+        int | None, Option(min=1, help="Take the slide from this slot of the holder or loader.")
+    ] = None,
+    protocol: Protocol = None,
     sample: Sample = None,
     sample_um_per_px: SampleScale = None,
     data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """Read one slide, and propose a grade."""
-    data = data or user_data_path("smearscope")
-    result = _read(rig, slide_id, data, yes, sample, sample_um_per_px, oiled, protocol, fields)
+    on_stage = sample, sample_um_per_px
+    result = _read(rig, slide_id, data, yes, on_stage, oiled, protocol, fields, slot)
     _announce(result.summary(), as_json)
+
+
+def batch(
+    worklist: Annotated[Path, Argument(help="A CSV or xlsx file with a slide_id column.")],
+    rig: Rig,
+    fields: Fields = None,
+    yes: Yes = False,
+    rescan: Annotated[bool, Option("--rescan", help="Start afresh, and do not resume.")] = False,
+    protocol: Protocol = None,
+    data: Data = None,
+    as_json: AsJson = False,
+) -> None:
+    """Read the slides of a worklist. Run again, it resumes."""
+    from smearscope.scope.batch.worklist import read_worklist
+
+    entries, data = read_worklist(worklist), data_folder(data)
+    from smearscope.analysis.bacilli.detector import Detector
+    from smearscope.scope.batch.run import Batch
+    from smearscope.scope.instrument import open_instrument
+    from smearscope.scope.protocol import load_protocol
+    from smearscope.scope.rig_file import SIMULATED, load_rig
+
+    rig_file, settings, complete = load_rig(rig, data), load_protocol(protocol), True
+    detector, name = Detector(settings.afb.model), str(worklist.resolve())
+    with (
+        TerminalOperator(yes, unattended=rig == SIMULATED) as operator,
+        open_instrument(rig_file, data) as instrument,
+    ):
+        job = Batch(instrument, detector, settings, name, entries, operator, fields, rescan)
+        try:
+            for summary in job.run():
+                complete &= summary["status"] == "complete"
+                operator.say(json.dumps(summary) if as_json else _dated(summary))
+                _file_away(data, Path(summary["folder"]))
+        finally:
+            operator.tell(f"Summary: {job.journal.summary}")
+    raise typer.Exit(0 if complete else 1)
 
 
 def results(
@@ -83,8 +113,9 @@ def results(
 ) -> None:
     """List stored scans, newest first."""
     from smearscope.scope.archive.store import open_archive
+    from smearscope.scope.storage.slides import clean_slide_id
 
-    data = data or user_data_path("smearscope")
+    data = data_folder(data)
     data.stat()  # a mistyped folder is an error, and not an empty archive
     with open_archive(data) as archive:
         problems = archive.catch_up()
@@ -93,7 +124,7 @@ def results(
         started_at: datetime = each["started_at"].replace(tzinfo=UTC)
         each |= {"started_at": started_at.isoformat(), "folder": str(data / each["folder"])}
         if not as_json:
-            print(f"{started_at.astimezone():%Y-%m-%d %H:%M}  {_headline(each)}  {each['folder']}")
+            print(_dated(each))
     if as_json:
         print(json.dumps(scans))
     for problem in problems:
@@ -104,43 +135,48 @@ def results(
 def _read(
     rig: str,
     slide_id: str,
-    data: Path,
+    data: Path | None,
     yes: bool,
-    sample: str | None,
-    sample_um_per_px: float | None,
+    sample: tuple[str | None, float | None],
     oiled: bool | None,
     protocol: Path | None = None,
     fields: int | None = None,
+    slot: int | None = None,
 ) -> "Result":
-    slide_id = clean_slide_id(slide_id)
-    os.environ.setdefault(
-        "PYMM_LOG_FILE", str(data / "logs" / "micro-manager.log")
-    )  # read at import
+    from smearscope.scope.storage.slides import clean_slide_id
+
+    slide_id, data = clean_slide_id(slide_id), data_folder(data)
     from smearscope.analysis.bacilli.detector import Detector
     from smearscope.scope import simulation
-    from smearscope.scope.archive.store import open_archive
-    from smearscope.scope.instrument import load_rig, open_microscope
+    from smearscope.scope.acquisition.handling import check_slot
+    from smearscope.scope.instrument import open_instrument
     from smearscope.scope.protocol import load_protocol
-    from smearscope.scope.reading import Request, read_slide
+    from smearscope.scope.reading import Request, ask_for_wipe, read_slide
+    from smearscope.scope.rig_file import load_rig
 
-    rig_file, request = load_rig(rig), Request(slide_id, load_protocol(protocol), fields, oiled)
+    rig_file = load_rig(rig, data)
+    request = Request(slide_id, load_protocol(protocol), fields, oiled, slot)
     detector = Detector(request.protocol.afb.model)
-    on_stage = simulation.Sample(sample, sample_um_per_px) if sample else None
-    data = data.resolve()
-    with (
-        TerminalOperator(yes) as operator,
-        open_microscope(rig_file, data, slide_id, on_stage) as microscope,
-    ):
+    on_stage = simulation.Sample(sample[0], sample[1]) if sample[0] else None
+    with TerminalOperator(yes) as operator, open_instrument(rig_file, data) as instrument:
+        instrument.check_sample(on_stage)
+        microscope = instrument.microscope(operator)
+        check_slot(microscope, slot, "--slot")
+        instrument.expect(slide_id, slot, on_stage)
         result = read_slide(microscope, detector, request, data, operator)
-        try:
-            with open_archive(data) as archive:
-                archive.ingest(result.folder)
-        except SmearscopeError as error:
-            complain(f"{error}\nThe scan is safe in its folder, and `results` will file it later.")
-        if result.manifest.findings.afb_count and microscope.slide_is_oiled:
-            with suppress(CancelledError):
-                operator.confirm("wipe", "AFB were seen. Wipe the oil objective clean.")
+        _file_away(data, result.folder)
+        ask_for_wipe(microscope, result)
     return result
+
+
+def _file_away(data: Path, folder: Path) -> None:
+    from smearscope.scope.archive.store import open_archive
+
+    try:
+        with open_archive(data) as archive:
+            archive.ingest(folder)
+    except (SmearscopeError, OSError) as error:
+        complain(f"{error}\nThe scan is safe in its folder, and `results` will file it later.")
 
 
 def _announce(summary: dict[str, Any], as_json: bool) -> None:
@@ -148,10 +184,16 @@ def _announce(summary: dict[str, Any], as_json: bool) -> None:
         print(json.dumps(summary))
     else:
         doubtful = summary["doubtful_objects"]
-        lines = [_headline(summary), summary["reason"], *summary["advice"]]
+        lines = [_headline(summary), summary["reason"], *summary["flags"], *summary["advice"]]
         lines += [doubtful and f"Doubtful objects to review: {doubtful}"]
         print(*filter(None, lines), f"Report: {summary['report']}", sep="\n")
     raise typer.Exit(0 if summary["status"] == "complete" else 1)
+
+
+def _dated(scan: dict[str, Any]) -> str:
+    started_at = datetime.fromisoformat(scan["started_at"]).astimezone()
+    lines = [f"{started_at:%Y-%m-%d %H:%M}  {_headline(scan)}  {scan['folder']}"]
+    return "\n    ".join([*lines, *filter(None, [scan["reason"]]), *scan["flags"]])
 
 
 def _headline(scan: dict[str, Any]) -> str:

@@ -9,7 +9,8 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from smearscope.scope.acquisition.operator import CancelledError, Prompt
+from smearscope.drivers.hands import Prompt
+from smearscope.scope.acquisition.operator import ROUTINE, CancelledError
 
 _STOPPED = "Stopped by the operator."
 
@@ -59,11 +60,13 @@ class Steps:
 class TerminalOperator(Steps):
     """Turns Ctrl-C and SIGTERM into a request that the scan honours at its next safe point."""
 
-    def __init__(self, always_yes: bool) -> None:
+    def __init__(self, always_yes: bool, unattended: bool = False) -> None:
+        """Only a simulated rig, which changes its own slides, can be `unattended`."""
         super().__init__()
-        self._always_yes = always_yes
+        self._always_yes, self._unattended = always_yes, unattended
         self._stop = threading.Event()
         self._asking = False
+        self._slide_id: str | None = None
         self._handlers: dict[signal.Signals, Any] = {}
 
     def __enter__(self) -> Self:
@@ -76,13 +79,34 @@ class TerminalOperator(Steps):
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
+    def begin(self, slide_id: str) -> None:
+        if slide_id != self._slide_id:
+            self._slide_id, self._logged = slide_id, None
+            while self._tasks:
+                self._bars.remove_task(self._tasks.popitem()[1])
+            self.tell(f"Slide {slide_id}")
+
+    def say(self, line: str) -> None:
+        """To standard output, clear of the bars."""
+        super().__exit__()
+        print(line, flush=True)
+        while self._tasks:
+            self._bars.remove_task(self._tasks.popitem()[1])
+        self._bars.start()
+
+    def tell(self, line: str) -> None:
+        self._bars.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
     def check(self) -> None:
         if self._stop.is_set():
             raise CancelledError(_STOPPED)
 
     def confirm(self, prompt: Prompt, message: str) -> None:
-        if self._always_yes:
-            print(f"{message} (confirmed by --yes)", file=sys.stderr)
+        if self._unattended:
+            self.tell(f"{message} (simulated)")
+            return
+        if self._always_yes and prompt in ROUTINE:
+            self.tell(f"{message} (confirmed by --yes)")
             return
         super().__exit__()
         for task in self._tasks.values():
@@ -92,7 +116,8 @@ class TerminalOperator(Steps):
             self.check()
             print(f"\n{message} Then press Enter. ", end="", file=sys.stderr, flush=True)
             if not sys.stdin.readline():
-                raise CancelledError(f"Nobody answered the {prompt} prompt; --yes confirms it.")
+                remedy = "; --yes confirms it" if prompt in ROUTINE else ""
+                raise CancelledError(f"Nobody answered the {prompt} prompt{remedy}.")
         finally:
             self._asking = False
             self._bars.start()

@@ -1,21 +1,28 @@
 """A scan's folder. It takes its final name only when whole, so a reader never meets half a scan."""
 
+import errno
 import json
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from smearscope.analysis.images import encode
 from smearscope.analysis.tables import read_text
 from smearscope.errors import InputError, SmearscopeError
+from smearscope.scope.storage.durable import sync_folder, write_whole
 from smearscope.scope.storage.manifest import FORMAT_VERSION, Manifest
 
 MANIFEST = "manifest.json"
 REPORT = "report.html"
-_ROOM_BYTES = 500_000_000
+IF_INTERRUPTED = "if-interrupted.json"  # the manifest to use if no other is ever written
+_RESERVE_BYTES = 50_000_000  # kept for the report and the manifest
 _FIELD_QUALITY = 88
 
 
@@ -23,31 +30,63 @@ def field_image(number: int) -> str:
     return f"fields/{number:05}.jpg"
 
 
+def room_bytes(fields: int = 0) -> int:
+    """What a scan must find free."""
+    return max(500_000_000, 300_000_000 + 600_000 * fields)
+
+
 class ScanFolder:
-    def __init__(self, data: Path) -> None:
-        self.scan_id = str(uuid.uuid4())
-        self.path = data / "scans" / f"{self.scan_id}.partial"
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        if (free := shutil.disk_usage(data).free) < _ROOM_BYTES:
+    """Locked while it is written, which tells it from one that a crash has left."""
+
+    def __init__(self, path: Path) -> None:
+        self.scan_id, self.path = path.stem, path
+        self._lock = FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False)
+        self._lock.acquire()
+
+    @classmethod
+    def create(cls, data: Path, fields: int = 0) -> Self:
+        (data / "scans").mkdir(parents=True, exist_ok=True)
+        if (free := shutil.disk_usage(data).free) < (needed := room_bytes(fields)):
             raise SmearscopeError(
-                f"{data} has {free // 10**6} MB free, and a scan needs {_ROOM_BYTES // 10**6}."
+                f"{data} has {free // 10**6} MB free, and a scan needs {needed // 10**6}."
             )
-        self.path.mkdir()
+        folder = cls(data / "scans" / f"{uuid.uuid4()}.partial")
+        folder.path.mkdir()
+        return folder
+
+    @classmethod
+    def orphans(cls, data: Path) -> Iterator[Self]:
+        for path in sorted(data.glob("scans/*.partial")):
+            with suppress(Timeout):
+                yield cls(path)
 
     def save_image(self, name: str, pixels: np.ndarray) -> str:
         """`name` ends in .jpg or .png, and is returned."""
+        if shutil.disk_usage(self.path).free < _RESERVE_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         file = self.path / name
         file.parent.mkdir(exist_ok=True)
         file.write_bytes(encode(pixels, file.suffix, _FIELD_QUALITY))
         return name
 
     def finish(self, manifest: Manifest) -> Path:
-        with (self.path / MANIFEST).open("w", encoding="utf-8") as file:
-            file.write(manifest.model_dump_json())
-            file.flush()
-            os.fsync(file.fileno())
+        for file in filter(Path.is_file, self.path.rglob("*")):
+            with file.open("r+b") as stream:
+                os.fsync(stream.fileno())
+        write_whole(self.path / MANIFEST, manifest.model_dump_json().encode())
+        (self.path / IF_INTERRUPTED).unlink(missing_ok=True)
         self.path = self.path.rename(self.path.with_suffix(""))
+        sync_folder(self.path.parent)
+        self.release()
         return self.path
+
+    def discard(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        self.release()
+
+    def release(self) -> None:
+        self._lock.release()
+        Path(self._lock.lock_file).unlink(missing_ok=True)
 
 
 def finished_scans(data: Path) -> list[Path]:
@@ -56,8 +95,8 @@ def finished_scans(data: Path) -> list[Path]:
     )
 
 
-def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
+def read_manifest(folder: Path, name: str = MANIFEST) -> Manifest:
+    path = folder / name
     try:
         record = json.loads(read_text(path))
         if record["format_version"] > FORMAT_VERSION:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from smearscope.frozen import Frozen
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Status = Literal["complete", "inadequate", "failed", "cancelled"]
 State = Literal["accepted", "doubtful", "rejected"]
 
@@ -42,7 +42,7 @@ class ObjectRecord(Frozen):
 
 
 class MapRecord(Frozen):
-    image: str
+    image: str | None  # a survey through the detail objective gives only an overview
     overview: str
     area_um: tuple[float, float, float, float]  # what both images cover
     tiles: int
@@ -81,3 +81,7 @@ class Manifest(Frozen):
     um_per_px: float
     map: MapRecord | None
     findings: Findings
+    flags: tuple[str, ...] = ()  # what a person should know before signing
+    held: bool = False  # not read, for doubt that it is the slide that its ID names
+    batch_id: str | None = None
+    slot: int | None = None

@@ -11,7 +11,8 @@ from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.bacilli.verdict import any_is_real
 from smearscope.analysis.sampling import plan_runs
 from smearscope.analysis.smear_map import SmearMap
-from smearscope.drivers.microscope import Frame, Microscope
+from smearscope.drivers.microscope import Frame
+from smearscope.drivers.rig import Rig
 from smearscope.scope.acquisition.autofocus import Autofocus, Miss
 from smearscope.scope.acquisition.operator import Operator
 from smearscope.scope.assays.afb import advice
@@ -36,7 +37,8 @@ class AfbAssay:
         self,
         settings: AfbSettings,
         detector: Detector,
-        microscope: Microscope,
+        rig: Rig,
+        frame_px: tuple[int, int],
         folder: ScanFolder,
         fields: int | None = None,
     ) -> None:
@@ -46,17 +48,17 @@ class AfbAssay:
         self._folder = folder
         self._goal_fields = fields or settings.fields_for_negative
         self._stop_early = settings.stop_early and fields is None
-        self._area_um = microscope.rig.slide.search_area_um
-        um_per_px = microscope.rig.objectives.detail.um_per_px
-        width_px, height_px = microscope.frame_px
+        self._area_um = rig.slide.search_area_um
+        um_per_px = rig.objectives.detail.um_per_px
+        width_px, height_px = frame_px
         self._frame_um = width_px * um_per_px, height_px * um_per_px
         self._ledger = Ledger(detector, folder, um_per_px, settings.standard_field_mm2 * 1e6)
         self._misses: Counter[str] = Counter()
         self._mapped = False
         self._afb_so_far = 0
 
-    def targets(self, smear_map: SmearMap | None) -> Iterator[np.ndarray]:
-        self._mapped = smear_map is not None
+    def targets(self, smear_map: SmearMap) -> Iterator[np.ndarray]:
+        self._mapped = not smear_map.coarse
         return plan_runs(self._area_um, self._frame_um, self._settings.run_fields, smear_map)
 
     def analyse(self, field: Frame) -> None:
@@ -142,7 +144,7 @@ class AfbAssay:
     def _faults(self) -> tuple[Counter[str], int]:
         """What spoilt fields, and how many were visited."""
         misses = self._misses.copy()
-        # Without a map the smear is found by trial, and bare glass is no fault of the smear's.
+        # On a coarse map the smear is found by trial, and bare glass is no fault of the smear's.
         if not self._mapped and misses["empty"] < 10 * len(self._ledger.fields) + 100:
             del misses["empty"]
         return misses + self._ledger.faults(), misses.total() + len(self._ledger.fields)

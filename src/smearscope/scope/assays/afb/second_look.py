@@ -44,7 +44,10 @@ class SecondLook:
 
         step_um = _PLANE_STEP * eye.objective.depth_of_field_um
         step_um *= eye.microscope.rig.focus.toward_slide
-        planes = [eye.at_height(peak.z_um + n * step_um).frame.pixels for n in _PLANES]
+        shots = [eye.at_height(peak.z_um + n * step_um) for n in _PLANES]
+        if not all(shot.is_lit for shot in shots):
+            return found.model_copy(update={"note": "The light failed during the second look."})
+        planes = [shot.frame.pixels for shot in shots]
         scores = [self._score(pixels, place_px, found) for pixels in planes]
         crops = [overlay.crop(pixels, *place_px, round(CROP_UM / um_per_px)) for pixels in planes]
         first_px = np.array([found.x_px, found.y_px])
@@ -76,12 +79,11 @@ class SecondLook:
 
     def _shift_um(self, found: ObjectRecord, field: FieldRecord) -> np.ndarray:
         """Bring the object to the middle or, if it is there already, away from it."""
-        x0, y0, x1, y1 = self.autofocus.eye.microscope.rig.xy_limits_um
         here_um = np.array([field.x_um, field.y_um])
         shift_um = np.array([found.x_um, found.y_um]) - here_um
         if np.linalg.norm(shift_um) < _LEAST_SHIFT_UM:
             shift_um[0] = np.copysign(_LEAST_SHIFT_UM, shift_um[0])
-        return np.clip(here_um + shift_um, (x0, y0), (x1, y1)) - here_um
+        return self.autofocus.eye.microscope.rig.clip(*here_um + shift_um) - here_um
 
     def _locate(
         self, found: ObjectRecord, pixels: np.ndarray, shift_um: np.ndarray

@@ -1,0 +1,1 @@
+"""Stage controllers on a serial port, as Micro-Manager Python devices."""

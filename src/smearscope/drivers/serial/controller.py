@@ -1,0 +1,62 @@
+"""What every serial stage controller offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from smearscope.drivers.rig import Rig
+from smearscope.drivers.serial.link import Link
+from smearscope.drivers.wiring import SerialSettings
+
+NUMBER = r"(-?\d+(?:\.\d*)?)"
+Target = Mapping[str, float]  # um, for "x" and "y", or for "z"
+
+
+class Controller(ABC):
+    BAUD: ClassVar[int]
+    COMMAND_END: ClassVar[str]
+
+    def __init__(self, settings: SerialSettings, rig: Rig, memory: Path) -> None:
+        """`memory` is a file for what the controller forgets when it is switched off."""
+        self.settings, self.memory = settings, memory
+        self.corrected_axes = ""  # those whose backlash the controller takes up itself
+        self._rig = rig
+        self._targets_um: dict[str, float] = {}
+        self._travel_s = self.patience_s = 0.0
+        baud, reply_s = settings.baud or self.BAUD, settings.reply_ms / 1000
+        self.link = Link(settings.port, baud, self.COMMAND_END, reply_s, self._notice)
+
+    @abstractmethod
+    def connect(self) -> None: ...
+
+    @abstractmethod
+    def position_um(self, axes: str) -> list[float]: ...
+
+    @abstractmethod
+    def moving(self, axes: str) -> bool: ...
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+    def start(self, target_um: Target) -> None:
+        axes = "".join(target_um)
+        if not target_um.keys() <= self._targets_um.keys():
+            self._targets_um |= zip(axes, self.position_um(axes), strict=True)
+        far_um = max(abs(to - self._targets_um[axis]) for axis, to in target_um.items())
+        drive = self._rig.focus if axes == "z" else self._rig.stage
+        # The move before this one may still be under way.
+        own_s, before_s = far_um / drive.slowest_um_s, self._travel_s
+        self._travel_s, self.patience_s = own_s, own_s + before_s + self._rig.timing.timeout_s
+        self._targets_um |= target_um
+        self._start(target_um)
+
+    def close(self) -> None:
+        self.link.close()
+
+    @abstractmethod
+    def _start(self, target_um: Target) -> None:
+        """May wait for up to `patience_s`."""
+
+    @abstractmethod
+    def _notice(self, line: str) -> bool: ...

@@ -1,0 +1,72 @@
+"""One serial controller as a Micro-Manager XY stage, focus drive, or both."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from pymmcore_plus.experimental.unicore import Device, StageDevice, XYStageDevice
+
+from smearscope.drivers.rig import Rig
+from smearscope.drivers.serial.asi import Asi
+from smearscope.drivers.serial.controller import Controller
+from smearscope.drivers.serial.grbl import Grbl
+from smearscope.drivers.serial.prior import Prior
+from smearscope.drivers.serial.sangaboard import Sangaboard
+from smearscope.drivers.wiring import SerialSettings
+
+CORRECTS_BACKLASH = "CorrectsBacklash"  # a drive with this property gets no overshoot from us
+_CONTROLLERS: dict[str, type[Controller]] = {
+    "prior": Prior,
+    "asi": Asi,
+    "grbl": Grbl,
+    "sangaboard": Sangaboard,
+}
+
+
+@contextmanager
+def open_serial(settings: SerialSettings, rig: Rig, memory: Path) -> Iterator[dict[str, Device]]:
+    """Connects here and not in `initialize`, whose errors the core would only log."""
+    with closing(_CONTROLLERS[settings.controller](settings, rig, memory)) as controller:
+        controller.connect()
+        devices: dict[str, Device] = {}
+        if "xy" in settings.axes:
+            devices[rig.devices.xy_stage] = XYStage(controller, "xy")
+        if "z" in settings.axes:
+            devices[rig.devices.focus] = FocusStage(controller, "z")
+        yield devices
+
+
+class _Drive(Device):
+    def __init__(self, controller: Controller, axes: str) -> None:
+        super().__init__()
+        self._controller, self._axes = controller, axes
+        if axes in controller.corrected_axes:
+            self.register_property(CORRECTS_BACKLASH, default_value=1, is_read_only=True)
+
+    def busy(self) -> bool:
+        return self._controller.moving(self._axes)
+
+    def stop(self) -> None:
+        self._controller.stop()
+
+    def home(self) -> None:
+        raise NotImplementedError("a new origin would void the rig file's limits")
+
+    set_origin = set_origin_x = set_origin_y = home
+
+
+class XYStage(_Drive, XYStageDevice):
+    def set_position_um(self, x: float, y: float) -> None:
+        self._controller.start({"x": x, "y": y})
+
+    def get_position_um(self) -> tuple[float, float]:
+        x_um, y_um = self._controller.position_um("xy")
+        return x_um, y_um
+
+
+class FocusStage(_Drive, StageDevice):
+    def set_position_um(self, val: float) -> None:
+        self._controller.start({"z": val})
+
+    def get_position_um(self) -> float:
+        return self._controller.position_um("z")[0]

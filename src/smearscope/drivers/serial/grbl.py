@@ -1,0 +1,119 @@
+"""GRBL 1.1, in machine coordinates."""
+
+import re
+import time
+
+from smearscope.drivers.serial.controller import NUMBER, Controller, Target
+from smearscope.errors import DeviceError
+
+_RESET, _HOLD = "\x18", "!"
+_BOOT_S = 2.5
+_HOMING_S = 180
+_THREE = ",".join([NUMBER] * 3)
+_STATUS = rf"<(?P<state>[A-Za-z]+(?::\d)?)\|(?P<frame>[MW])Pos:{_THREE}(?:\|[ -~]*)?>"
+_MOST_REPORTS_WITHOUT_OFFSET = 31
+_ALARMS = {"1": "a limit switch was hit", "2": "a move would pass the soft limits"}
+
+
+class Grbl(Controller):
+    BAUD = 115200
+    COMMAND_END = "\n"  # CR as well would earn a second reply
+    _restarting = True
+    _lost: str | None = None
+    _queued = False
+    _at_rest_um: list[float] | None = None
+    _offset_um: list[float] | None = None
+
+    def connect(self) -> None:
+        """Most boards restart when the port opens, so the position is known only after homing."""
+        if not self._hears_banner():
+            self._reset()
+        self._restarting = False
+        settings = {
+            fit[1]: float(fit[2])
+            for line in self.link.ask_list("$$", "ok")
+            if (fit := re.match(rf"\$(\d+)={NUMBER}", line))
+        }
+        if settings.get("13"):
+            raise DeviceError("GRBL reports in inches. Set $13=0.")
+        if not settings.get("22"):
+            raise DeviceError(
+                "GRBL has homing turned off, and cannot know how near the slide it is after a "
+                "restart. Fit home switches and set $22=1."
+            )
+        self.link.ask("$H", "ok", _HOMING_S)
+
+    def position_um(self, axes: str) -> list[float]:
+        self._check()
+        # Asked once for each move: GRBL advises few reports, and has no encoders to add anything.
+        state, position_um = ("Idle", self._at_rest_um) if self._at_rest_um else self._status()
+        self._at_rest_um = position_um if state == "Idle" and not self._queued else None
+        return [position_um["xyz".index(axis)] for axis in axes]
+
+    def moving(self, axes: str) -> bool:
+        """A move's `ok` means queued. That of a dwell behind it means arrived."""
+        if self._queued:
+            self._check()
+            self.link.ask("G4 P0.01", "ok", self.patience_s)
+            self._queued = False
+        return False
+
+    def stop(self) -> None:
+        """A reset empties the queue, and keeps the position only if the motors are at rest."""
+        self._check()
+        self.link.write(_HOLD)
+        deadline_s = time.monotonic() + self.link.reply_s + self.patience_s
+        while self._status()[0] not in ("Idle", "Hold:0"):
+            if time.monotonic() > deadline_s:
+                raise DeviceError("GRBL did not come to a stop.")
+            time.sleep(0.02)
+        self._restarting = True
+        self._reset()
+        self._restarting, self._queued, self._at_rest_um = False, False, None
+
+    def _start(self, target_um: Target) -> None:
+        self._check()
+        self._queued, self._at_rest_um = True, None
+        words = (f"{axis.upper()}{to_um / 1000:.5f}" for axis, to_um in target_um.items())
+        self.link.ask(f"G21 G90 G53 G0 {' '.join(words)}", "ok", self.patience_s)
+
+    def _status(self) -> tuple[str, list[float]]:
+        for _ in range(_MOST_REPORTS_WITHOUT_OFFSET):
+            report = self.link.ask("?", _STATUS, end="")
+            position_um = [1000 * float(mm) for mm in report.groups()[2:]]
+            if offset := re.search(rf"\|WCO:{_THREE}", report[0]):
+                self._offset_um = [1000 * float(mm) for mm in offset.groups()]
+            if report["frame"] == "M":
+                return report["state"], position_um
+            if self._offset_um:
+                pairs_um = zip(position_um, self._offset_um, strict=True)
+                return report["state"], [work + offset for work, offset in pairs_um]
+        raise DeviceError("GRBL reports work positions with no offset. Set $10=1.")
+
+    def _reset(self) -> None:
+        for _ in range(2):
+            self.link.write(_RESET)
+            if self._hears_banner():
+                return
+        raise DeviceError(f"No GRBL 1.1 answers on {self.settings.port} at this baud rate.")
+
+    def _hears_banner(self) -> bool:
+        return any(line.startswith("Grbl 1.1") for line in self.link.lines(_BOOT_S))
+
+    def _check(self) -> None:
+        self.link.drain()
+        if self._lost:
+            raise DeviceError(self._lost)
+
+    def _notice(self, line: str) -> bool:
+        if self._restarting:
+            return False
+        if line.startswith("Grbl"):
+            self._lost = "GRBL restarted, and lost its position. Check its power supply."
+        elif alarm := re.fullmatch(r"ALARM:(\d+)", line):
+            self._lost = f"GRBL raised alarm {alarm[1]}: {_ALARMS.get(alarm[1], 'see its manual')}."
+        elif line.startswith("error:"):
+            raise DeviceError(f"GRBL refused a command with {line}.")
+        if self._lost:
+            raise DeviceError(self._lost)
+        return line.startswith("[")

@@ -1,0 +1,115 @@
+"""Lines of text to and from a serial port that this process alone has open."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import serial
+
+from smearscope.errors import DeviceError
+
+_LINE_END = re.compile(rb"[\r\n\x03]")
+_TICK_S = 0.02
+_QUIET_S = 0.05
+_LONGEST_LINE = 1000
+
+
+class NoReplyError(DeviceError):
+    pass
+
+
+class Link:
+    def __init__(
+        self, port: str, baud: int, command_end: str, reply_s: float, notice: Callable[[str], bool]
+    ) -> None:
+        """`notice` sees each line first. It raises on an error, and says if it is no reply."""
+        self.reply_s = reply_s
+        self._name, self._command_end, self._notice = port, command_end, notice
+        self._lock = threading.RLock()
+        self._received = b""
+        try:
+            self._port = serial.Serial(
+                port, baud, timeout=_TICK_S, write_timeout=reply_s, exclusive=True
+            )
+        except (OSError, ValueError) as error:
+            raise DeviceError(
+                f"Serial port {port} did not open. Check its name and cable, and that no other "
+                f"program is using it. ({error})"
+            ) from error
+
+    def close(self) -> None:
+        self._port.close()
+
+    def set_baud(self, baud: int) -> None:
+        with self._plugged():
+            self._port.baudrate = baud
+
+    def write(self, text: str) -> None:
+        with self._plugged():
+            self._port.write(text.encode("ascii"))
+
+    def lines(self, seconds: float) -> Iterator[str]:
+        """Replies, as they come, until the time is up and all that has arrived is read."""
+        deadline_s = time.monotonic() + seconds
+        while True:
+            line, *rest = _LINE_END.split(self._received, 1)
+            if rest:
+                self._received, text = rest[0], line.decode("ascii", "replace").strip()
+                if text and not self._notice(text):
+                    yield text
+                continue
+            late_s = time.monotonic() - deadline_s
+            with self._plugged():
+                waiting = self._port.in_waiting
+                if late_s >= (self.reply_s if waiting else 0):  # a device may babble without end
+                    return
+                self._received = line[-_LONGEST_LINE:] + self._port.read(max(waiting, 1))
+
+    def drain(self, seconds: float = 0) -> None:
+        for _ in self.lines(seconds):
+            pass
+
+    def ask(
+        self, command: str, reply: str, travel_s: float = 0, tries: int = 3, end: str | None = None
+    ) -> re.Match[str]:
+        """Send a command until its answer fits the pattern, if it is safe to repeat."""
+        with self._lock:
+            for attempt in range(tries):
+                self.drain()
+                self.write(command + (self._command_end if end is None else end))
+                line = next(self.lines(self.reply_s + travel_s), None)
+                fit = re.fullmatch(reply, line or "")
+                if attempt or not fit:  # a late or broken answer must not pass for the next one
+                    self.drain(_QUIET_S)
+                    self._received = b""
+                if fit:
+                    return fit
+        said = "nothing" if line is None else ascii(line)
+        raise NoReplyError(
+            f"The controller on {self._name} answered {said} to {command!r}. "
+            "Check its power, its cable, and serial.controller and serial.baud."
+        )
+
+    def ask_list(self, command: str, last: str, tries: int = 3) -> list[str]:
+        """The lines of a longer answer, up to `last`. None of them is garbled."""
+        with self._lock:
+            for _ in range(tries):
+                self.drain()
+                self.write(command + self._command_end)
+                heard = []
+                for line in self.lines(3 * self.reply_s):
+                    heard.append(line)
+                    if line == last:
+                        break
+                if heard[-1:] == [last] and "".join(heard).isascii():
+                    return heard[:-1]
+        raise NoReplyError(f"The controller on {self._name} gave no whole answer to {command!r}.")
+
+    @contextmanager
+    def _plugged(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # a pulled cable raises three unrelated kinds
+            raise DeviceError(f"Serial port {self._name} was lost. Check its cable.") from error

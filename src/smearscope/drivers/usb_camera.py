@@ -1,0 +1,79 @@
+"""A USB (UVC) colour camera through OpenCV, as a Micro-Manager Python device."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import cv2
+import numpy as np
+from numpy.typing import DTypeLike
+from pymmcore_plus.experimental.unicore import SimpleCameraDevice
+
+from smearscope.drivers.wiring import UsbSettings
+from smearscope.errors import DeviceError, InputError
+
+_MOST_QUEUED = 8
+_QUEUED_WITHIN_S = 0.002  # a frame that comes this quickly was waiting already
+
+
+class UsbCamera(SimpleCameraDevice):
+    def __init__(self, capture: cv2.VideoCapture, frame_px: tuple[int, int]) -> None:
+        self._capture, self._frame_px, self._exposure_ms = capture, frame_px, 10.0
+        super().__init__()
+
+    def get_exposure(self) -> float:
+        return self._exposure_ms
+
+    def set_exposure(self, exposure: float) -> None:
+        self._exposure_ms = float(exposure)
+        # DirectShow counts in powers of two of a second, and Video4Linux in tenths of a ms.
+        on_windows = sys.platform == "win32"
+        value = (
+            math.log2(self._exposure_ms / 1000) if on_windows else max(10 * self._exposure_ms, 1)
+        )
+        self._capture.set(cv2.CAP_PROP_EXPOSURE, round(value))
+
+    def sensor_shape(self) -> tuple[int, int, int]:
+        return self._frame_px[1], self._frame_px[0], 3
+
+    def dtype(self) -> DTypeLike:
+        return np.uint8
+
+    def snap(self, buffer: np.ndarray) -> Mapping:
+        """The camera runs freely: skip the frames that it queued, and the one it was exposing."""
+        for _ in range(_MOST_QUEUED):
+            asked_s = time.perf_counter()
+            self._capture.grab()
+            if time.perf_counter() - asked_s > _QUEUED_WITHIN_S:
+                break
+        self._capture.grab()  # exposed while that one was read out
+        done, pixels = self._capture.read()
+        if not done:
+            raise DeviceError("The USB camera gave no frame. Check its cable.")
+        cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, buffer)
+        return {}
+
+
+@contextmanager
+def open_usb_camera(settings: UsbSettings) -> Iterator[UsbCamera]:
+    on_windows = sys.platform == "win32"
+    capture = cv2.VideoCapture(settings.index, cv2.CAP_DSHOW if on_windows else cv2.CAP_ANY)
+    try:
+        if not capture.isOpened():
+            raise DeviceError(
+                f"USB camera {settings.index} did not open. Check its cable and usb_camera.index, "
+                "and close other programs that use it."
+            )
+        sides = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT
+        for side, wanted_px in zip(sides, settings.frame_px, strict=True):
+            capture.set(side, wanted_px)
+        # Another size may be a crop or a reduction, and so another pixel size.
+        if (given_px := tuple(round(capture.get(side)) for side in sides)) != settings.frame_px:
+            raise InputError(f"usb_camera.frame_px: the camera offers {list(given_px)} instead")
+        capture.set(cv2.CAP_PROP_AUTO_EXPOSURE, 0 if on_windows else 1)  # each means manual
+        capture.set(cv2.CAP_PROP_AUTO_WB, 0)
+        yield UsbCamera(capture, settings.frame_px)
+    finally:
+        capture.release()

@@ -1,0 +1,85 @@
+"""The grade rests on area, so the pixel size and the axes are checked against the stage."""
+
+import math
+
+import numpy as np
+
+from smearscope.errors import DeviceError
+from smearscope.scope.acquisition.eye import STUCK, Eye, Shot
+from smearscope.scope.acquisition.strides import Walk, walk
+
+_QUICK_STRIDES, _CAREFUL_STRIDES = 2, 6
+_MOST_SCALE_ERROR = 0.04
+_MOST_ANGLE_RAD = math.radians(3)
+_STAGE_ERROR_UM = 2
+_MOST_ATTEMPTS = 6
+_FIELDS_BETWEEN_ATTEMPTS = 3
+_STEADY_SHARPNESS = 0.8  # of the first frame after a move, over that of the second
+_RINGING_S = (0.02, 0.05, 0.12, 0.3, 0.8)
+_REMEDY = "The grade would be wrong. Check which objective is in place, and run `calibrate`."
+
+
+class StageCheck:
+    def __init__(self, eye: Eye) -> None:
+        self._eye = eye
+        self._unchecked_axes = [0, 1]
+        self._offers = 0
+
+    @property
+    def passed(self) -> bool:
+        return not self._unchecked_axes
+
+    def consider(self, focused: Shot) -> None:
+        """Check from this place, unless that is done. Raises on a disagreement."""
+        attempt, skip = divmod(self._offers, _FIELDS_BETWEEN_ATTEMPTS)
+        self._offers += 1
+        if self._offers == 1:
+            self._outwait_ringing(focused)
+        if not skip and attempt < _MOST_ATTEMPTS:
+            self._unchecked_axes = [a for a in self._unchecked_axes if not self._agrees(focused, a)]
+
+    def still_moves(self, focused: Shot) -> None:
+        """An axis without an encoder may have stalled since, and shown the same fields again."""
+        for axis in (0, 1):
+            walks = (walk(self._eye, focused, axis, strides) for strides in (1, _CAREFUL_STRIDES))
+            if all(each and self._scale(each) < 0.5 for each in walks):
+                raise DeviceError(STUCK)
+
+    def _outwait_ringing(self, focused: Shot) -> None:
+        """A shaken frame looks out of focus, and would send every focus search astray."""
+        eye, microscope, frame = self._eye, self._eye.microscope, focused.frame
+        width_um = frame.pixels.shape[1] * eye.objective.um_per_px
+        aside_um = math.copysign(width_um, microscope.rig.slide.middle_um[0] - frame.x_um)
+        for longer_s in (each for each in _RINGING_S if each > microscope.ringing_s):
+            microscope.move(*microscope.rig.clip(frame.x_um + aside_um, frame.y_um))
+            first = eye.at(frame.x_um, frame.y_um, focused.z_um).look.sharpness
+            microscope.clock.sleep(2 * longer_s)
+            if first >= _STEADY_SHARPNESS * eye.at_height(focused.z_um).look.sharpness:
+                return
+            microscope.ringing_s = longer_s
+
+    def _agrees(self, focused: Shot, axis: int) -> bool:
+        for strides in (_QUICK_STRIDES, _CAREFUL_STRIDES):
+            if (walked := walk(self._eye, focused, axis, strides)) is None:
+                return False
+            if (fault := self._fault(walked, axis)) is None:
+                return True
+        raise DeviceError(fault)
+
+    def _fault(self, walked: Walk, axis: int) -> str | None:
+        objective, scale = self._eye.objective, self._scale(walked)
+        slack = _STAGE_ERROR_UM / walked.length_um
+        angle = math.atan2(abs(walked.px_per_um[1 - axis]), walked.px_per_um[axis])
+        if scale < 0.05:
+            return STUCK
+        seen = f"Through the {objective.label}, moves of the stage in {'xy'[axis]}"
+        if angle > _MOST_ANGLE_RAD + slack:
+            cause = f"{math.degrees(angle):.0f} degrees astray: the camera is turned or mirrored"
+            return f"{seen} send the picture {cause}. {_REMEDY}"
+        if abs(scale - 1) > _MOST_SCALE_ERROR + slack:
+            sizes = f"{objective.um_per_px / scale:.3g} um, and not {objective.um_per_px:.3g}"
+            return f"{seen} show a pixel size of {sizes}. {_REMEDY}"
+        return None
+
+    def _scale(self, walked: Walk) -> float:
+        return float(np.linalg.norm(walked.px_per_um)) * self._eye.objective.um_per_px

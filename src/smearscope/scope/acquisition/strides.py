@@ -1,0 +1,57 @@
+"""How far the picture moves when the stage does."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from smearscope.analysis import texture
+from smearscope.analysis.stitching.matching import match
+from smearscope.scope.acquisition.eye import Eye, Shot
+
+_FRAME_SHARES = (0.55, 0.17, 0.05)  # shorter strides, for a field smaller than the rig file says
+_LONGEST_STRIDE_UM = 200
+_MATCHED_SIDE_PX = 400
+
+
+@dataclass(frozen=True)
+class Walk:
+    px_per_um: np.ndarray  # the picture's x and y, for a move along one axis of the stage
+    length_um: float
+
+
+def shift_px(first: Shot, second: Shot) -> np.ndarray | None:
+    """Where the second view lies in the first, however they overlap."""
+    if not (first.shows_smear and second.shows_smear):
+        return None
+    factor = -(-max(first.frame.pixels.shape) // _MATCHED_SIDE_PX)
+    a, b = (
+        cv2.cvtColor(texture.shrink(shot.frame.pixels, factor), cv2.COLOR_RGB2GRAY)
+        for shot in (first, second)
+    )
+    found = match(a, b, np.zeros(2), round(0.8 * max(a.shape)))
+    return found.shift_px * factor if found else None
+
+
+def walk(eye: Eye, start: Shot, axis: int, strides: int) -> Walk | None:
+    """Stride one way from a focused place. Gives None if the smear there shows too little."""
+    rig, here_um = eye.microscope.rig, np.array([start.frame.x_um, start.frame.y_um])
+    frame_um = eye.microscope.frame_px[axis] * eye.objective.um_per_px
+    low_um, high_um = rig.slide.search_area_um[axis::2]
+    room_um = max(high_um - here_um[axis], low_um - here_um[axis], key=abs)
+    for share in _FRAME_SHARES:
+        stride_um = min(share * frame_um, _LONGEST_STRIDE_UM, abs(room_um) / (strides + 2))
+        step_um = np.sign(room_um) * stride_um * np.eye(2)[axis]
+        places_um = (here_um + np.outer(range(1, strides + 2), step_um)).tolist()
+        # The first stride only takes up the backlash.
+        shots, shifts = (eye.at(x_um, y_um, start.z_um) for x_um, y_um in places_um), []
+        for pair in pairwise(shots):
+            if (shift := shift_px(*pair)) is None:
+                break
+            shifts.append(shift)
+        if 2 * len(shifts) >= strides:
+            return Walk(np.mean(shifts, axis=0) / step_um[axis], len(shifts) * stride_um)
+        if not pair[1].shows_smear:
+            break
+    return None

@@ -1,0 +1,78 @@
+"""A Sangaboard with firmware 1.0.4 or 0.4."""
+
+import re
+
+import numpy as np
+
+from smearscope.simulators.bench import Bench
+from smearscope.simulators.wire.emulator import Emulator
+
+
+class SangaboardEmulator(Emulator):
+    BAUD = 115200
+    COMMAND_ENDS = "\n"
+    REPLY_END = "\r\n"
+    DEAF_WHILE_WAITING = True
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench)
+        assert bench.rig.serial
+        assert bench.rig.serial.um_per_step
+        self._um_per_step = np.array(bench.rig.serial.um_per_step)
+        self._zero = np.zeros(3, int)
+        self._blocking = True  # kept in EEPROM, as the last client left it
+        self._booted = False
+        old = self.quirks.old_firmware
+        self._version = "OpenFlexure Motor Board v0.4" if old else "Sangaboard Firmware v1.0.4"
+
+    def boot(self) -> None:
+        """Its count is right at first, and lost at every later restart."""
+        if self._booted:
+            self.bench.halt()
+            self._zero += self._steps()
+        self._booted = True
+        self.say(self._version)
+
+    def obey(self, line: str) -> None:
+        modern = not self.quirks.old_firmware
+        match line.split():
+            case ["version"]:
+                self.say(self._version)
+            case ["board"] if modern:
+                self.say("Sangaboard v0.5.5")
+            case ["list_modules"]:
+                self.say("--END--")
+            case ["p?"]:
+                self.say(" ".join(map(str, self._steps())))
+            case ["mr", x, y, z] if re.fullmatch(r"mr( -?\d+){3}", line):
+                self._move(np.array([x, y, z]).astype(int))
+            case ["moving?"] if modern:
+                self.say(str(bool(self.is_moving())).lower())
+            case ["stop"] if modern:
+                self.bench.halt()
+                self.say("Move aborted")
+            case ["blocking_moves", "true" | "false" as blocking] if modern:
+                self._blocking = blocking == "true"
+                self.say("done.")
+            case ["dt?"]:
+                self.say("minimum step delay 1000")
+            case ["release"]:
+                self.say("done" if modern else "motors released")
+            case _:
+                self.say("Type 'help' for a list of commands.")
+
+    def _steps(self) -> np.ndarray:
+        return np.rint(self.position_um() / self._um_per_step).astype(int) - self._zero
+
+    def _move(self, by: np.ndarray) -> None:
+        if self.is_moving():
+            self.bench.halt()
+        to_um = (self._steps() + self._zero + by) * self._um_per_step
+        self.go({axis: to for axis, to, steps in zip("xyz", to_um, by, strict=True) if steps})
+        self.moves += 1
+        if self.moves - 1 == self.quirks.restarts_after_moves:
+            self.boot()
+        elif self._blocking:
+            self.when_still(lambda: self.say("done." if self.quirks.old_firmware else "stopped"))
+        else:
+            self.say("done.")

@@ -1,0 +1,188 @@
+"""Each serial driver against its emulator, over a pseudo-terminal."""
+
+import sys
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from smearscope.errors import DeviceError
+from smearscope.scope.settings import merged, read_toml, shipped
+from smearscope.simulators import truth
+from tests.rigs import SMALL, Bystander, counted, faults, instrument_of, read, slide
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+CONTROLLERS = "prior", "asi", "grbl", "sangaboard"
+VARIANTS = [
+    *((name, {}) for name in CONTROLLERS),
+    ("prior", {"late_r": True}),
+    ("asi", {"ends_with_etx": True}),
+    ("grbl", {"work_positions": True}),
+    ("sangaboard", {"old_firmware": True}),
+]
+
+
+def example(name, *changes, **wire):
+    """The shipped rig file, simulated, with a small camera and search area."""
+    table = read_toml(shipped(name))
+    x0, y0 = table["slide"]["search_area_um"][:2]
+    small = {
+        "devices": {"config": None},
+        "slide": {"search_area_um": [x0, y0, x0 + 3600, y0 + 2600]},
+        "objectives": {key: SMALL["objectives"][key] for key in table["objectives"]},
+        "simulator": SMALL["simulator"] | {"wire": wire},
+    }
+    raw = {"simulator": {"pixel_format": table.get("camera", {}).get("bayer", "RGB")}}
+    return merged(table, small, raw, *changes)
+
+
+@pytest.fixture
+def connect(tmp_path):
+    @contextmanager
+    def connected(name, *changes, **wire):
+        with instrument_of(example(name, *changes, **wire), tmp_path) as instrument:
+            yield instrument.microscope(Bystander()), instrument
+
+    return connected
+
+
+def tour(microscope, stops):
+    """Go to seeded places, yielding each on arrival."""
+    rig, rng = microscope.rig, np.random.default_rng(0)
+    x0, y0, x1, y1 = rig.slide.search_area_um
+    for _ in range(stops):
+        far_um = rig.focus.slide_um - rng.choice([100, 102, 180]) * rig.focus.toward_slide
+        place_um = rng.uniform(x0, x1), rng.uniform(y0, y1), float(far_um)
+        microscope.move(*place_um)
+        yield place_um
+
+
+@pytest.mark.parametrize(("name", "wire"), VARIANTS)
+class TestContract:
+    @pytest.mark.parametrize("noise", [{}, {"split_replies": True, "garble_every": 37}])
+    def test_a_move_ends_at_its_target_and_at_rest(self, connect, name, wire, noise):
+        with connect(name, **wire, **noise) as (microscope, instrument):
+            bench = instrument.simulation.bench
+            for place_um in tour(microscope, 4):
+                assert not bench.xy.busy() and not bench.z.busy()
+                really_um = *bench.xy.motor_um(), *bench.z.motor_um()
+                assert really_um == pytest.approx(place_um, abs=0.51)
+                assert (*microscope.xy_um(), microscope.z_um()) == pytest.approx(place_um, abs=0.51)
+
+    def test_a_pulled_cable_is_an_error(self, connect, name, wire):
+        with (
+            connect(name, faults(unplugged_after_moves=3), **wire) as (microscope, _),
+            pytest.raises(DeviceError, match="was lost"),
+        ):
+            list(tour(microscope, 6))
+
+    def test_a_stalled_stage_is_an_error(self, connect, name, wire):
+        quick = {"timing": {"timeout_s": 0.2}, "stage": {"slowest_um_s": 10_000}}
+        with (
+            connect(name, quick, faults(stage_sticks_after_moves=2), **wire) as (microscope, _),
+            pytest.raises(DeviceError, match="did not reach"),
+        ):
+            list(tour(microscope, 6))
+
+
+@pytest.mark.parametrize("name", CONTROLLERS)
+def test_a_move_can_be_stopped_and_the_next_one_made(connect, name):
+    with connect(name) as (microscope, instrument):
+        bench, (x0, y0, _, _) = instrument.simulation.bench, microscope.rig.xy_limits_um
+        microscope._core.setXYPosition("XY", x0, y0)
+        microscope._core.stop("XY")
+        assert not bench.xy.busy() and bench.xy.motor_um()[0] > x0 + 100
+        microscope.move(x0, y0)
+        assert bench.xy.motor_um() == pytest.approx((x0, y0), abs=0.51)
+
+
+@pytest.mark.parametrize("name", CONTROLLERS)
+def test_a_whole_scan_runs_through_each_example_rig(connect, tmp_path, detector, name):
+    heavy = slide(seed=41, afb_per_field=40)
+    with connect(name, heavy, split_replies=True) as (microscope, instrument):
+        instrument.expect("S-1", None, None)
+        result, bench = read(microscope, tmp_path, detector=detector), instrument.simulation.bench
+    assert (result.manifest.findings.grade, result.manifest.flags) == ("3+", ())
+    assert truth.share_in_focus(bench, counted(result)) >= 0.95
+    assert bench.collisions == []
+
+
+@pytest.mark.parametrize(
+    ("name", "wire", "cause"),
+    [
+        ("prior", {"stage_fitted": False}, "has no stage"),
+        ("grbl", {"homing": False}, r"set \$22=1"),
+        ("grbl", {"alarm_after_moves": 3}, "alarm 1: a limit switch"),
+        ("grbl", {"restarts_after_moves": 3}, "restarted"),
+        ("sangaboard", {"restarts_after_moves": 3}, "restarted"),
+    ],
+)
+def test_a_controller_that_cannot_know_its_place_moves_no_more(connect, name, wire, cause):
+    with pytest.raises(DeviceError, match=cause), connect(name, **wire) as (microscope, _):
+        list(tour(microscope, 3))
+
+
+@pytest.mark.parametrize("name", ["grbl", "sangaboard"])
+def test_the_position_outlasts_a_restart_on_opening(connect, name):
+    with connect(name) as (microscope, instrument):
+        *_, place_um = tour(microscope, 2)
+        instrument.disconnect()
+        time.sleep(0.1)
+        instrument.microscope(Bystander()).move(place_um[0] + 30, *place_um[1:])
+        bench = instrument.simulation.bench
+        assert (*bench.xy.motor_um() - (30, 0), *bench.z.motor_um()) == pytest.approx(
+            place_um, abs=0.51
+        )
+
+
+def test_a_sangaboard_that_lost_power_in_motion_is_refused(connect):
+    with connect("sangaboard", restarts_after_moves=1) as (microscope, instrument):
+        with pytest.raises(DeviceError):
+            list(tour(microscope, 2))
+        instrument.disconnect()
+        with pytest.raises(DeviceError, match="position is not known"):
+            instrument.microscope(Bystander())
+
+
+def test_the_wrong_controller_is_named(tmp_path):
+    with instrument_of(example("prior", {"serial": {"reply_ms": 50}}), tmp_path) as instrument:
+        instrument.simulation.emulator.obey = lambda line: None
+        with pytest.raises(DeviceError, match=r"answered nothing.*serial\.controller"):
+            instrument.microscope(Bystander())
+
+
+@contextmanager
+def emulated(name, folder):
+    table = example(name, {"simulator": {"clock": "real"}}, restarts_on_opening=False)
+    with instrument_of(table, folder) as instrument:
+        yield instrument.simulation.emulator.port, instrument.simulation.bench
+
+
+def test_an_independent_client_understands_the_proscan_emulator(tmp_path):
+    from microscope.controllers.prior import ProScanIII
+
+    with emulated("prior", tmp_path) as (port, _):
+        wheel = ProScanIII(port).devices["filter 1"]
+        wheel.position = 4
+        assert (wheel.n_positions, wheel.position) == (10, 4)
+
+
+def test_an_independent_client_moves_the_ms2000_emulator(tmp_path):
+    from microscope.controllers.asi import ASIMS2000
+
+    with emulated("asi", tmp_path) as (port, bench):
+        axis = ASIMS2000(port=port, timeout=0.3, lights=[]).devices["stage"].axes["X"]
+        axis.move_to(-81_230)
+        assert (axis.position, bench.xy.motor_um()[0]) == pytest.approx((-81_230, -8123))
+
+
+def test_an_independent_client_moves_the_sangaboard_emulator(tmp_path):
+    from sangaboard import Sangaboard
+
+    with emulated("sangaboard", tmp_path) as (port, bench), Sangaboard(port) as board:
+        before, before_um = board.position, bench.xy.motor_um()
+        board.move_rel([1000, -2000, 0])
+        assert np.subtract(board.position, before).tolist() == [1000, -2000, 0]
+        assert bench.xy.motor_um() - before_um == pytest.approx((70, -140), abs=0.1)
+        assert board.step_time == 1000
