@@ -1,0 +1,1 @@
+"""Many slides from a worklist, resumable at any moment."""
