@@ -1,0 +1,63 @@
+"""The daemon's CURVE keys, and the file that lets a client in."""
+
+from pathlib import Path
+
+import zmq
+from pydantic import ValidationError
+
+from smearscope.errors import SmearscopeError
+from smearscope.frozen import Frozen
+from smearscope.scope.storage.durable import write_whole
+
+
+class Keys(Frozen):
+    server_secret: str
+    client_secret: str
+
+
+class Ticket(Frozen):
+    commands: str  # endpoints
+    events: str
+    frames: str
+    server_public: str
+    client_secret: str
+
+
+def public_key(secret: str) -> bytes:
+    return zmq.curve_public(secret.encode())
+
+
+def private_folder(data: Path) -> Path:
+    folder = data / "daemon"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    return folder
+
+
+def load_keys(data: Path) -> Keys:
+    """Made once, so that clients stay admitted when the daemon restarts."""
+    file = private_folder(data) / "keys.json"
+    if not file.exists():
+        server, client = (zmq.curve_keypair()[1].decode() for _ in range(2))
+        _write_secret(file, Keys(server_secret=server, client_secret=client))
+    try:
+        return Keys.model_validate_json(file.read_bytes())
+    except ValidationError:
+        raise SmearscopeError(f"{file}: damaged; delete it to make new keys") from None
+
+
+def write_ticket(data: Path, ticket: Ticket) -> Path:
+    return _write_secret(private_folder(data) / "client.json", ticket)
+
+
+def read_ticket(data: Path) -> Ticket:
+    file = data / "daemon" / "client.json"
+    if not file.exists():
+        raise SmearscopeError(f"No daemon has been started with the data folder {data}.")
+    return Ticket.model_validate_json(file.read_bytes())
+
+
+def _write_secret(file: Path, secret: Frozen) -> Path:
+    write_whole(file, secret.model_dump_json(indent=2).encode())
+    file.chmod(0o600)
+    return file

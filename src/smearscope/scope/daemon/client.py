@@ -1,0 +1,126 @@
+"""A client for the daemon. Use one from one thread."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+import numpy as np
+import zmq
+
+from smearscope.errors import DeviceError, InputError, SmearscopeError
+from smearscope.scope.batch.worklist import read_worklist
+from smearscope.scope.daemon.access import public_key, read_ticket
+from smearscope.scope.daemon.messages import Picture, Question, Reply, Status
+from smearscope.scope.daemon.remote import RefusedError
+
+_ERRORS = {"input": InputError, "refused": RefusedError, "device": DeviceError}
+_POLL_S = 0.05
+
+
+class Client:
+    def __init__(self, data: Path | str, timeout_s: float = 60) -> None:
+        """`data` is the daemon's data folder."""
+        self._ticket, self._timeout_s = read_ticket(Path(data)), timeout_s
+        self._context = zmq.Context()
+        self._commands = self._connect(zmq.REQ, self._ticket.commands)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._context.destroy(linger=0)
+
+    def status(self) -> Status:
+        return self._ask("status")[0]
+
+    def start(self, slide_id: str, **options: Any) -> Status:
+        """Options: `fields`, `oiled`, `slot` and `sample`."""
+        return self._ask("start", slide_id=slide_id, **options)[0]
+
+    def batch(self, worklist: Path | str, **options: Any) -> Status:
+        """Options: `fields` and `rescan`."""
+        slides = [entry.model_dump() for entry in read_worklist(Path(worklist))]
+        return self._ask("batch", name=str(Path(worklist).resolve()), slides=slides, **options)[0]
+
+    def pause(self) -> Status:
+        return self._ask("pause")[0]
+
+    def resume(self) -> Status:
+        return self._ask("resume")[0]
+
+    def cancel(self) -> Status:
+        return self._ask("cancel")[0]
+
+    def answer(self, prompt: Question) -> Status:
+        return self._ask("answer", prompt_id=prompt.prompt_id)[0]
+
+    def move(self, x_um: float, y_um: float) -> Status:
+        return self._ask("move", x_um=x_um, y_um=y_um)[0]
+
+    def focus(self, z_um: float) -> Status:
+        return self._ask("focus", z_um=z_um)[0]
+
+    def snap(self) -> tuple[Picture, np.ndarray]:
+        return _picture(*self._ask("snap")[1])
+
+    def wait(self, on_prompt: Callable[[Question], object] | None = None) -> Status:
+        """Until idle. A prompt is confirmed once `on_prompt` returns, or else ends the wait."""
+        while (status := self.status()).state != "idle":
+            if status.prompt and on_prompt is None:
+                break
+            if status.prompt and on_prompt:
+                on_prompt(status.prompt)
+                self.answer(status.prompt)
+            time.sleep(_POLL_S)
+        return status
+
+    def events(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each `status` and `result` from now on."""
+        heard = self._subscribe(self._ticket.events)
+        return ((topic.decode(), json.loads(body)) for topic, body in heard)
+
+    def frames(self) -> Iterator[tuple[Picture, np.ndarray]]:
+        """Reduced RGB previews."""
+        return (
+            _picture(header, image) for _, header, image in self._subscribe(self._ticket.frames)
+        )
+
+    def _ask(self, command: str, **arguments: Any) -> tuple[Status, list[bytes]]:
+        self._commands.send_json({"command": command, **arguments})
+        try:
+            text, *rest = self._receive(self._commands)
+        except BaseException:
+            # Left in the queue, the command would move the stage whenever a daemon next starts.
+            self._commands.close(linger=0)
+            self._commands = self._connect(zmq.REQ, self._ticket.commands)
+            raise
+        reply = Reply.model_validate_json(text)
+        if reply.kind:
+            raise _ERRORS[reply.kind](reply.error)
+        return reply.status, rest
+
+    def _subscribe(self, endpoint: str) -> Iterator[list[bytes]]:
+        socket = self._connect(zmq.SUB, endpoint)
+        socket.subscribe(b"")
+        return iter(lambda: self._receive(socket), None)
+
+    def _receive(self, socket: zmq.Socket) -> list[bytes]:
+        if not socket.poll(round(1000 * self._timeout_s)):
+            raise SmearscopeError(f"Nothing came from the daemon within {self._timeout_s:g} s.")
+        return socket.recv_multipart()
+
+    def _connect(self, kind: int, endpoint: str) -> zmq.Socket:
+        socket, secret = self._context.socket(kind), self._ticket.client_secret
+        socket.curve_secretkey, socket.curve_publickey = secret.encode(), public_key(secret)
+        socket.curve_serverkey = self._ticket.server_public.encode()
+        socket.rcvhwm = 2 if endpoint == self._ticket.frames else 500
+        socket.connect(endpoint)
+        return socket
+
+
+def _picture(header: bytes, image: bytes) -> tuple[Picture, np.ndarray]:
+    pixels = cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_COLOR_RGB)
+    return Picture.model_validate_json(header), np.asarray(pixels)

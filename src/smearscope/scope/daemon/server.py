@@ -1,0 +1,160 @@
+"""The daemon's sockets. Nothing here waits for a client, or for the microscope."""
+
+import json
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, Literal
+
+import cv2
+import zmq
+from pydantic import TypeAdapter, ValidationError
+from zmq.utils import z85
+
+from smearscope.analysis.images import encode
+from smearscope.drivers.microscope import Frame
+from smearscope.errors import InputError, SmearscopeError
+from smearscope.scope.daemon import access, messages
+from smearscope.scope.daemon.messages import Answer, Picture, Plain, Reply, Status
+from smearscope.scope.daemon.remote import RefusedError, RemoteOperator
+from smearscope.scope.daemon.worker import Worker
+
+_TICK_MS = 10
+_PUBLISH_S, _HEARTBEAT_S = 0.1, 1.0
+_PREVIEW_PX, _PREVIEW_QUALITY = 960, 80
+
+
+class Server:
+    def __init__(self, data: Path, port: int, operator: RemoteOperator) -> None:
+        """Takes `port` and the two after it, or any free ones for 0."""
+        self._operator = operator
+        self._parser: TypeAdapter[messages.Command] = TypeAdapter(messages.Command)
+        self._outbox: SimpleQueue[Callable[[], object]] = SimpleQueue()  # sockets have one thread
+        self._context = zmq.Context()
+        self._keys = keys = access.load_keys(data)
+        self._gate = self._context.socket(zmq.REP)
+        self._gate.bind("inproc://zeromq.zap.01")  # before any other, or all comers are let in
+        # A client that falls further behind than this loses messages, and delays nobody.
+        self._commands = self._listen(zmq.ROUTER, port, most_queued=16)
+        self._events = self._listen(zmq.PUB, port and port + 1, most_queued=500)
+        self._frames = self._listen(zmq.XPUB, port and port + 2, most_queued=2)
+        self._watched = False
+        self._shown: Frame | None = None
+        self._told: Status | None = None
+        self._published_s = self._told_s = 0.0
+        self.ticket = access.Ticket(
+            commands=self._commands.get_string(zmq.LAST_ENDPOINT),
+            events=self._events.get_string(zmq.LAST_ENDPOINT),
+            frames=self._frames.get_string(zmq.LAST_ENDPOINT),
+            server_public=access.public_key(keys.server_secret).decode(),
+            client_secret=keys.client_secret,
+        )
+
+    def announce(self, summary: dict[str, Any]) -> None:
+        parts = [b"result", json.dumps(summary).encode()]
+        self._outbox.put(partial(self._events.send_multipart, parts))
+
+    def serve(self, worker: Worker, stop: threading.Event) -> None:
+        """Until `stop`; then the scan is cancelled, and clients hear how it ended."""
+        poller = zmq.Poller()
+        for socket in (self._gate, self._commands, self._frames):
+            poller.register(socket, zmq.POLLIN)
+        with closing(worker):
+            while not stop.is_set():
+                ready = dict(poller.poll(_TICK_MS))
+                if self._gate in ready:
+                    self._admit()
+                if self._frames in ready:  # the first to subscribe, or the last to leave
+                    self._watched = self._frames.recv_multipart()[0][:1] == b"\x01"
+                if self._commands in ready:
+                    *address, text = self._commands.recv_multipart()
+                    self._obey(worker, text, partial(self._respond, address))
+                self._flush()
+                self._publish(worker.latest_frame)
+                if ready:
+                    time.sleep(1 / messages.MAX_COMMANDS_PER_S)
+        self._flush()
+
+    def close(self) -> None:
+        self._context.destroy(linger=300)
+
+    def _listen(self, kind: int, port: int, most_queued: int) -> zmq.Socket:
+        socket = self._context.socket(kind)
+        socket.curve_secretkey, socket.curve_server = self._keys.server_secret.encode(), True
+        socket.maxmsgsize, socket.sndhwm, socket.rcvhwm = messages.MAX_COMMAND_BYTES, most_queued, 8
+        try:
+            socket.bind(f"tcp://127.0.0.1:{port or '*'}")
+        except zmq.ZMQError as error:
+            self.close()
+            raise SmearscopeError(f"Port {port}: {error.strerror}. Choose another.") from error
+        return socket
+
+    def _admit(self) -> None:
+        version, request_id, *_, key = self._gate.recv_multipart()
+        known = z85.encode(key) == access.public_key(self._keys.client_secret)
+        self._gate.send_multipart([version, request_id, b"200" if known else b"400", b"", b"", b""])
+
+    def _obey(self, worker: Worker, text: bytes, respond: Callable[[Any], None]) -> None:
+        try:
+            command = self._parse(text)
+            if isinstance(command, Answer):
+                self._operator.answer(command.prompt_id)
+            elif not isinstance(command, Plain) or command.command == "snap":
+                return worker.submit(command, respond)
+            elif command.command == "cancel":
+                self._operator.cancel("Stopped by the operator.")
+            elif command.command != "status":
+                self._operator.pause(command.command == "pause")
+        except SmearscopeError as error:
+            return respond(error)
+        return respond(None)
+
+    def _parse(self, text: bytes) -> messages.Command:
+        try:
+            return self._parser.validate_json(text)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))[:200] or "command"
+            raise InputError(f"{where}: {first['msg'][:300]}") from error
+
+    def _respond(self, address: list[bytes], outcome: Exception | Frame | None) -> None:
+        reply, picture = Reply(status=self._operator.status), []
+        if isinstance(outcome, Exception):
+            reply = Reply(status=reply.status, error=str(outcome), kind=_kind(outcome))
+        elif outcome:
+            picture = [_header(outcome), encode(outcome.pixels, ".png", 0)]
+        parts = [*address, reply.model_dump_json().encode(), *picture]
+        self._outbox.put(partial(self._commands.send_multipart, parts))
+
+    def _flush(self) -> None:
+        while not self._outbox.empty():
+            self._outbox.get()()
+
+    def _publish(self, frame: Frame | None) -> None:
+        now_s, status = time.monotonic(), self._operator.status
+        if now_s < self._published_s + _PUBLISH_S:
+            return
+        self._published_s = now_s
+        if status is not self._told or now_s > self._told_s + _HEARTBEAT_S:
+            self._told, self._told_s = status, now_s
+            self._events.send_multipart([b"status", status.model_dump_json().encode()])
+        if self._watched and frame and frame is not self._shown:
+            self._shown, scale = frame, min(_PREVIEW_PX / max(frame.pixels.shape), 1)
+            small = cv2.resize(frame.pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+            jpeg = encode(small, ".jpg", _PREVIEW_QUALITY)
+            self._frames.send_multipart([b"frame", _header(frame), jpeg])
+
+
+def _header(frame: Frame) -> bytes:
+    place = {key: getattr(frame, key) for key in ("number", "x_um", "y_um", "z_um")}
+    return Picture(**place, frame_px=frame.pixels.shape[1::-1]).model_dump_json().encode()
+
+
+def _kind(error: Exception) -> Literal["input", "refused", "device"]:
+    if isinstance(error, InputError):
+        return "input"
+    return "refused" if isinstance(error, RefusedError) else "device"

@@ -1,0 +1,56 @@
+"""The daemon's life: logs, locks, signals, and parking on the way out."""
+
+import logging
+import signal
+import sys
+import threading
+from contextlib import ExitStack, closing
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from smearscope.analysis.bacilli.detector import Detector
+from smearscope.errors import SmearscopeError
+from smearscope.scope.daemon import access
+from smearscope.scope.daemon.remote import RemoteOperator
+from smearscope.scope.daemon.server import Server
+from smearscope.scope.daemon.worker import Worker
+from smearscope.scope.instrument import open_instrument
+from smearscope.scope.protocol import ScanProtocol
+from smearscope.scope.rig_file import RigFile
+
+_LOG_BYTES, _OLD_LOGS = 5_000_000, 5
+_STOP_SIGNALS = "SIGINT", "SIGTERM", "SIGBREAK"  # the last is Windows's
+
+
+def run_daemon(rig: RigFile, protocol: ScanProtocol, data: Path, port: int, yes: bool) -> None:
+    stop, operator = threading.Event(), RemoteOperator(yes)
+    for name in _STOP_SIGNALS:
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: stop.set())
+    detector = Detector(protocol.afb.model)
+    with ExitStack() as stack:
+        instrument = stack.enter_context(open_instrument(rig, data))
+        try:
+            stack.enter_context(FileLock(access.private_folder(data) / "lock", timeout=0))
+        except Timeout as error:
+            raise SmearscopeError(f"Another daemon is using the data folder {data}.") from error
+        log = _open_log(data)
+        server = stack.enter_context(closing(Server(data, port, operator)))
+        worker = Worker(instrument, detector, protocol, operator, server.announce)
+        ticket = access.write_ticket(data, server.ticket)
+        log.info("Listening on %s for %s", server.ticket.commands, rig.path)
+        print(f"Listening on {server.ticket.commands}; clients need {ticket}", file=sys.stderr)
+        server.serve(worker, stop)
+        log.info("Parked and stopped")
+
+
+def _open_log(data: Path) -> logging.Logger:
+    (data / "logs").mkdir(exist_ok=True)
+    file = RotatingFileHandler(data / "logs" / "daemon.log", "a", _LOG_BYTES, _OLD_LOGS, "utf-8")
+    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log = logging.getLogger("smearscope")
+    log.addHandler(file)
+    log.setLevel(logging.INFO)
+    return log
