@@ -25,6 +25,8 @@ SMALL = {
     "objectives": {"pilot": {"um_per_px": 1.86}, "detail": {"um_per_px": 0.186}},
     "simulator": {"frame_px": [640, 448], "slide": {"size_um": [3200, 2200]}},
 }
+# A protocol in which each small frame counts as a standard field, so that a slide is soon read.
+BRIEF = {"afb": {"standard_field_mm2": 0.01, "fields_for_negative": 100}}
 BY_HAND = {"devices": {"loader": None, "oiler": None, "label_camera": None}}
 HOLDER = {"devices": {"loader": None}, "slide": {"slots_um": [[0, 0], [26000, 0], [52000, 0]]}}
 

@@ -12,6 +12,7 @@ from smearscope.scope.batch.worklist import Entry
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.storage.folder import finished_scans
 from tests.rigs import (
+    BRIEF,
     BY_HAND,
     HOLDER,
     SMALL,
@@ -23,16 +24,13 @@ from tests.rigs import (
     write_rig,
 )
 
-# Each small frame counts as a standard field, so that a slide is soon read.
-BRIEF = ScanProtocol.model_validate(
-    {"afb": {"standard_field_mm2": 0.01, "fields_for_negative": 100}}
-)
 HEAVY = slide(afb_per_field=50)
 
 
 @pytest.fixture
 def batch(tmp_path, detector):
     """Gives the summaries, the error that stopped the batch, and the bench."""
+    protocol = ScanProtocol.model_validate(BRIEF)
     journal = {"simulator": {"journal": tmp_path / "bench.jsonl"}}
 
     def run(slides, *changes, operator=None, name="w", **options):
@@ -42,7 +40,7 @@ def batch(tmp_path, detector):
         lines, error = [], None
         with instrument_of(rig_table(SMALL, HEAVY, journal, *changes), tmp_path) as instrument:
             job = Batch(
-                instrument, detector, BRIEF, name, entries, operator or Bystander(), **options
+                instrument, detector, protocol, name, entries, operator or Bystander(), **options
             )
             try:
                 for line in job.run():

@@ -7,7 +7,7 @@ import typer
 
 import smearscope
 from smearscope.errors import InputError, SmearscopeError
-from smearscope.scope.cli import images, models, scans
+from smearscope.scope.cli import images, models, rigs, scans
 from smearscope.scope.cli.terminal import complain
 
 
@@ -17,7 +17,11 @@ def make_app() -> typer.Typer:
     for command in (
         scans.demo,
         scans.scan,
+        scans.batch,
         scans.results,
+        rigs.calibrate,
+        rigs.doctor,
+        rigs.daemon,
         images.detect,
         images.stitch,
         models.train,

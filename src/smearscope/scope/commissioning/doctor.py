@@ -1,0 +1,150 @@
+"""Check an installation, and say what to fix. The focus may retract; nothing else moves."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pymmcore_plus import CMMCorePlus
+
+from smearscope.analysis import texture
+from smearscope.analysis.bacilli.detector import Detector
+from smearscope.drivers.microscope import DARK_DN, Microscope
+from smearscope.errors import DeviceError, InputError, SmearscopeError
+from smearscope.scope.acquisition.operator import Operator
+from smearscope.scope.archive.store import open_archive
+from smearscope.scope.instrument import open_instrument
+from smearscope.scope.protocol import ScanProtocol
+from smearscope.scope.rig_file import RigFile, load_rig
+from smearscope.scope.storage.folder import room_bytes
+
+_STALE_DAYS = 180
+_SCAN_BYTES = 200_000_000
+_FEW_SCANS = 25
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    state: Literal["ok", "warning", "problem"]
+    message: str
+
+
+class Doctor:
+    def __init__(self, rig: str, protocol: ScanProtocol, data: Path, operator: Operator) -> None:
+        self._rig, self._protocol, self._data, self._operator = rig, protocol, data, operator
+        self._findings: list[Finding] = []
+
+    def examine(self) -> list[Finding]:
+        file = load_rig(self._rig, self._data, calibrated=False)
+        self._say("rig file", f"{file.path} is valid.")
+        with self._checking("calibration"):
+            file = load_rig(self._rig, self._data)
+            self._calibration(file)
+        with self._checking("disk"):
+            self._disk()
+        with self._checking("archive"), open_archive(self._data):
+            self._say("archive", "It opens.")
+        with self._checking("model"):
+            self._say("model", f"Version {Detector(self._protocol.afb.model).version} loads.")
+        with self._checking("adapters"):
+            self._adapters(file.rig.devices.config)
+        with self._checking("devices"), open_instrument(file, self._data) as instrument:
+            instrument.expect("doctor", None, None)
+            microscope = instrument.microscope(self._operator)
+            try:
+                self._drives(microscope)
+                with self._checking("light"):
+                    self._light(microscope)
+            finally:
+                with suppress(SmearscopeError):
+                    microscope.park()
+        return self._findings
+
+    def _calibration(self, file: RigFile) -> None:
+        if file.calibration is None:
+            return self._warn("calibration", "There is none. Run `smearscope calibrate`.")
+        days = (datetime.now(UTC) - file.calibration.measured_at).days
+        if days > _STALE_DAYS:
+            return self._warn("calibration", f"It is {days} days old. Run `smearscope calibrate`.")
+        return self._say("calibration", f"Measured on {file.calibration.measured_at:%Y-%m-%d}.")
+
+    def _disk(self) -> None:
+        self._data.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=self._data).close()
+        free = shutil.disk_usage(self._data).free
+        if free < room_bytes():
+            raise SmearscopeError(f"{self._data} has {free // 10**6} MB free. Clear some space.")
+        scans = 1 + (free - room_bytes()) // _SCAN_BYTES
+        report = self._say if scans >= _FEW_SCANS else self._warn
+        report("disk", f"{self._data} has room for {scans} or more scans.")
+
+    def _adapters(self, config: Path | None) -> None:
+        lines = config.read_text("latin-1").splitlines() if config else []
+        wanted = {
+            line.split(",")[2]
+            for line in lines
+            if line.startswith("Device,") and line.count(",") > 2
+        }
+        if not wanted:
+            return self._say("adapters", "This rig needs no Micro-Manager installation.")
+        core = CMMCorePlus()
+        remedy = (
+            f"Install Micro-Manager for {core.getAPIVersionInfo()}, with the maker's drivers, "
+            "and set MICROMANAGER_PATH to its folder."
+        )
+        for name in sorted(wanted):
+            try:
+                core.getAvailableDevices(name)
+            except RuntimeError as error:
+                raise DeviceError(f"The adapter {name} does not load. {remedy}") from error
+        return self._say("adapters", f"{', '.join(sorted(wanted))}: found and loaded.")
+
+    def _drives(self, microscope: Microscope) -> None:
+        (x_um, y_um), z_um, rig = microscope.xy_um(), microscope.z_um(), microscope.rig
+        self._say(
+            "devices", f"All answer. The stage is at x {x_um:.0f}, y {y_um:.0f}, z {z_um:.1f} um."
+        )
+        if abs(rig.focus.clip(z_um) - z_um) > rig.focus.tolerance_um:
+            self._warn("devices", "The focus lies outside focus.limits_um. Has its zero changed?")
+        for label in sorted(microscope.self_correcting):
+            self._say(
+                "backlash", f"The controller of {label!r} corrects it, so Smearscope does not."
+            )
+
+    def _light(self, microscope: Microscope) -> None:
+        objective = microscope.objective()
+        if objective:
+            microscope.camera.look_through(objective)
+        microscope.light_up()
+        colours = texture.shrink(microscope.snap().pixels, 16)
+        if colours.max() < DARK_DN:
+            raise DeviceError("The camera sees no light. Check the lamp and the light path.")
+        if objective and np.mean(colours[..., 1] >= 254) > 0.2:
+            raise InputError(
+                f"The picture at {objective.label} is clipped. Run `smearscope calibrate`."
+            )
+        width, height = microscope.frame_px
+        self._say("light", f"The camera gives lit colour frames of {width} x {height} pixels.")
+        if lag := microscope.camera.lag:
+            self._warn(
+                "light", f"The camera lags by {lag} frames. They are skipped, which takes time."
+            )
+
+    def _say(self, topic: str, message: str) -> None:
+        self._findings.append(Finding(topic, "ok", message))
+
+    def _warn(self, topic: str, message: str) -> None:
+        self._findings.append(Finding(topic, "warning", message))
+
+    @contextmanager
+    def _checking(self, topic: str) -> Iterator[None]:
+        try:
+            yield
+        except (SmearscopeError, OSError) as error:
+            self._findings.append(Finding(topic, "problem", str(error)))
