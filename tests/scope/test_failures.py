@@ -60,7 +60,11 @@ def test_03_a_ringing_stage_blurs_no_field(small_scan, settle_ms):
 
 
 def test_04_stale_frames_are_discarded(small_scan):
-    assert_sound(*small_scan(faults(stale_frames=2))[:2])
+    assert_sound(*small_scan(faults(stale_frames=3))[:2])
+    for lag in range(5):
+        with simulated(SMALL, faults(stale_frames=lag)) as (microscope, _):
+            microscope.light_up()
+            assert microscope.camera.lag == lag
 
 
 @pytest.mark.parametrize(("lies", "cause"), [(False, "'Z' did not reach"), (True, "stays sharp")])

@@ -105,7 +105,7 @@ def test_a_carpet_of_bacilli_is_three_plus(scan):
 
 
 def test_bacilli_seen_before_a_failure_stay_visible(scan):
-    _, findings, _ = scan(slide(**SAMPLES["2+"]), faults(stage_sticks_after_moves=40))
+    _, findings, _ = scan(slide(**SAMPLES["2+"]), faults(stage_sticks_after_moves=65))
     assert findings.grade is None
     assert findings.afb_count > 10
 

@@ -20,6 +20,7 @@ class Camera:
     def __init__(self, core: UniMMCore, rig: Rig) -> None:
         self.frames = 0  # exposures so far, wanted or not
         self.lag = 0  # frames exposed before the one asked for, which the adapter hands out first
+        self.objective: Objective | None = None  # the one that it was last set for
         self._core = core
         self._label = rig.devices.camera
         self._last = np.empty(0)
@@ -46,6 +47,7 @@ class Camera:
         self.frame_px = self._orient.frame_px
 
     def look_through(self, objective: Objective) -> None:
+        self.objective = objective
         self._gain = Gain(np.array(objective.gain), self.sensor_px) if objective.gain else None
         self.expose_for(objective.exposure_ms)
 
@@ -71,8 +73,9 @@ class Camera:
         """Count the frames that it takes for a shorter exposure to show."""
         self.lag = 0
         self.expose_for(exposure_ms / 8)
-        darker = (n for n in range(_MOST_LAG + 1) if self.brightness_dn() < 0.8 * lit_dn)
-        self.lag = next(darker, 0)
+        before = self.frames  # and not the calls, since `take` retakes a repeated frame
+        if any(self.brightness_dn() < 0.8 * lit_dn for _ in range(_MOST_LAG + 1)):
+            self.lag = self.frames - before - 1
         self.expose_for(exposure_ms)
 
     def take_with(self, label: str) -> np.ndarray:
