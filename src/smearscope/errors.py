@@ -11,3 +11,15 @@ class InputError(SmearscopeError):
 
 class DeviceError(SmearscopeError):
     """The microscope did not do what it was told, or was told something unsafe."""
+
+
+class RefusedError(SmearscopeError):
+    """The request is well formed, and does not fit the state of things."""
+
+
+class NotFoundError(InputError):
+    pass
+
+
+class ForbiddenError(SmearscopeError):
+    """This person may not do that."""

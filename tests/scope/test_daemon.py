@@ -8,10 +8,9 @@ from contextlib import contextmanager
 import pytest
 import zmq
 
-from smearscope.errors import DeviceError, InputError, SmearscopeError
+from smearscope.errors import DeviceError, InputError, RefusedError, SmearscopeError
 from smearscope.scope.daemon.access import read_ticket
 from smearscope.scope.daemon.client import Client
-from smearscope.scope.daemon.remote import RefusedError
 from tests.rigs import SMALL, faults, rig_table, slide, write_rig
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")

@@ -6,6 +6,7 @@ from typing import Literal
 SCALE = "WHO/IUATLD"
 Grade = Literal["negative", "scanty", "1+", "2+", "3+"]
 MINIMUM_FIELDS: dict[Grade, int] = {"negative": 100, "scanty": 100, "1+": 100, "2+": 50, "3+": 20}
+_CDC_FIELDS = 300
 ROUNDING = 1e-6  # areas are sums of many floats
 
 
@@ -41,3 +42,13 @@ def grade(tally: Tally, fields_for_negative: float) -> Grade | None:
     """The grade, or None when the area read is too small to support it."""
     enough = tally.standard_fields + ROUNDING >= fields_needed(tally, fields_for_negative)
     return indicated_grade(tally) if enough else None
+
+
+def on_cdc_scale(tally: Tally) -> str | None:
+    """For an area that supports a WHO grade. None if it is too small for a CDC negative."""
+    if tally.afb == 0:
+        return "negative" if tally.standard_fields + ROUNDING >= _CDC_FIELDS else None
+    per_field = tally.graded_afb / tally.standard_fields
+    if per_field < 0.01 - ROUNDING and tally.afb <= 2:
+        return "doubtful"
+    return f"{1 + sum(per_field >= step - ROUNDING for step in (0.1, 1, 10))}+"

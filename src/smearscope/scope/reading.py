@@ -23,7 +23,7 @@ from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.reports.html import write_report
 from smearscope.scope.storage.durable import write_whole
 from smearscope.scope.storage.folder import IF_INTERRUPTED, REPORT, ScanFolder
-from smearscope.scope.storage.manifest import Manifest
+from smearscope.scope.storage.manifest import Manifest, Order
 from smearscope.scope.storage.slides import OilRecord, Sightings
 
 _INTERRUPTED = "The scan was cut short by a crash or a power cut. Scan the slide again."
@@ -37,6 +37,7 @@ class Request:
     oiled: bool | None = None  # overrules what the data folder records for this ID
     slot: int | None = None  # of the holder or the loader
     batch_id: str | None = None
+    order: Order | None = None
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,8 @@ class Reading:
         self.scan = Scan(
             handling, assay, self.folder, oil, operator, protocol.survey, protocol.autofocus
         )
-        if request.batch_id is None:  # a batch scans an interrupted slide again by itself
+        # A headless batch scans an interrupted slide again by itself. A station shows it as failed.
+        if request.batch_id is None or request.order:
             nothing = assay.conclude().model_copy(update={"reason": _INTERRUPTED})
             manifest = self._manifest(Outcome(Ending("failed", _INTERRUPTED), nothing, None, 0))
             write_whole(self.folder.path / IF_INTERRUPTED, manifest.model_dump_json().encode())
@@ -136,6 +138,7 @@ class Reading:
             held=bool(ending and ending.held),
             batch_id=request.batch_id,
             slot=request.slot,
+            order=request.order,
         )
 
 

@@ -21,6 +21,7 @@ from smearscope.simulators.wire.grbl import GrblEmulator
 from smearscope.simulators.wire.prior import PriorEmulator
 from smearscope.simulators.wire.sangaboard import SangaboardEmulator
 
+SAMPLE_NAMES = tuple(SAMPLES)
 _EMULATORS: dict[str, type[Emulator]] = {
     "prior": PriorEmulator,
     "asi": AsiEmulator,

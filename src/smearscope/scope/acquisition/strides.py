@@ -25,12 +25,15 @@ def shift_px(first: Shot, second: Shot) -> np.ndarray | None:
     """Where the second view lies in the first, however they overlap."""
     if not (first.shows_smear and second.shows_smear):
         return None
-    factor = -(-max(first.frame.pixels.shape) // _MATCHED_SIDE_PX)
+    return shift_between(first.frame.pixels, second.frame.pixels, reach_share=0.8)
+
+
+def shift_between(first: np.ndarray, second: np.ndarray, reach_share: float) -> np.ndarray | None:
+    factor = -(-max(first.shape) // _MATCHED_SIDE_PX)
     a, b = (
-        cv2.cvtColor(texture.shrink(shot.frame.pixels, factor), cv2.COLOR_RGB2GRAY)
-        for shot in (first, second)
+        cv2.cvtColor(texture.shrink(each, factor), cv2.COLOR_RGB2GRAY) for each in (first, second)
     )
-    found = match(a, b, np.zeros(2), round(0.8 * max(a.shape)))
+    found = match(a, b, np.zeros(2), round(reach_share * max(a.shape)))
     return found.shift_px * factor if found else None
 
 

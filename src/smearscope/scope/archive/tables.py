@@ -4,9 +4,11 @@ from sqlalchemy import (
     JSON,
     Boolean,
     Column,
+    Date,
     DateTime,
     Float,
     ForeignKey,
+    Index,
     Integer,
     MetaData,
     Table,
@@ -59,4 +61,120 @@ objects = Table(
     Column("score", Float, nullable=False),
     Column("state", Text, nullable=False),
     Column("graded", Boolean, nullable=False),
+)
+
+# A scan as the laboratory works on it. The three tables above only index the scan folders.
+cases = Table(
+    "cases",
+    metadata,
+    Column("scan_id", ForeignKey("scans.scan_id"), primary_key=True),
+    Column("slide_key", Text, nullable=False, index=True),
+    Column("started_at", DateTime, nullable=False),
+    Column("day", Date, nullable=False),  # local
+    Column("state", Text, nullable=False),
+    Column("result", Text),  # as last signed, or else provisional
+    Column("version", Integer, nullable=False),  # counts changes
+    Column("revision", Integer, nullable=False),  # counts signatures
+    Column("amendment", Text),  # the reason for the one under way
+    Column("specimen", JSON, nullable=False),
+    Column("search", Text, nullable=False),
+    Column("lot", Text),
+    Column("control", Text),
+    Column("control_state", Text),
+    Column("continues", Text),
+    # The register's filters and order, so that a search reads no row that it does not show.
+    Index("ix_cases_register", "started_at", "day", "state", "result", "slide_key", "search"),
+    Index("ix_cases_state", "state", "started_at"),
+    Index("ix_cases_controls", "control_state", "lot"),
+    Index("ix_cases_day", "day", "control", "state", "result"),
+)
+
+marks = Table(
+    "marks",
+    metadata,
+    Column("scan_id", ForeignKey("scans.scan_id"), primary_key=True),
+    Column("number", Integer, primary_key=True),  # added objects follow the manifest's
+    Column("verdict", Text, nullable=False),
+    Column("field", Integer),  # these three place an added object
+    Column("x_px", Float),
+    Column("y_px", Float),
+)
+
+signatures = Table(  # append-only, by trigger
+    "signatures",
+    metadata,
+    Column("scan_id", ForeignKey("scans.scan_id"), primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("user", Text, nullable=False),
+    Column("record", JSON, nullable=False),
+)
+
+audit = Table(  # append-only, by trigger
+    "audit",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("at", DateTime, nullable=False),
+    Column("user", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("scan_id", Text, index=True),
+    Column("detail", JSON, nullable=False),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("full_name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("password_hash", Text),
+    Column("active", Boolean, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("user", ForeignKey("users.name"), nullable=False),
+    Column("label", Text),  # a browser's session has none
+    Column("expires_at", DateTime, nullable=False),
+    Column("used_at", DateTime, nullable=False),
+)
+
+lots = Table(
+    "lots",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("opened_at", DateTime, nullable=False),
+)
+
+rechecks = Table(
+    "rechecks",
+    metadata,
+    Column("scan_id", ForeignKey("scans.scan_id"), primary_key=True),
+    Column("drawn_at", DateTime, nullable=False),
+    Column("first_grade", Text, nullable=False),
+    Column("controller", ForeignKey("users.name"), nullable=False),
+    Column("second_grade", Text),
+    Column("settled_grade", Text),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("scan_id", ForeignKey("scans.scan_id"), nullable=False, index=True),
+    Column("revision", Integer, nullable=False),
+    Column("channel", Text, nullable=False),
+    Column("lot", Text),  # whose failed control would hold it
+    Column("state", Text, nullable=False, index=True),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", DateTime, nullable=False),
+    Column("error", Text),
+)
+
+settings = Table(
+    "settings",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", JSON, nullable=False),
 )

@@ -21,6 +21,7 @@ from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.reading import Reading, Request, Result, ask_for_wipe
 from smearscope.scope.simulation import Sample
+from smearscope.scope.storage.manifest import Order
 from smearscope.scope.storage.slides import Sightings
 
 _MOST_DEFECTS_IN_A_ROW = 3
@@ -39,10 +40,11 @@ class Batch:
         operator: Operator,
         fields: int | None = None,
         rescan: bool = False,
+        order: Order | None = None,
     ) -> None:
         """Checks the whole worklist, and moves nothing."""
         self._instrument, self._detector, self._operator = instrument, detector, operator
-        self._protocol, self._fields = protocol, fields
+        self._protocol, self._fields, self._order = protocol, fields, order
         rig = instrument.file.rig
         # Only a loader has to be asked for its size. Connecting may home a stage.
         slots = len(rig.slide.slots_um)
@@ -126,7 +128,9 @@ class Batch:
         self._operator.check()
         # A worklist can add oil to the record, and never take it away.
         oiled, batch_id = entry.oiled or None, self.journal.batch_id
-        request = Request(entry.slide_id, self._protocol, self._fields, oiled, entry.slot, batch_id)
+        request = Request(
+            entry.slide_id, self._protocol, self._fields, oiled, entry.slot, batch_id, self._order
+        )
         data = self._instrument.data
         reading = Reading(self._microscope, self._detector, request, data, self._operator)
         self.journal.starting(entry, reading.folder.scan_id)

@@ -7,7 +7,7 @@ import typer
 
 import smearscope
 from smearscope.errors import InputError, SmearscopeError
-from smearscope.scope.cli import images, models, rigs, scans
+from smearscope.scope.cli import images, models, rigs, scans, station
 from smearscope.scope.cli.terminal import complain
 
 
@@ -16,12 +16,18 @@ def make_app() -> typer.Typer:
     app.callback(invoke_without_command=True)(_options)
     for command in (
         scans.demo,
+        station.serve,
         scans.scan,
         scans.batch,
         scans.results,
         rigs.calibrate,
         rigs.doctor,
         rigs.daemon,
+        station.user,
+        station.backup,
+        station.restore,
+        station.prune,
+        station.export_training,
         images.detect,
         images.stitch,
         models.train,

@@ -1,7 +1,7 @@
 """`calibrate`, `doctor` and `daemon`."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -67,14 +67,18 @@ def daemon(
     yes: Yes = False,
     protocol: Protocol = None,
     data: Data = None,
+    for_station: Annotated[bool, Option("--for-station", hidden=True)] = False,
 ) -> None:
     """Own the microscope, and take commands over ZeroMQ."""
     data = data_folder(data)
     from smearscope.scope.daemon.service import run_daemon
     from smearscope.scope.protocol import load_protocol
-    from smearscope.scope.rig_file import load_rig
+    from smearscope.scope.rig_file import SIMULATED, load_rig
 
-    run_daemon(load_rig(rig, data), load_protocol(protocol), data, port, yes)
+    file = load_rig(rig, data)
+    if for_station and rig == SIMULATED:  # a person is watching
+        file = replace(file, simulator=file.simulator | {"clock": "real"})
+    run_daemon(file, load_protocol(protocol), data, port, yes, for_station)
 
 
 def _describe(found: "Calibration", file: "RigFile") -> None:

@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from smearscope.errors import SmearscopeError
 from smearscope.scope.cli.options import AsJson, Data, Fields, Protocol, Rig, Yes, data_folder
+from smearscope.scope.cli.station import open_station
 from smearscope.scope.cli.terminal import TerminalOperator, complain
 
 if TYPE_CHECKING:
@@ -30,18 +31,20 @@ SampleScale = Annotated[
 
 
 def demo(
-    headless: Annotated[bool, Option("--headless", help="Do not open the report.")] = False,
+    headless: Annotated[bool, Option("--headless", help="Read one slide; open nothing.")] = False,
     sample: Sample = None,
     sample_um_per_px: SampleScale = None,
     data: Annotated[Path | None, Option(help="Where to keep the demo's scans.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Read a slide on the simulated microscope, and open its report."""
+    """Open the station on the simulator. With --headless, --sample or --json, read one slide."""
     data = data or user_data_path("smearscope") / "demo"
+    if not (headless or sample or as_json):
+        return open_station(data, "simulated", demo=True)
     result = _read("simulated", "DEMO", data, True, (sample, sample_um_per_px), oiled=False)
     if not headless:
         webbrowser.open(Path(result.summary()["report"]).as_uri())
-    _announce(result.summary(), as_json)
+    return _announce(result.summary(), as_json)
 
 
 def scan(

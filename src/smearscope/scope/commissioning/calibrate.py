@@ -153,7 +153,9 @@ def _stained_place(eye: Eye, wide: Peak, far_um: float) -> Point:
     step_um = 0.2 * min(frame.pixels.shape[:2]) * rig.objectives.pilot.um_per_px
     steps_um = product((-step_um, 0, step_um), repeat=2)
     places_um = [rig.clip(frame.x_um + dx, frame.y_um + dy) for dx, dy in steps_um]
-    return min(places_um, key=lambda at: abs(eye.at(*at, far_um).frame.pixels.mean() - _SMEAR_DN))
+    return min(
+        places_um, key=lambda at: abs(eye.at(at[0], at[1], far_um).frame.pixels.mean() - _SMEAR_DN)
+    )
 
 
 def _check_glass(eye: Eye, light: Light, peak: Peak) -> None:

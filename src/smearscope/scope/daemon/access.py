@@ -1,8 +1,10 @@
 """The daemon's CURVE keys, and the file that lets a client in."""
 
 from pathlib import Path
+from typing import Literal
 
 import zmq
+from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import ValidationError
 
 from smearscope.errors import SmearscopeError
@@ -32,6 +34,19 @@ def private_folder(data: Path) -> Path:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.chmod(0o700)
     return folder
+
+
+def lock(data: Path, holder: Literal["daemon", "station"]) -> BaseFileLock:
+    """Held for as long as that process runs. The wait outlasts another's `is_running`."""
+    return FileLock(private_folder(data) / f"{holder}.lock", timeout=1, thread_local=False)
+
+
+def is_running(data: Path, holder: Literal["daemon", "station"]) -> bool:
+    try:
+        with lock(data, holder).acquire(timeout=0):
+            return False
+    except Timeout:
+        return True
 
 
 def load_keys(data: Path) -> Keys:

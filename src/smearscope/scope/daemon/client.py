@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,11 +10,10 @@ import cv2
 import numpy as np
 import zmq
 
-from smearscope.errors import DeviceError, InputError, SmearscopeError
-from smearscope.scope.batch.worklist import read_worklist
+from smearscope.errors import DeviceError, InputError, RefusedError, SmearscopeError
+from smearscope.scope.batch.worklist import Entry, read_worklist
 from smearscope.scope.daemon.access import public_key, read_ticket
 from smearscope.scope.daemon.messages import Picture, Question, Reply, Status
-from smearscope.scope.daemon.remote import RefusedError
 
 _ERRORS = {"input": InputError, "refused": RefusedError, "device": DeviceError}
 _POLL_S = 0.05
@@ -42,8 +41,12 @@ class Client:
 
     def batch(self, worklist: Path | str, **options: Any) -> Status:
         """Options: `fields` and `rescan`."""
-        slides = [entry.model_dump() for entry in read_worklist(Path(worklist))]
-        return self._ask("batch", name=str(Path(worklist).resolve()), slides=slides, **options)[0]
+        path = Path(worklist)
+        return self.batch_of(str(path.resolve()), read_worklist(path), **options)
+
+    def batch_of(self, name: str, entries: Iterable[Entry], **options: Any) -> Status:
+        slides = [entry.model_dump() for entry in entries]
+        return self._ask("batch", name=name, slides=slides, **options)[0]
 
     def pause(self) -> Status:
         return self._ask("pause")[0]
@@ -66,6 +69,15 @@ class Client:
     def snap(self) -> tuple[Picture, np.ndarray]:
         return _picture(*self._ask("snap")[1])
 
+    def visit(self, scan_id: str, field: int, x_px: float, y_px: float) -> np.ndarray:
+        """Centre a point of a stored field, if its slide is still loaded."""
+        return _picture(*self._ask("visit", scan_id=scan_id, field=field, x_px=x_px, y_px=y_px)[1])[
+            1
+        ]
+
+    def park(self) -> Status:
+        return self._ask("park")[0]
+
     def wait(self, on_prompt: Callable[[Question], object] | None = None) -> Status:
         """Until idle. A prompt is confirmed once `on_prompt` returns, or else ends the wait."""
         while (status := self.status()).state != "idle":
@@ -84,9 +96,15 @@ class Client:
 
     def frames(self) -> Iterator[tuple[Picture, np.ndarray]]:
         """Reduced RGB previews."""
-        return (
-            _picture(header, image) for _, header, image in self._subscribe(self._ticket.frames)
-        )
+        heard = self._subscribe(self._ticket.frames, b"frame")
+        return (_picture(header, image) for _, header, image in heard)
+
+    def everything(self) -> Iterator[list[bytes]]:
+        """The messages of both sockets, undecoded."""
+        socket = self._connect(zmq.SUB, self._ticket.events)
+        socket.connect(self._ticket.frames)
+        socket.subscribe(b"")
+        return iter(lambda: self._receive(socket), None)
 
     def _ask(self, command: str, **arguments: Any) -> tuple[Status, list[bytes]]:
         self._commands.send_json({"command": command, **arguments})
@@ -102,9 +120,9 @@ class Client:
             raise _ERRORS[reply.kind](reply.error)
         return reply.status, rest
 
-    def _subscribe(self, endpoint: str) -> Iterator[list[bytes]]:
+    def _subscribe(self, endpoint: str, topic: bytes = b"") -> Iterator[list[bytes]]:
         socket = self._connect(zmq.SUB, endpoint)
-        socket.subscribe(b"")
+        socket.subscribe(topic)
         return iter(lambda: self._receive(socket), None)
 
     def _receive(self, socket: zmq.Socket) -> list[bytes]:

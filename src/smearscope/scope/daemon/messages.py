@@ -8,6 +8,7 @@ from smearscope.drivers.hands import Prompt
 from smearscope.frozen import Frozen
 from smearscope.scope.assays.afb.settings import MAX_FIELDS
 from smearscope.scope.batch.worklist import MAX_SLIDES, Entry
+from smearscope.scope.storage.manifest import Order
 from smearscope.scope.storage.slides import SlideId
 
 PROTOCOL_VERSION = 1
@@ -17,7 +18,7 @@ FieldCount = Annotated[int, Field(ge=1, le=MAX_FIELDS)]
 
 
 class Plain(Frozen):
-    command: Literal["status", "pause", "resume", "cancel", "snap"]
+    command: Literal["status", "pause", "resume", "cancel", "snap", "park"]
 
 
 class Start(Frozen):
@@ -27,6 +28,7 @@ class Start(Frozen):
     oiled: bool | None = None
     slot: PositiveInt | None = None
     sample: str | None = None
+    order: Order | None = None
 
 
 class StartBatch(Frozen):
@@ -35,6 +37,7 @@ class StartBatch(Frozen):
     slides: tuple[Entry, ...] = Field(min_length=1, max_length=MAX_SLIDES)
     fields: FieldCount | None = None
     rescan: bool = False
+    order: Order | None = None
 
 
 class Answer(Frozen):
@@ -53,8 +56,16 @@ class Focus(Frozen):
     z_um: float
 
 
+class Visit(Frozen):
+    command: Literal["visit"] = "visit"
+    scan_id: str
+    field: int
+    x_px: float
+    y_px: float
+
+
 Command = Annotated[
-    Plain | Start | StartBatch | Answer | Move | Focus, Field(discriminator="command")
+    Plain | Start | StartBatch | Answer | Move | Focus | Visit, Field(discriminator="command")
 ]
 
 
@@ -62,6 +73,15 @@ class Question(Frozen):
     prompt_id: str
     kind: Prompt
     message: str
+
+
+class Line(Frozen):
+    """A slide of the job. One that has been read has its scan's ID."""
+
+    slide_id: str
+    scan_id: str | None = None
+    status: str = "waiting"
+    grade: str | None = None
 
 
 class Status(Frozen):
@@ -75,9 +95,14 @@ class Status(Frozen):
     done: float = 0
     total: float | None = None
     note: str = ""
+    left_s: float | None = None  # of this step, at its pace so far
     prompt: Question | None = None
     error: str | None = None  # why that job stopped early
     result: dict[str, Any] | None = None  # its latest slide's, without `fields`
+    slides: tuple[Line, ...] = ()  # those around the one under way
+    loaded: tuple[str, ...] = ()  # scans whose slides were left on the stage
+    simulated: bool = False
+    slots: int = 0  # of the holder or the loader, where there is one
     position_um: tuple[float, float, float] | None = None
 
 

@@ -2,19 +2,17 @@
 
 import logging
 import threading
+import time
 import uuid
 from typing import Any
 
 from smearscope.drivers.hands import Prompt
-from smearscope.errors import SmearscopeError
+from smearscope.errors import RefusedError
 from smearscope.scope.acquisition.operator import ROUTINE, CancelledError
 from smearscope.scope.daemon.messages import Question, Status
 
+_PACE_AFTER_S = 2
 _log = logging.getLogger(__name__)
-
-
-class RefusedError(SmearscopeError):
-    """The command does not fit what the daemon is doing."""
 
 
 class RemoteOperator:
@@ -26,6 +24,7 @@ class RemoteOperator:
         self._changed = threading.Condition()
         self._busy = self._paused = False
         self._cancelled: str | None = None
+        self._pace_from: tuple[str, float, float] | None = None  # a step, a time, and what was done
 
     def update(self, **changes: Any) -> None:
         with self._changed:
@@ -45,13 +44,13 @@ class RemoteOperator:
     def release(self) -> None:
         with self._changed:
             self._busy = False
-            self.update(step="", done=0, total=None, note="")
+            self.progress("", 0, None)
 
     def pause(self, paused: bool) -> None:
         with self._changed:
             if not self._busy:
                 raise RefusedError("No scan is running.")
-            self._paused = paused
+            self._paused, self._pace_from = paused, None
             self.update()
 
     def cancel(self, reason: str) -> None:
@@ -67,10 +66,16 @@ class RemoteOperator:
             self.update(prompt=None)
 
     def begin(self, slide_id: str) -> None:
-        self.update(slide_id=slide_id, step="Loading", done=0, total=None, note="")
+        self.update(slide_id=slide_id)
+        self.progress("Loading", 0, None)
 
     def progress(self, step: str, done: float, total: float | None, note: str = "") -> None:
-        self.update(step=step, done=done, total=total, note=note)
+        now_s, left_s, since = time.monotonic(), None, self._pace_from
+        if since is None or since[0] != step:
+            self._pace_from = step, now_s, done
+        elif total and done > since[2] and now_s > since[1] + _PACE_AFTER_S:
+            left_s = max(total - done, 0) * (now_s - since[1]) / (done - since[2])
+        self.update(step=step, done=done, total=total, note=note, left_s=left_s)
 
     def check(self) -> None:
         with self._changed:

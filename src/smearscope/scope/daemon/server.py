@@ -1,7 +1,6 @@
 """The daemon's sockets. Nothing here waits for a client, or for the microscope."""
 
 import json
-import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -17,14 +16,15 @@ from zmq.utils import z85
 
 from smearscope.analysis.images import encode
 from smearscope.drivers.microscope import Frame
-from smearscope.errors import InputError, SmearscopeError
+from smearscope.errors import InputError, RefusedError, SmearscopeError
 from smearscope.scope.daemon import access, messages
+from smearscope.scope.daemon.live_map import LiveMap
 from smearscope.scope.daemon.messages import Answer, Picture, Plain, Reply, Status
-from smearscope.scope.daemon.remote import RefusedError, RemoteOperator
+from smearscope.scope.daemon.remote import RemoteOperator
 from smearscope.scope.daemon.worker import Worker
 
 _TICK_MS = 10
-_PUBLISH_S, _HEARTBEAT_S = 0.1, 1.0
+_PUBLISH_S, _MAP_S, _HEARTBEAT_S = 0.2, 0.5, 1.0
 _PREVIEW_PX, _PREVIEW_QUALITY = 960, 80
 
 
@@ -41,11 +41,13 @@ class Server:
         # A client that falls further behind than this loses messages, and delays nobody.
         self._commands = self._listen(zmq.ROUTER, port, most_queued=16)
         self._events = self._listen(zmq.PUB, port and port + 1, most_queued=500)
-        self._frames = self._listen(zmq.XPUB, port and port + 2, most_queued=2)
-        self._watched = False
+        self._frames = self._listen(zmq.XPUB, port and port + 2, most_queued=4)
+        self._frames.xpub_verbose = True
+        self._topics: set[bytes] = set()
+        self._map_shown = 0
         self._shown: Frame | None = None
         self._told: Status | None = None
-        self._published_s = self._told_s = 0.0
+        self._published_s = self._told_s = self._mapped_s = 0.0
         self.ticket = access.Ticket(
             commands=self._commands.get_string(zmq.LAST_ENDPOINT),
             events=self._events.get_string(zmq.LAST_ENDPOINT),
@@ -58,23 +60,23 @@ class Server:
         parts = [b"result", json.dumps(summary).encode()]
         self._outbox.put(partial(self._events.send_multipart, parts))
 
-    def serve(self, worker: Worker, stop: threading.Event) -> None:
-        """Until `stop`; then the scan is cancelled, and clients hear how it ended."""
+    def serve(self, worker: Worker, stop: Callable[[], bool]) -> None:
+        """Until `stop` says so; then the scan is cancelled, and clients hear how it ended."""
         poller = zmq.Poller()
         for socket in (self._gate, self._commands, self._frames):
             poller.register(socket, zmq.POLLIN)
         with closing(worker):
-            while not stop.is_set():
+            while not stop():
                 ready = dict(poller.poll(_TICK_MS))
                 if self._gate in ready:
                     self._admit()
-                if self._frames in ready:  # the first to subscribe, or the last to leave
-                    self._watched = self._frames.recv_multipart()[0][:1] == b"\x01"
+                if self._frames in ready:
+                    self._note_viewer(self._frames.recv_multipart()[0])
                 if self._commands in ready:
                     *address, text = self._commands.recv_multipart()
                     self._obey(worker, text, partial(self._respond, address))
                 self._flush()
-                self._publish(worker.latest_frame)
+                self._publish(worker.latest_frame, worker.live_map)
                 if ready:
                     time.sleep(1 / messages.MAX_COMMANDS_PER_S)
         self._flush()
@@ -98,12 +100,20 @@ class Server:
         known = z85.encode(key) == access.public_key(self._keys.client_secret)
         self._gate.send_multipart([version, request_id, b"200" if known else b"400", b"", b"", b""])
 
+    def _note_viewer(self, message: bytes) -> None:
+        """Any subscriber to a topic has come, or its last has left."""
+        if message[:1] == b"\x01":
+            self._topics.add(message[1:])
+            self._shown, self._map_shown = None, 0
+        else:
+            self._topics.discard(message[1:])
+
     def _obey(self, worker: Worker, text: bytes, respond: Callable[[Any], None]) -> None:
         try:
             command = self._parse(text)
             if isinstance(command, Answer):
                 self._operator.answer(command.prompt_id)
-            elif not isinstance(command, Plain) or command.command == "snap":
+            elif not isinstance(command, Plain) or command.command in ("snap", "park"):
                 return worker.submit(command, respond)
             elif command.command == "cancel":
                 self._operator.cancel("Stopped by the operator.")
@@ -134,7 +144,7 @@ class Server:
         while not self._outbox.empty():
             self._outbox.get()()
 
-    def _publish(self, frame: Frame | None) -> None:
+    def _publish(self, frame: Frame | None, live_map: LiveMap) -> None:
         now_s, status = time.monotonic(), self._operator.status
         if now_s < self._published_s + _PUBLISH_S:
             return
@@ -142,11 +152,16 @@ class Server:
         if status is not self._told or now_s > self._told_s + _HEARTBEAT_S:
             self._told, self._told_s = status, now_s
             self._events.send_multipart([b"status", status.model_dump_json().encode()])
-        if self._watched and frame and frame is not self._shown:
+        if self._topics and frame and frame is not self._shown:
             self._shown, scale = frame, min(_PREVIEW_PX / max(frame.pixels.shape), 1)
             small = cv2.resize(frame.pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
             jpeg = encode(small, ".jpg", _PREVIEW_QUALITY)
             self._frames.send_multipart([b"frame", _header(frame), jpeg])
+        elif live_map.changes == self._map_shown:
+            return
+        if self._topics and now_s > self._mapped_s + _MAP_S:
+            self._map_shown, self._mapped_s = live_map.changes, now_s
+            self._frames.send_multipart([b"map", encode(live_map.pixels, ".jpg", _PREVIEW_QUALITY)])
 
 
 def _header(frame: Frame) -> bytes:

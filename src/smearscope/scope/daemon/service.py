@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.errors import SmearscopeError
@@ -24,7 +24,10 @@ _LOG_BYTES, _OLD_LOGS = 5_000_000, 5
 _STOP_SIGNALS = "SIGINT", "SIGTERM", "SIGBREAK"  # the last is Windows's
 
 
-def run_daemon(rig: RigFile, protocol: ScanProtocol, data: Path, port: int, yes: bool) -> None:
+def run_daemon(
+    rig: RigFile, protocol: ScanProtocol, data: Path, port: int, yes: bool, for_station: bool
+) -> None:
+    """A daemon `for_station` ends once it is idle and the station has gone."""
     stop, operator = threading.Event(), RemoteOperator(yes)
     for name in _STOP_SIGNALS:
         if hasattr(signal, name):
@@ -33,7 +36,7 @@ def run_daemon(rig: RigFile, protocol: ScanProtocol, data: Path, port: int, yes:
     with ExitStack() as stack:
         instrument = stack.enter_context(open_instrument(rig, data))
         try:
-            stack.enter_context(FileLock(access.private_folder(data) / "lock", timeout=0))
+            stack.enter_context(access.lock(data, "daemon"))
         except Timeout as error:
             raise SmearscopeError(f"Another daemon is using the data folder {data}.") from error
         log = _open_log(data)
@@ -42,7 +45,12 @@ def run_daemon(rig: RigFile, protocol: ScanProtocol, data: Path, port: int, yes:
         ticket = access.write_ticket(data, server.ticket)
         log.info("Listening on %s for %s", server.ticket.commands, rig.path)
         print(f"Listening on {server.ticket.commands}; clients need {ticket}", file=sys.stderr)
-        server.serve(worker, stop)
+
+        def is_over() -> bool:
+            idle = for_station and operator.status.state == "idle"
+            return stop.is_set() or (idle and not access.is_running(data, "station"))
+
+        server.serve(worker, is_over)
         log.info("Parked and stopped")
 
 

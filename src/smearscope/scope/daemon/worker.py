@@ -5,22 +5,26 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.drivers.microscope import Frame, Microscope
-from smearscope.errors import InputError, SmearscopeError
-from smearscope.scope.acquisition.handling import check_slot
+from smearscope.errors import InputError, RefusedError, SmearscopeError
+from smearscope.scope.acquisition.handling import check_slot, slot_count
+from smearscope.scope.acquisition.return_visit import return_to
 from smearscope.scope.batch.run import Batch
-from smearscope.scope.daemon.messages import Focus, Move, Plain, Start, StartBatch
+from smearscope.scope.daemon.live_map import LiveMap
+from smearscope.scope.daemon.messages import Focus, Line, Move, Plain, Start, StartBatch, Visit
 from smearscope.scope.daemon.remote import RemoteOperator
 from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.reading import Request, ask_for_wipe, read_slide
 from smearscope.scope.simulation import Sample
 
-Task = Start | StartBatch | Move | Focus | Plain
+Task = Start | StartBatch | Move | Focus | Visit | Plain
 Respond = Callable[[Exception | Frame | None], None]
+_LINES_SHOWN = 40
 _log = logging.getLogger(__name__)
 
 
@@ -34,6 +38,9 @@ class Worker:
         on_result: Callable[[dict[str, Any]], None],
     ) -> None:
         self.latest_frame: Frame | None = None
+        self.live_map = LiveMap()
+        self._lines: list[Line] = []
+        self._loaded: dict[int, str] = {}  # scans by slot
         self._instrument, self._detector, self._protocol = instrument, detector, protocol
         self._operator, self._on_result = operator, on_result
         self._thread = ThreadPoolExecutor(1, "microscope")
@@ -68,7 +75,7 @@ class Worker:
             )
             if slides:
                 self._operator.update(error=str(error))
-            if not isinstance(error, InputError):
+            if not isinstance(error, InputError | RefusedError):
                 self._start_afresh()
         self._operator.release()
         if slides is None:
@@ -78,16 +85,22 @@ class Worker:
         microscope = self._microscope()
         if isinstance(task, StartBatch):
             parts = self._instrument, self._detector, self._protocol, task.name, task.slides
-            slides = Batch(*parts, self._operator, task.fields, task.rescan).run()
+            slides = Batch(*parts, self._operator, task.fields, task.rescan, task.order).run()
+            self._lines = [Line(slide_id=each.slide_id) for each in task.slides]
+            self._loaded.clear()
         else:
             check_slot(microscope, task.slot, "slot")
             sample = Sample(task.sample, place="sample") if task.sample else None
             self._instrument.check_sample(sample)
-            slides = self._scan(task, sample)
+            slides, self._lines = self._scan(task, sample), [Line(slide_id=task.slide_id)]
+            self._loaded.pop(self._place(task.slot), None)
         self._operator.update(
             job_id=uuid.uuid4().hex,
             slides_done=0,
-            slides_total=len(task.slides) if isinstance(task, StartBatch) else 1,
+            slides_total=len(self._lines),
+            slides=tuple(self._lines[:_LINES_SHOWN]),
+            loaded=tuple(self._loaded.values()),
+            slide_id=self._lines[0].slide_id,
             error=None,
             result=None,
         )
@@ -97,7 +110,9 @@ class Worker:
         microscope, data = self._microscope(), self._instrument.data
         microscope.retract()
         self._instrument.expect(task.slide_id, task.slot, sample)
-        request = Request(task.slide_id, self._protocol, task.fields, task.oiled, task.slot)
+        request = Request(
+            task.slide_id, self._protocol, task.fields, task.oiled, task.slot, order=task.order
+        )
         result = read_slide(microscope, self._detector, request, data, self._operator)
         yield result.summary()
         ask_for_wipe(microscope, result)
@@ -108,11 +123,24 @@ class Worker:
         for done, summary in enumerate(slides, 1):
             _log.info("Scan %(scan_id)s: %(status)s, %(reason)s", summary)
             brief = {key: value for key, value in summary.items() if key != "fields"}
-            self._operator.update(slides_done=done, result=brief)
+            row = [line.slide_id for line in self._lines].index(summary["slide_id"])
+            self._lines[row] = Line(**{key: summary[key] for key in Line.model_fields})
+            unloaded = summary["slot"] and self._instrument.file.rig.devices.loader
+            if not (unloaded or summary.get("resumed")):
+                self._loaded[self._place(summary["slot"])] = summary["scan_id"]
+            self._operator.update(
+                slides_done=done,
+                result=brief,
+                slides=tuple(self._lines[max(row - _LINES_SHOWN // 2, 0) :][:_LINES_SHOWN]),
+                loaded=tuple(self._loaded.values()),
+            )
             self._on_result(summary)
         self._operator.update(position_um=None)
 
-    def _by_hand(self, task: Move | Focus | Plain) -> Frame | None:
+    def _place(self, slot: int | None) -> int:
+        return 1 if self._instrument.file.rig.devices.loader else slot or 1
+
+    def _by_hand(self, task: Move | Focus | Visit | Plain) -> Frame | None:
         microscope, frame = self._microscope(), None
         if isinstance(task, Move):
             if not microscope.rig.reaches(task.x_um, task.y_um):
@@ -122,6 +150,16 @@ class Worker:
             if microscope.rig.focus.clip(task.z_um) != task.z_um:
                 raise InputError(f"The focus reaches only {microscope.rig.focus.limits_um} um.")
             microscope.focus(task.z_um)
+        elif isinstance(task, Visit):
+            if task.scan_id not in self._loaded.values():
+                raise RefusedError("That slide is no longer on the microscope.")
+            folder, place_px = (
+                self._instrument.data / "scans" / task.scan_id,
+                (task.x_px, task.y_px),
+            )
+            frame = return_to(microscope, folder, task.field, place_px, self._operator)
+        elif task.command == "park":
+            microscope.park()
         else:
             if objective := microscope.objective():
                 microscope.camera.look_through(objective)
@@ -132,15 +170,31 @@ class Worker:
 
     def _microscope(self) -> Microscope:
         microscope = self._instrument.microscope(self._operator)
-        microscope.on_frame = self._show
+        microscope.on_frame = partial(self._show, microscope)
         return microscope
 
-    def _show(self, frame: Frame) -> None:
-        self.latest_frame = frame
+    def _show(self, microscope: Microscope, frame: Frame) -> None:
+        status, focus, objective = (
+            self._operator.status,
+            microscope.rig.focus,
+            microscope.camera.objective,
+        )
+        retracted = abs(frame.z_um - focus.retract_um) <= focus.tolerance_um
+        if not (
+            status.step and retracted
+        ):  # a scan's checks of the lamp and the focus show nothing
+            self.latest_frame = frame
+            if status.step and objective:
+                self.live_map.add(
+                    frame, microscope.rig, objective, (status.job_id, status.slide_id)
+                )
         self._operator.update(position_um=(frame.x_um, frame.y_um, frame.z_um))
 
     def _park(self) -> None:
-        self._microscope().park()
+        microscope = self._microscope()
+        microscope.park()
+        slots = slot_count(microscope)
+        self._operator.update(simulated=microscope.rig.simulated, slots=slots * (slots > 1))
 
     def _start_afresh(self) -> None:
         """The next command connects again, so a cable that has been put back is enough."""

@@ -17,6 +17,12 @@ def write_whole(file: Path, data: bytes) -> None:
     sync_folder(file.parent)
 
 
+def sync_files(folder: Path) -> None:
+    for file in filter(Path.is_file, folder.rglob("*")):
+        with file.open("r+b") as stream:
+            os.fsync(stream.fileno())
+
+
 def sync_folder(folder: Path) -> None:
     if sys.platform != "win32":  # which has no way to ask
         handle = os.open(folder, os.O_RDONLY)

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from smearscope.analysis.images import encode
 from smearscope.analysis.tables import read_text
 from smearscope.errors import InputError, SmearscopeError
-from smearscope.scope.storage.durable import sync_folder, write_whole
+from smearscope.scope.storage.durable import sync_files, sync_folder, write_whole
 from smearscope.scope.storage.manifest import FORMAT_VERSION, Manifest
 
 MANIFEST = "manifest.json"
@@ -35,6 +35,14 @@ def room_bytes(fields: int = 0) -> int:
     return max(500_000_000, 300_000_000 + 600_000 * fields)
 
 
+def check_room(data: Path, fields: int = 0) -> None:
+    if (free := shutil.disk_usage(data).free) < (needed := room_bytes(fields)):
+        raise SmearscopeError(
+            f"{data} has {free // 10**6} MB free, and a scan needs {needed // 10**6}. "
+            "Clear some space."
+        )
+
+
 class ScanFolder:
     """Locked while it is written, which tells it from one that a crash has left."""
 
@@ -46,10 +54,7 @@ class ScanFolder:
     @classmethod
     def create(cls, data: Path, fields: int = 0) -> Self:
         (data / "scans").mkdir(parents=True, exist_ok=True)
-        if (free := shutil.disk_usage(data).free) < (needed := room_bytes(fields)):
-            raise SmearscopeError(
-                f"{data} has {free // 10**6} MB free, and a scan needs {needed // 10**6}."
-            )
+        check_room(data, fields)
         folder = cls(data / "scans" / f"{uuid.uuid4()}.partial")
         folder.path.mkdir()
         return folder
@@ -70,9 +75,7 @@ class ScanFolder:
         return name
 
     def finish(self, manifest: Manifest) -> Path:
-        for file in filter(Path.is_file, self.path.rglob("*")):
-            with file.open("r+b") as stream:
-                os.fsync(stream.fileno())
+        sync_files(self.path)
         write_whole(self.path / MANIFEST, manifest.model_dump_json().encode())
         (self.path / IF_INTERRUPTED).unlink(missing_ok=True)
         self.path = self.path.rename(self.path.with_suffix(""))

@@ -11,6 +11,7 @@ from smearscope.frozen import Frozen
 FORMAT_VERSION = 2
 Status = Literal["complete", "inadequate", "failed", "cancelled"]
 State = Literal["accepted", "doubtful", "rejected"]
+Control = Literal["positive", "negative"]
 
 
 class FieldRecord(Frozen):
@@ -64,6 +65,14 @@ class Findings(Frozen):
     objects: tuple[ObjectRecord, ...]
 
 
+class Order(Frozen):
+    """What the station knew at Start. It travels with the scan, and so outlasts the station."""
+
+    started_by: str
+    control: Control | None = None
+    continues: str | None = None  # the scan whose review left too little area
+
+
 class Manifest(Frozen):
     format_version: int = FORMAT_VERSION
     scan_id: str
@@ -85,3 +94,4 @@ class Manifest(Frozen):
     held: bool = False  # not read, for doubt that it is the slide that its ID names
     batch_id: str | None = None
     slot: int | None = None
+    order: Order | None = None

@@ -1,0 +1,1 @@
+"""Signed results as laboratory systems take them."""

@@ -1,0 +1,1 @@
+"""The laboratory's work on stored scans. Nothing here knows of HTTP."""

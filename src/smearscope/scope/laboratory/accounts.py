@@ -1,0 +1,130 @@
+"""People, their passwords, and the tokens that stand for them. No secret is stored as it is."""
+
+import hashlib
+import secrets
+import unicodedata
+from datetime import timedelta
+from typing import Annotated, Any
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+from pydantic import AfterValidator, Field
+from sqlalchemy import Connection, delete, select, update
+
+from smearscope.errors import InputError, NotFoundError, RefusedError
+from smearscope.frozen import Frozen
+from smearscope.scope.archive.intake import now, search_key
+from smearscope.scope.archive.store import Archive
+from smearscope.scope.archive.tables import tokens, users
+from smearscope.scope.laboratory.desk import Name, Role, User, Work
+
+SESSION = timedelta(hours=12)
+IDLE = timedelta(hours=1)
+LEAST_PASSWORD = 10
+_NOTED_EVERY = timedelta(minutes=1)
+_SHOWN = [users.c[name] for name in User.model_fields]
+Login = Annotated[Name, AfterValidator(search_key)]
+Password = Annotated[str, Field(max_length=200)]
+
+
+class Account(Frozen):
+    name: Login
+    full_name: Name
+    role: Role
+    active: bool = True
+    password: Password | None = None  # None keeps the old one
+
+
+def everyone(db: Connection) -> list[User]:
+    return [User(**row) for row in db.execute(select(*_SHOWN).order_by(users.c.name)).mappings()]
+
+
+def is_set_up(db: Connection) -> bool:
+    able = select(users.c.name).filter_by(role="administrator", active=True)
+    return bool(db.scalar(able.where(users.c.password_hash.is_not(None))))
+
+
+def save(work: Work, account: Account, new: bool) -> User:
+    """A new password, like a disabled account, ends every session and token."""
+    db, values, was_set_up = work.db, account.model_dump(exclude={"password"}), is_set_up(work.db)
+    exists = db.scalar(select(users.c.name).filter_by(name=account.name))
+    if new and exists:
+        raise RefusedError(f"There is a user {account.name} already.")
+    if not (new or exists):
+        raise NotFoundError(f"There is no user {account.name}.")
+    user = User(**values)
+    if account.password is not None:
+        if len(account.password) < LEAST_PASSWORD or len(set(account.password)) < 4:
+            raise InputError(
+                f"A password needs {LEAST_PASSWORD} or more characters, and varied ones."
+            )
+        values["password_hash"] = PasswordHasher().hash(_typed(account.password))
+    db.execute((users.insert() if new else update(users).filter_by(name=user.name)).values(values))
+    if was_set_up and not is_set_up(db):
+        raise RefusedError("The last administrator cannot be removed.")
+    if account.password is not None or not account.active:
+        db.execute(delete(tokens).filter_by(user=user.name))
+    work.note("user saved", **user.model_dump(), new_password=account.password is not None)
+    return user
+
+
+def verify(archive: Archive, name: str, password: str) -> User | None:
+    """Takes as long for a name that does not exist."""
+    with archive.transaction() as db:
+        row = db.execute(select(users).filter_by(name=name, active=True)).mappings().first()
+    if row is None or row["password_hash"] is None:
+        PasswordHasher().hash(_typed(password))
+        return None
+    try:
+        PasswordHasher().verify(row["password_hash"], _typed(password))
+    except VerificationError:
+        return None
+    return User(**{key: row[key] for key in User.model_fields})
+
+
+def issue(work: Work, lifetime: timedelta, label: str | None = None) -> str:
+    """A token for this person. Without a label it is a browser's session."""
+    token = secrets.token_urlsafe(32)
+    work.db.execute(delete(tokens).where(tokens.c.expires_at < now()))
+    times = {"expires_at": now() + lifetime, "used_at": now()}
+    work.db.execute(
+        tokens.insert().values(digest=digest(token), user=work.user.name, label=label, **times)
+    )
+    work.note("token issued", label=label) if label else work.note("signed in")
+    return token
+
+
+def revoke(work: Work, token_digest: str) -> None:
+    work.db.execute(delete(tokens).filter_by(digest=token_digest, user=work.user.name))
+    work.note("token or session ended")
+
+
+def tokens_of(work: Work) -> list[dict[str, Any]]:
+    query = select(tokens).filter_by(user=work.user.name).where(tokens.c.label.is_not(None))
+    return [dict(row) for row in work.db.execute(query.order_by(tokens.c.expires_at)).mappings()]
+
+
+def holder(archive: Archive, token: str, is_activity: bool) -> User | None:
+    """Whose token this is, while it lasts. A page that only watches does not keep it alive."""
+    key = {"digest": digest(token)}
+    query = select(tokens, *_SHOWN).filter_by(**key).join(users).where(users.c.active)
+    with archive.transaction() as db:
+        row = db.execute(query).mappings().first()
+    if (
+        row is None
+        or row["expires_at"] < now()
+        or (not row["label"] and row["used_at"] + IDLE < now())
+    ):
+        return None
+    if is_activity and row["used_at"] + _NOTED_EVERY < now():
+        with archive.transaction(writing=True) as db:
+            db.execute(update(tokens).filter_by(**key).values(used_at=now()))
+    return User(**{name: row[name] for name in User.model_fields})
+
+
+def digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def _typed(password: str) -> str:
+    return unicodedata.normalize("NFKC", password)

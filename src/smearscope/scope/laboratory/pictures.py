@@ -1,0 +1,75 @@
+"""The images of a case."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+from smearscope.analysis import overlay
+from smearscope.analysis.images import encode, read_rgb
+from smearscope.errors import NotFoundError
+from smearscope.scope.assays.afb.ledger import CROP_UM
+from smearscope.scope.laboratory.case import Case
+
+_GONE = "This image has been pruned, or was never stored."
+
+
+def stored(case: Case, name: str | None) -> Path:
+    """A manifest may have come from anywhere, so its paths must stay in its folder."""
+    file = (case.folder / (name or "")).resolve()
+    if not (file.is_file() and file.is_relative_to(case.folder.resolve())):
+        raise NotFoundError(_GONE)
+    return file
+
+
+def crop(case: Case, number: int) -> bytes:
+    """A PNG: the lossless crop, or else one cut from the field."""
+    objects = case.manifest.findings.objects
+    if 0 <= number < len(objects) and objects[number].crop:
+        return stored(case, objects[number].crop).read_bytes()
+    item = case.item(number)
+    pixels = _field(stored(case, case.field(item.field).image))
+    side_px = round(CROP_UM / case.manifest.um_per_px)
+    return encode(overlay.crop(pixels, item.x_px, item.y_px, side_px), ".png")
+
+
+def plane(case: Case, number: int, index: int) -> Path:
+    if not 0 <= index < case.item(number).planes:
+        raise NotFoundError(_GONE)
+    return stored(case, case.manifest.findings.objects[number].stack[index])
+
+
+def map_levels(case: Case) -> list[dict[str, int]]:
+    """The pyramid's sizes, finest first. Empty where there is only an overview."""
+    try:
+        with _map(case) as tiff:
+            pages = [level.keyframe for level in tiff.series[0].levels]
+    except NotFoundError:
+        return []
+    return [
+        {"width_px": p.imagewidth, "height_px": p.imagelength, "tile_px": p.tilewidth}
+        for p in pages
+    ]
+
+
+def map_tile(case: Case, level: int, column: int, row: int) -> bytes:
+    """The map's tiles are whole JPEG files, so none is decoded."""
+    with _map(case) as tiff:
+        levels = tiff.series[0].levels
+        page = levels[min(level, len(levels) - 1)].keyframe
+        rows, columns = page.chunked[:2]
+        if level >= len(levels) or column >= columns or row >= rows:
+            raise NotFoundError("The map has no such tile.")
+        tiff.filehandle.seek(page.dataoffsets[row * columns + column])
+        return tiff.filehandle.read(page.databytecounts[row * columns + column])
+
+
+def _map(case: Case) -> tifffile.TiffFile:
+    record = case.manifest.map
+    return tifffile.TiffFile(stored(case, record.image if record else None))
+
+
+@lru_cache(maxsize=8)
+def _field(file: Path) -> np.ndarray:
+    return read_rgb(file)

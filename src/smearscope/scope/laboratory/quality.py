@@ -1,0 +1,59 @@
+"""Workload, positivity and agreement over recent weeks. Control slides are left out."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from sqlalchemy import func, select
+
+from smearscope.analysis.agreement import Agreement, compare
+from smearscope.scope.archive.tables import cases, scans
+from smearscope.scope.assays.afb.review import POSITIVE
+from smearscope.scope.laboratory import rechecks
+from smearscope.scope.laboratory.desk import Work
+
+
+@dataclass
+class Week:
+    monday: date
+    scanned: int = 0
+    signed: int = 0
+    positive: int = 0
+    inadequate: int = 0
+
+
+@dataclass(frozen=True)
+class Quality:
+    weeks: list[Week]
+    machine_against_signed: Agreement
+    signed_against_recheck: Agreement
+    machine_against_recheck: Agreement
+
+
+def first_monday(weeks: int) -> date:
+    return date.today() - timedelta(date.today().weekday(), weeks=weeks - 1)
+
+
+def measure(work: Work, weeks: int) -> Quality:
+    since = first_monday(weeks)
+    recent = cases.c.day.between(since, date.today()), cases.c.control.is_(None)
+    signed = cases.c.state.in_(["signed", "amending"])
+    found = [Week(since + timedelta(weeks=index)) for index in range(weeks)]
+    keys = cases.c.day, signed, cases.c.result
+    for day, is_signed, result, count in work.db.execute(
+        select(*keys, func.count()).where(*recent, cases.c.state != "superseded").group_by(*keys)
+    ):
+        week = found[(day - since).days // 7]
+        week.scanned += count
+        week.signed += count * is_signed
+        week.positive += count * (is_signed and result in POSITIVE)
+        week.inadequate += count * (is_signed and result == "inadequate")
+    pair = scans.c.grade, cases.c.result
+    pairs = select(*pair, func.count()).select_from(cases.join(scans)).where(*recent, signed)
+    reread = rechecks.listing(work, since)["finished"]
+    return Quality(
+        found,
+        compare({(a, b): count for a, b, count in work.db.execute(pairs.group_by(*pair))}),
+        compare(Counter((row["first_grade"], row["final_grade"]) for row in reread)),
+        compare(Counter((row["machine_grade"], row["final_grade"]) for row in reread)),
+    )

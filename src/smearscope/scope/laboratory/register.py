@@ -1,0 +1,142 @@
+"""The list of all slides: searched, filtered and exported."""
+
+import csv
+import io
+from collections.abc import Iterator
+from datetime import UTC, date
+from itertools import islice
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+from sqlalchemy import Select, select
+
+from smearscope.analysis.tables import inert_text
+from smearscope.frozen import Frozen
+from smearscope.scope.archive.intake import search_key
+from smearscope.scope.archive.tables import cases, scans, signatures
+from smearscope.scope.assays.afb import review
+from smearscope.scope.laboratory import lots, rechecks
+from smearscope.scope.laboratory.desk import Work
+from smearscope.scope.laboratory.records import Specimen
+
+State = Literal["to review", "signed", "amending", "no result", "superseded", "pruned"]
+_COLUMNS = (
+    *("day", "slide_id", "state", "held", "provisional", "result", "symbol", "scale"),
+    *("afb_count", "standard_fields", "signer", "signed_at", "revision", "machine_grade"),
+    *Specimen.model_fields,
+    *("lot", "control", "simulated", "scan_id"),
+)
+
+
+class Filter(Frozen):
+    q: str = Field(default="", max_length=200, description="Words in an ID, a name or a facility")
+    state: State | None = None
+    result: review.Result | Literal["positive"] | None = None
+    since: date | None = None
+    until: date | None = None
+    scale: Literal["WHO", "CDC"] | None = Field(default=None, description="By default, as signed")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_unset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in given.items() if value != ""}
+
+
+class Page(Filter):
+    limit: int = Field(default=50, ge=1, le=1000)
+    offset: int = Field(default=0, ge=0, le=10**9)
+
+
+def search(work: Work, page: Page) -> list[dict[str, Any]]:
+    """Newest first."""
+    chosen = _matching(work, page).limit(page.limit).offset(page.offset)
+    return list(_rows(work, chosen, page.scale))
+
+
+def longest_waiting(work: Work) -> str | None:
+    """Among those that are not held."""
+    free = (
+        cases.c.lot.is_(None)
+        | cases.c.lot.not_in(lots.held(work.db))
+        | cases.c.control.is_not(None)
+    )
+    waiting = _matching(work, Filter(state="to review")).where(free)
+    return work.db.scalar(waiting.order_by(None).order_by(cases.c.started_at).limit(1))
+
+
+def export(work: Work, wanted: Filter) -> Iterator[str]:
+    """CSV in pieces, led by the mark from which a spreadsheet knows UTF-8."""
+    yield "\ufeff" + ",".join(_COLUMNS) + "\r\n"
+    rows = _rows(work, _matching(work, wanted), wanted.scale)
+    while batch := [row | row["specimen"] for row in islice(rows, 1000)]:
+        cells = ([row.get(column) for column in _COLUMNS] for row in batch)
+        csv.writer(text := io.StringIO()).writerows(
+            [inert_text(cell) if isinstance(cell, str) else cell for cell in row] for row in cells
+        )
+        yield text.getvalue()
+
+
+def _matching(work: Work, wanted: Filter) -> Select:
+    tests: list[Any] = [
+        cases.c.search.contains(w, autoescape=True) for w in search_key(wanted.q).split()
+    ]
+    if hidden := rechecks.hidden_from(work):
+        tests.append(cases.c.slide_key.not_in(hidden))
+    if wanted.state:
+        tests.append(cases.c.state == wanted.state)
+    if wanted.result:
+        results = review.POSITIVE if wanted.result == "positive" else (wanted.result,)
+        tests.append(cases.c.result.in_(results))
+    if wanted.since or wanted.until:
+        tests.append(cases.c.day.between(wanted.since or date.min, wanted.until or date.max))
+    return select(cases.c.scan_id).where(*tests).order_by(cases.c.started_at.desc())
+
+
+def _rows(work: Work, chosen: Select, scale: str | None) -> Iterator[dict[str, Any]]:
+    held = lots.held(work.db)
+    own = (
+        "scan_id",
+        "started_at",
+        "day",
+        "state",
+        "result",
+        "revision",
+        "specimen",
+        "lot",
+        "control",
+    )
+    in_force = (signatures.c.scan_id == cases.c.scan_id) & (
+        signatures.c.revision == cases.c.revision
+    )
+    query = select(
+        *(cases.c[name] for name in own),
+        *(scans.c[name] for name in ("slide_id", "status", "simulated")),
+        scans.c.grade.label("machine_grade"),
+        *(
+            signatures.c.record[key].label(key)
+            for key in ("standing", "symbol", "scale", "signer", "signed_at")
+        ),
+    ).select_from(cases.join(scans).outerjoin(signatures, in_force))
+    query = query.where(cases.c.scan_id.in_(chosen)).order_by(cases.c.started_at.desc())
+    for found in work.db.execute(query).mappings():
+        row = dict(found)
+        counts = {"afb_count": None, "standard_fields": None}
+        if stored := row.pop("standing"):
+            standing = review.Standing.model_validate(stored)
+            counts = {
+                "afb_count": stored["afb_count"],
+                "standard_fields": round(stored["standard_fields"]),
+            }
+            if scale:
+                row["symbol"], row["scale"] = review.on_scale(
+                    standing.result, standing.tally, scale == "CDC"
+                )
+        yield (
+            row
+            | counts
+            | {
+                "started_at": row["started_at"].replace(tzinfo=UTC),
+                "provisional": not stored,
+                "held": row["lot"] in held and not row["control"],
+            }
+        )

@@ -1,0 +1,25 @@
+"""Reading the audit trail."""
+
+from datetime import UTC
+from typing import Any
+
+from sqlalchemy import select
+
+from smearscope.scope.archive.tables import audit, cases, scans
+from smearscope.scope.laboratory import rechecks
+from smearscope.scope.laboratory.desk import Work
+
+
+def entries(
+    work: Work, scan_id: str | None, before: int | None, limit: int
+) -> list[dict[str, Any]]:
+    """Newest first. `before` is an entry's ID."""
+    query = select(audit, scans.c.slide_id).outerjoin(scans, scans.c.scan_id == audit.c.scan_id)
+    hidden = select(cases.c.scan_id).where(cases.c.slide_key.in_(rechecks.hidden_from(work)))
+    query = query.where(audit.c.scan_id.is_(None) | audit.c.scan_id.not_in(hidden))
+    if scan_id:
+        query = query.where(audit.c.scan_id == scan_id)
+    if before:
+        query = query.where(audit.c.id < before)
+    rows = work.db.execute(query.order_by(audit.c.id.desc()).limit(limit)).mappings()
+    return [{**row, "at": row["at"].replace(tzinfo=UTC)} for row in rows]

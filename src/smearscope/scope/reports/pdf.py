@@ -1,0 +1,140 @@
+"""A signed result on one page."""
+
+import io
+import tempfile
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+import noto_cjk_sans_jp_regular
+import pymupdf_fonts
+from fpdf import FPDF
+
+from smearscope.scope.assays.afb.review import POSITIVE
+from smearscope.scope.laboratory.records import Signature
+
+MOST_CROPS = 8
+_INK, _QUIET, _RED = (28, 37, 48), (86, 98, 112), (179, 32, 63)
+_MARGIN_MM, _LABEL_MM, _CROP_MM = 18, 44, 20
+_LAST_LINE_MM = 270  # so that it also fits Letter paper
+_FIRST_CJK = "\u2e80"
+
+
+def render(signature: Signature, crops: Sequence[bytes], warnings: Sequence[str] = ()) -> bytes:
+    """Long texts make the type smaller, and are never cut."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        font = Path(folder) / "firago.ttf"  # the shaper reads only files
+        font.write_bytes(_fira_go())
+        for shrink in (1, 0.8, 0.6, 0.45):
+            page = _Page(font, shrink, max(signature.model_dump_json()) >= _FIRST_CJK)
+            _lay_out(page, signature, crops, warnings)
+            if page.y < _LAST_LINE_MM:
+                break
+        return bytes(page.output())
+
+
+@cache
+def _fira_go() -> bytes:
+    """Latin, Cyrillic, Greek, Devanagari, Arabic, Hebrew, Thai and Georgian."""
+    return pymupdf_fonts.myfont("figo")
+
+
+class _Page(FPDF):
+    def __init__(self, font: Path, shrink: float, with_cjk: bool) -> None:
+        super().__init__()
+        self._shrink = shrink
+        self.add_font("text", fname=font)
+        if with_cjk:  # slow to load
+            self.add_font("cjk", fname=str(noto_cjk_sans_jp_regular.FONT_PATH))
+            self.set_fallback_fonts(["cjk"])
+        self.set_text_shaping(True)
+        self.set_margin(_MARGIN_MM)
+        self.set_auto_page_break(False)
+        self.set_draw_color(200)
+        self.add_page()
+
+    def put(
+        self, text: str, size_pt: float = 10, colour: tuple = _INK, beside: bool = False
+    ) -> None:
+        self.set_font("text", size=size_pt * self._shrink)
+        self.set_text_color(*colour)
+        width_mm, x, y = (_LABEL_MM, "RIGHT", "TOP") if beside else (0, "LMARGIN", "NEXT")
+        self.multi_cell(width_mm, 1.55 * self.font_size, text, align="L", new_x=x, new_y=y)
+
+    def rows(self, values: dict[str, object]) -> None:
+        for label, value in values.items():
+            if value not in (None, ""):
+                self.put(label, colour=_QUIET, beside=True)
+                self.put(str(value))
+
+    def rule(self) -> None:
+        self.line(self.l_margin, self.y + 3, self.w - self.r_margin, self.y + 3)
+        self.ln(6)
+
+
+def _lay_out(
+    page: _Page, signed: Signature, crops: Sequence[bytes], warnings: Sequence[str]
+) -> None:
+    specimen, standing = signed.specimen, signed.standing
+    fields = standing.standard_fields
+    page.set_title(f"AFB smear {signed.slide_id}")
+    if signed.laboratory:
+        page.put(signed.laboratory, 12, _QUIET)
+    page.put(
+        ("Amended report: s" if signed.amendment else "S") + "putum smear for acid-fast bacilli", 17
+    )
+    for line in (*warnings, *([f"This is a {signed.control} control."] if signed.control else [])):
+        page.put(line, 12, _RED)
+    page.rule()
+    page.rows(
+        {
+            "Slide": signed.slide_id,
+            "Patient": specimen.name,
+            "Patient ID": specimen.patient_id,
+            "Date of birth": specimen.birth_date,
+            "Sex": specimen.sex,
+            "Facility": specimen.facility,
+            "Order number": specimen.order_number,
+            "Collected": specimen.collected_on,
+            "Purpose": specimen.purpose,
+            "Appearance": specimen.appearance,
+            "Remarks": specimen.remarks,
+        }
+    )
+    page.rule()
+    page.put(signed.wording, 19, _RED if standing.result in POSITIVE else _INK)
+    if standing.result == "inadequate":
+        page.put("This is not a negative result.")
+    for note in signed.notes:
+        page.put(note)
+    page.ln(3)
+    page.rows(
+        {
+            "AFB counted": standing.afb_count if standing.result != "inadequate" else None,
+            "Fields read": f"{fields:.0f}, each of {signed.standard_field_mm2} mm²",
+            "Stain": "Ziehl-Neelsen" + (f", lot {signed.lot}" if signed.lot else ""),
+            "Scanned": _local(signed.scanned_at),
+        }
+    )
+    if crops:
+        for index, crop in enumerate(crops):
+            page.image(
+                io.BytesIO(crop), page.x + 1 + index * (_CROP_MM + 1.5), page.y + 3, _CROP_MM
+            )
+        page.ln(_CROP_MM + 4)
+        page.put("Bacilli that the reviewer confirmed. Each picture is 11 µm wide.", 8, _QUIET)
+    page.rule()
+    page.rows({"Signed by": signed.signer, "Signed": _local(signed.signed_at)})
+    page.rule()
+    page.put(
+        "Smearscope is not a certified diagnostic device. A smear shows acid-fast bacilli (AFB) "
+        f"and cannot name their species. Scan {signed.scan_id}, revision {signed.revision}; "
+        f"Smearscope {signed.software}, model {signed.model}.",
+        8,
+        _QUIET,
+    )
+
+
+def _local(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M %z}"

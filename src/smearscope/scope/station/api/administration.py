@@ -1,0 +1,108 @@
+"""People, tokens, settings, the outbox and the audit trail."""
+
+from datetime import timedelta
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Request, Response
+from pydantic import Field
+
+from smearscope.errors import ForbiddenError
+from smearscope.frozen import Frozen
+from smearscope.scope.laboratory import accounts, outbox, settings, trail
+from smearscope.scope.laboratory.desk import Name, User
+from smearscope.scope.station.context import Administrator, Before, Here, Technician
+from smearscope.scope.station.sign_in import check_password, start_session
+
+router = APIRouter()
+
+
+class NewToken(Frozen):
+    label: Name
+    days: int = Field(default=90, ge=1, le=366)
+
+
+class NewPassword(Frozen):
+    old: accounts.Password
+    new: accounts.Password
+
+
+@router.get("/me")
+def me(desk: Technician) -> User:
+    return desk.user
+
+
+@router.put("/me/password", status_code=204)
+def change_password(
+    desk: Technician, station: Here, request: Request, response: Response, given: NewPassword
+) -> None:
+    """Ends this person's other sessions, and their tokens."""
+    check_password(request, station, desk.user.name, given.old)
+    with desk(writing=True) as work:
+        accounts.save(work, accounts.Account(**dict(desk.user), password=given.new), new=False)
+        start_session(request, response, work)
+
+
+@router.post("/me/tokens", status_code=201)
+def make_token(desk: Technician, request: Request, given: NewToken) -> dict[str, str]:
+    """It has this person's rights, and is shown only now."""
+    if "authorization" in request.headers:  # or a token could outlive its own expiry
+        raise ForbiddenError("A token is made by signing in, and not with another token.")
+    with desk(writing=True) as work:
+        return {"token": accounts.issue(work, timedelta(given.days), given.label)}
+
+
+@router.delete("/me/tokens/{digest}", status_code=204)
+def revoke_token(desk: Technician, digest: str) -> None:
+    """`digest` is the token's SHA-256."""
+    with desk(writing=True) as work:
+        accounts.revoke(work, digest)
+
+
+@router.get("/users")
+def users(desk: Administrator) -> list[User]:
+    with desk() as work:
+        return accounts.everyone(work.db)
+
+
+@router.post("/users", status_code=201)
+def add_user(desk: Administrator, account: accounts.Account) -> User:
+    with desk(writing=True) as work:
+        return accounts.save(work, account, new=True)
+
+
+@router.put("/users")
+def change_user(desk: Administrator, account: accounts.Account) -> User:
+    """People are disabled and never deleted, since their signatures remain."""
+    with desk(writing=True) as work:
+        return accounts.save(work, account, new=False)
+
+
+@router.get("/settings")
+def get_settings(desk: Administrator) -> dict[str, object]:
+    with desk() as work:
+        return settings.load(work.db).shown()
+
+
+@router.put("/settings", status_code=204)
+def set_settings(desk: Administrator, given: Annotated[settings.LabSettings, Body()]) -> None:
+    with desk(writing=True) as work:
+        settings.save(work, given)
+
+
+@router.get("/outbox")
+def undelivered(desk: Administrator) -> list[dict[str, Any]]:
+    with desk() as work:
+        return outbox.listing(work.db)
+
+
+@router.post("/outbox/retry", status_code=204)
+def retry(desk: Administrator) -> None:
+    with desk(writing=True) as work:
+        outbox.hurry(work)
+
+
+@router.get("/audit")
+def audit(desk: Administrator, before: Before = None) -> list[dict[str, Any]]:
+    """Newest first, 200 at a time."""
+    with desk() as work:
+        return trail.entries(work, None, before, 200)

@@ -1,0 +1,67 @@
+"""The routes put together, and errors as people and programs should get them."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, Response
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+
+import smearscope
+from smearscope import errors
+from smearscope.scope.station import pages, sign_in
+from smearscope.scope.station.api import administration, images, microscope, quality, slides
+from smearscope.scope.station.context import Station
+from smearscope.scope.station.guard import Guard
+
+_STATUS = {
+    errors.NotFoundError: 404,
+    errors.InputError: 422,
+    errors.ForbiddenError: 403,
+    errors.RefusedError: 409,
+    errors.SmearscopeError: 503,
+}
+
+
+def make_app(station: Station) -> FastAPI:
+    # FastAPI's own documentation pages would fetch scripts from the internet.
+    app = FastAPI(title="Smearscope", version=smearscope.__version__, docs_url=None, redoc_url=None)
+    app.state.station = station
+    # The guard checks tokens. This only says so in the OpenAPI document.
+    api = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
+    for part in (microscope, slides, images, quality, administration):
+        api.include_router(part.router, tags=[part.__name__.rpartition(".")[2]])
+    app.include_router(api)
+    app.include_router(sign_in.router, include_in_schema=False)
+    app.include_router(pages.router, include_in_schema=False)
+    app.add_api_route("/health", health)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    for kind in (errors.SmearscopeError, HTTPException, RequestValidationError, OperationalError):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(Guard, archive=station.archive)
+    return app
+
+
+async def health() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    headers = None
+    if isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, RequestValidationError):  # its own answer would repeat a password
+        first = error.errors()[0]
+        name = str(first["loc"][-1])[:80].replace("_", " ")
+        status, message = 422, f"{name}: {first['msg'].removeprefix('Value error, ')}"
+    elif isinstance(error, OperationalError):
+        status, message = 503, f"Nothing was saved: {error.orig}. Check the disk, and try again."
+    else:
+        status = next(code for kind, code in _STATUS.items() if isinstance(error, kind))
+        message = str(error)
+    if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+        return pages.render(request, "error", status, message=message)
+    return JSONResponse({"detail": message.encode(errors="replace").decode()}, status, headers)

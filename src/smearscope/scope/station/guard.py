@@ -1,0 +1,87 @@
+"""Every request passes here first. What is not named as public needs a sign-in."""
+
+from urllib.parse import quote
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from smearscope.scope.archive.store import Archive
+from smearscope.scope.laboratory import accounts
+from smearscope.scope.laboratory.settings import is_loopback
+
+MAX_BODY_BYTES, _MAX_STRANGERS_BYTES = 6_000_000, 10_000
+_PUBLIC = {"/health", "/openapi.json", "/sign-in", "/set-up", "/enter"}
+_PUBLIC |= {"/static/station.css", "/static/forms.js", "/static/icon.svg"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; "
+    "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def cookie_name(request: Request) -> str:
+    """Browsers share cookies between ports, and a demo may run beside the real station."""
+    return f"smearscope-{request.scope['server'][1]}"
+
+
+def token_of(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token if scheme.lower() == "bearer" else request.cookies.get(cookie_name(request), "")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, archive: Archive) -> None:
+        self._app, self._archive = app, archive
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":  # the station has no socket to offer
+            return await send({"type": "websocket.close"})
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        answer = await self._refusal(Request(scope)) or self._app
+        return await answer(scope, receive, with_headers)
+
+    async def _refusal(self, request: Request) -> Response | None:
+        path, headers, scheme = request.scope["path"], request.headers, request.scope["scheme"]
+        host = headers.get("host", "")
+        # Another site's name can be made to point here. Under TLS the certificate stops that.
+        if scheme == "http" and not is_loopback(
+            host.removesuffix(f":{request.scope['server'][1]}")
+        ):
+            return _error(421, "Open the station as localhost or 127.0.0.1.")
+        changing, token = request.method not in ("GET", "HEAD"), token_of(request)
+        if path not in _PUBLIC:
+            active = changing or not path.startswith("/api/microscope")
+            user = await run_in_threadpool(accounts.holder, self._archive, token, active)
+            if not user and path.startswith(("/api", "/static")):
+                return _error(401, "Sign in first.", {"WWW-Authenticate": "Bearer"})
+            if not user:
+                return RedirectResponse(f"/sign-in?then={quote(path)}", 303)
+            request.state.user = user
+        if changing:
+            # A browser always states the origin of a change, and a program has no cookie.
+            own, has_cookie = f"{scheme}://{host}", cookie_name(request) in request.cookies
+            if headers.get("origin", None if has_cookie else own) != own:
+                return _error(403, "Only the station's own pages may ask for changes.")
+        limit = _MAX_STRANGERS_BYTES if path in _PUBLIC else MAX_BODY_BYTES
+        if "transfer-encoding" in headers:
+            return _error(411, "Send the body with a Content-Length.")
+        if int(headers.get("content-length", 0)) > limit:
+            return _error(413, f"The request is larger than the limit of {limit} bytes.")
+        return None
+
+
+def _error(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"detail": detail}, status, headers)

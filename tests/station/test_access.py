@@ -1,0 +1,154 @@
+import re
+import sqlite3
+from contextlib import closing
+
+import pytest
+from fastapi import HTTPException
+from fastapi.routing import iter_route_contexts
+from starlette.websockets import WebSocketDisconnect
+
+from smearscope.scope.station.entry import Throttle
+from tests.station.conftest import ORIGIN, PASSWORD
+
+PUBLIC = {"/health", "/openapi.json", "/sign-in", "/set-up", "/enter"}
+SLIDE = "/api/slides/{scan_id}"
+# Stated here, apart from the code. Whatever else is not public is for any signed-in person.
+FOR_REVIEWERS = {
+    "GET /review",
+    f"PUT {SLIDE}/objects/{{number}}",
+    f"POST {SLIDE}/objects",
+    f"POST {SLIDE}/objects/{{number}}/visit",
+    f"POST {SLIDE}/more-fields",
+    f"POST {SLIDE}/signature",
+    f"POST {SLIDE}/amendment",
+    f"DELETE {SLIDE}/amendment",
+    "POST /api/lots/release",
+    "POST /api/rechecks",
+}
+FOR_ADMINISTRATORS = {
+    *("GET /settings", "GET /audit", "GET /api/audit", "GET /api/outbox", "POST /api/outbox/retry"),
+    *("GET /api/settings", "PUT /api/settings", "GET /api/users", "POST /api/users"),
+    "PUT /api/users",
+}
+
+
+def test_every_route_refuses_a_stranger_and_a_lesser_role(lab):
+    scan_id, walked = lab.scan(accepted=1).id, set()
+    people = [lab.person("technician"), lab.reviewer, lab.person("administrator")]
+    for route in iter_route_contexts(lab.app.routes):
+        for method in sorted(route.methods or ()) if route.path not in PUBLIC else ():
+            url = re.sub(r"{\w+}", "0", route.path.replace("{scan_id}", scan_id))
+            walked.add(name := f"{method} {route.path}")
+            for stranger in (lab.stranger(), lab.stranger(Authorization="Bearer guess")):
+                reply = stranger.request(method, url, content=b"{")
+                sent_to = reply.headers.get("location", "").partition("?")[0]
+                expected = (401, "") if url.startswith("/api") else (303, "/sign-in")
+                assert (reply.status_code, sent_to) == expected, name
+            least = 2 if name in FOR_ADMINISTRATORS else name in FOR_REVIEWERS
+            for rank, person in enumerate(people if url != "/sign-out" else []):
+                status = person.request(method, url, json={}).status_code
+                if name != "POST /api/me/tokens":
+                    assert (status in (401, 403)) == (rank < least), (name, rank, status)
+    assert walked > FOR_REVIEWERS | FOR_ADMINISTRATORS and len(walked) > 50
+    assert lab.stranger().get("/static/review.js").status_code == 401
+    assert [lab.stranger().get(url).status_code for url in ("/health", "/openapi.json")] == [
+        200
+    ] * 2
+    with pytest.raises(WebSocketDisconnect), lab.stranger().websocket_connect("/api/microscope"):
+        pass
+
+
+def test_the_first_administrator_needs_the_terminals_code_and_comes_once(lab):
+    browser = lab.stranger(Origin=ORIGIN)
+    form = {"name": "First", "full_name": "First", "password": PASSWORD}
+    code = lab.station.code.text
+    assert code not in browser.get("/set-up").text
+    assert browser.get(f"/enter?code={code}").status_code == 403
+    assert browser.post("/set-up", json=form | {"code": ""}).status_code == 403
+    weak = browser.post("/set-up", json=form | {"code": code, "password": "short"})
+    assert (weak.status_code, "short" in weak.text) == (422, False)
+    cookie = browser.post("/set-up", json=form | {"code": code}).headers["set-cookie"]
+    assert "HttpOnly" in cookie and "SameSite=strict" in cookie
+    assert browser.get("/api/me").json()["role"] == "administrator"
+    again = form | {"name": "second", "code": lab.station.code.text}
+    assert lab.stranger().post("/set-up", json=again).status_code == 403
+    stored = b"".join(file.read_bytes() for file in lab.data.glob("archive.sqlite-wal"))
+    assert b"$argon2id$" in stored and PASSWORD.encode() not in stored
+    demoted = {"name": "first", "full_name": "First", "role": "reviewer"}
+    assert "last administrator" in browser.put("/api/users", json=demoted).text
+
+
+@pytest.fixture
+def browser(lab):
+    lab.person("technician", password=PASSWORD)
+    browser = lab.stranger()
+    browser.post("/sign-in", json={"name": " Technician", "password": PASSWORD}).raise_for_status()
+    return browser
+
+
+def test_another_site_cannot_use_a_browsers_session(browser):
+    def pause(**headers):
+        return browser.post("/api/microscope/pause", headers=headers).status_code
+
+    assert pause(Origin=ORIGIN) == 503  # it got as far as the missing microscope
+    for origin in ("http://127.0.0.1:8471", "null", "https://other.example"):
+        assert pause(Origin=origin) == 403
+    assert pause() == 403
+    assert pause(Host="other.example:8470", Origin="http://other.example:8470") == 421
+    assert "frame-ancestors 'none'" in browser.get("/").headers["content-security-policy"]
+    big = browser.post(
+        "/api/microscope/batch", content=bytes(6_000_001), headers={"Origin": ORIGIN}
+    )
+    assert big.status_code == 413
+
+
+@pytest.mark.parametrize("column", ["used_at", "expires_at"])
+def test_a_session_ends_when_idle_or_old(lab, browser, column):
+    with closing(sqlite3.connect(lab.data / "archive.sqlite")) as db, db:
+        db.execute(
+            f"UPDATE tokens SET {column} = datetime('now', '-61 minutes') WHERE label IS NULL"
+        )
+    assert browser.get("/api/me").status_code == 401
+
+
+def test_tokens_end_with_revocation_a_new_password_or_a_disabled_account(lab, browser):
+    browser.headers["Origin"] = ORIGIN
+
+    def program():
+        token = browser.post("/api/me/tokens", json={"label": "LIS"}).json()["token"]
+        client = lab.stranger(Authorization=f"Bearer {token}")
+        assert client.post("/api/me/tokens", json={"label": "more"}).status_code == 403
+        return client
+
+    first = program()
+    for url in re.findall(r"DELETE (/api/me/tokens/\w+)", browser.get("/account").text):
+        browser.delete(url)
+    assert first.get("/api/me").status_code == 401
+    second = program()
+    assert browser.put("/api/me/password", json={"old": "?", "new": PASSWORD}).status_code == 403
+    browser.put("/api/me/password", json={"old": PASSWORD, "new": PASSWORD * 2}).raise_for_status()
+    assert [each.get("/api/me").status_code for each in (second, browser)] == [401, 200]
+    disabled = {"name": "technician", "full_name": "T", "role": "technician", "active": False}
+    lab.person("administrator").put("/api/users", json=disabled).raise_for_status()
+    assert browser.get("/api/me").status_code == 401
+
+
+def test_guessing_is_throttled_by_name_and_by_address(lab, browser):
+    def attempt(password):
+        given = {"name": "technician", "password": password}
+        return lab.stranger().post("/sign-in", json=given).status_code
+
+    assert [attempt(each) for each in [*"12345", PASSWORD]] == [403] * 5 + [429]
+    time_s = [0]
+    throttle = Throttle(lambda: time_s[0])
+    for name in range(20):
+        throttle.attempt(str(name), "here")
+    with pytest.raises(HTTPException, match="15 s"):
+        throttle.attempt("another", "here")
+    time_s[0] = 15
+    throttle.attempt("another", "here")
+
+
+def test_the_network_needs_tls(cli):
+    done = cli("serve", "--host", "0.0.0.0", "--data", "data")
+    assert (done.returncode, "needs --tls-certificate" in done.stderr) == (2, True)
