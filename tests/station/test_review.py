@@ -1,6 +1,7 @@
 import csv
 import io
 import sqlite3
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -133,8 +134,8 @@ def test_the_report_prints_four_scripts_on_one_page(lab):
     slide.judge("accepted", *range(9))
     slide.sign(comment="W" * 300)
     text = text_of(lab.reviewer.get(f"{slide.url}/report.pdf"))
-    wanted = "MüllerПетрова", "张伟", "कमल", "Scanty:9AFB", "model"
-    assert all(each in "".join(text.split()) for each in wanted)
+    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFC", text)))
+    assert "MüllerПетрова张伟कमल" in letters and "Scanty9AFB" in letters and "model" in letters
 
 
 def test_the_register_searches_filters_and_exports_text_as_text(lab):

@@ -1,0 +1,152 @@
+"""The station's answers on a large archive, its gallery, and what watchers cost a scan.
+
+python -m benchmarks.station [archive] [gallery] [watchers]
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import expect, sync_playwright
+from sqlalchemy import select
+
+from smearscope.scope.archive import tables
+from smearscope.scope.archive.store import open_archive
+from smearscope.scope.laboratory import signing
+from smearscope.scope.laboratory.case import Case
+from smearscope.scope.laboratory.desk import at_the_machine
+from smearscope.scope.laboratory.records import Specimen
+from tests.scans import make_scan
+
+ADDRESSES = (
+    *("/register", "/register?q=name7777", "/register?q=nobody", "/register?q=clinic&result=3%2B"),
+    *("/register?state=to+review", "/register?until=2001-01-01", "/register?offset=9000"),
+    *("/api/slides?limit=1000", "/review", "/quality", "/audit", "/api/register.csv"),
+)
+
+
+def fill(data, slides):
+    """Copies of one signed slide, a hundred a day."""
+    scan_id = make_scan(data).name
+    with open_archive(data) as archive:
+        archive.catch_up()
+        with at_the_machine(archive)(writing=True) as work:
+            case = Case(work, scan_id)
+            case.set_specimen(Specimen(family_name="Name", patient_id="P1", facility="Clinic"))
+            signing.sign(case, 0)
+            filled = tables.scans, tables.cases, tables.signatures, tables.audit
+            models = {table: work.db.execute(select(table)).mappings().first() for table in filled}
+            changes = [
+                {
+                    "id": None,
+                    "scan_id": str(uuid.uuid4()),
+                    "slide_id": f"2027-{n:06}",
+                    "slide_key": f"2027-{n:06}",
+                    "search": f"2027-{n:06} p{n:08} name{n}, given 0{n} district clinic",
+                    "started_at": (at := case.row["started_at"] - timedelta(n / 100)),
+                    "day": at.date(),
+                }
+                for n in range(slides - 1, 0, -1)
+            ]
+            for table, model in models.items():
+                rows = [{key: each.get(key, model[key]) for key in model} for each in changes]
+                work.db.execute(table.insert(), rows)
+
+
+@contextmanager
+def station(data, browser):
+    """The demo, which is the station with the reference rig on the real clock."""
+    command = [sys.executable, "-m", "smearscope", "demo", "--data", data]
+    options = {"stderr": subprocess.PIPE, "text": True, "env": os.environ | {"BROWSER": "true"}}
+    with subprocess.Popen(command, **options) as process, browser.new_context() as context:
+        try:
+            page = context.new_page()
+            page.goto(re.search(r"http\S+", process.stderr.readline())[0])
+            expect(page.get_by_role("button", name="Start")).to_be_enabled(timeout=60_000)
+            yield page, page.url.rstrip("/")
+        finally:
+            process.terminate()
+
+
+def median_ms(job, repeats=5):
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        job()
+        times.append(1000 * (time.perf_counter() - started))
+    return np.median(times)
+
+
+def archive(folder, browser):
+    times = []
+    for slides in (10_000, 100_000):
+        fill(data := folder / str(slides), slides)
+        with station(data, browser) as (page, url):
+            urls = [url + each for each in ADDRESSES]
+            times.append([median_ms(lambda at=at: page.request.get(at), 3) for at in urls])
+    for address, usual, tenfold in zip(ADDRESSES, *times, strict=True):
+        print(
+            f"{address:34}{usual:6.0f} ms; at 100,000 slides {tenfold:6.0f} ms ({tenfold / usual:.1f}x)"
+        )
+
+
+def gallery(folder, browser):
+    scans = {count: make_scan(folder, accepted=count).name for count in (200, 2000, 20_000)}
+    loaded = (
+        "[...document.querySelectorAll('.object img')].slice(0, 24).filter(i => i.naturalWidth)"
+    )
+    with station(folder, browser) as (page, url):
+
+        def show(scan_id):
+            page.goto(f"{url}/slides/{scan_id}")
+            page.wait_for_function(f"() => {loaded}.length === 24")
+
+        def press():
+            with page.expect_response(lambda reply: reply.request.method == "PUT"):
+                page.keyboard.press("a")
+
+        for count, scan_id in scans.items():
+            opened_ms = median_ms(lambda scan_id=scan_id: show(scan_id), 1)
+            print(
+                f"{count} objects: opens in {opened_ms:.0f} ms; a key is saved in {median_ms(press, 21):.0f} ms"
+            )
+
+
+def watchers(folder, browser):
+    seconds = {0: [], 5: []}
+    for turn, count in enumerate((0, 5, 5, 0)):
+        with station(folder / str(turn), browser) as (page, url):
+            context, origin = page.context, {"Origin": url}
+            page.close()
+            for _ in range(count):
+                context.new_page().goto(url)
+            new = {"slide_id": "A", "sample": "negative", "slot": 1, "fields": 100}
+            context.request.post(f"{url}/api/microscope/scan", data=new, headers=origin)
+            while not (
+                result := context.request.get(f"{url}/api/microscope").json()["status"]["result"]
+            ):
+                time.sleep(3)
+            seconds[count].append(result["rig_time_s"])
+    print(f"Seconds by browsers open: {seconds}; {np.mean(seconds[5]) / np.mean(seconds[0]):.3f}x")
+
+
+def main():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for part in (archive, gallery, watchers):
+            if part.__name__ in sys.argv or not sys.argv[1:]:
+                with tempfile.TemporaryDirectory() as name:
+                    part(Path(name), browser)
+
+
+if __name__ == "__main__":
+    main()
