@@ -16,6 +16,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
+import psutil
 from playwright.sync_api import expect, sync_playwright
 from sqlalchemy import select
 
@@ -74,7 +75,9 @@ def station(data, browser):
             expect(page.get_by_role("button", name="Start")).to_be_enabled(timeout=60_000)
             yield page, page.url.rstrip("/")
         finally:
+            (daemon,) = psutil.Process(process.pid).children()
             process.terminate()
+    daemon.wait(60)
 
 
 def median_ms(job, repeats=5):
@@ -95,7 +98,8 @@ def archive(folder, browser):
             times.append([median_ms(lambda at=at: page.request.get(at), 3) for at in urls])
     for address, usual, tenfold in zip(ADDRESSES, *times, strict=True):
         print(
-            f"{address:34}{usual:6.0f} ms; at 100,000 slides {tenfold:6.0f} ms ({tenfold / usual:.1f}x)"
+            f"{address:34}{usual:4.0f} ms; 100,000 slides {tenfold:6.0f} ms "
+            f"({tenfold / usual:.1f}x)"
         )
 
 
@@ -117,7 +121,8 @@ def gallery(folder, browser):
         for count, scan_id in scans.items():
             opened_ms = median_ms(lambda scan_id=scan_id: show(scan_id), 1)
             print(
-                f"{count} objects: opens in {opened_ms:.0f} ms; a key is saved in {median_ms(press, 21):.0f} ms"
+                f"{count} objects: opens in {opened_ms:.0f} ms; "
+                f"a key is saved in {median_ms(press, 21):.0f} ms"
             )
 
 

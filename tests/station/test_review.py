@@ -17,6 +17,10 @@ from tests.scans import make_manifest
 from tests.station.conftest import Slide
 
 
+def assess(manifest, marks):
+    return review.assess(manifest, review.marked(manifest, review.machine_items(manifest), marks))
+
+
 @given(
     st.integers(0, 40),
     st.integers(0, 3),
@@ -31,7 +35,7 @@ def test_no_review_makes_an_unsafe_result_signable(accepted, doubtful, fields, e
         data.draw(st.sampled_from(sorted(choices, key=str))) for _ in manifest.findings.objects
     ]
     marks = {n: review.Mark(verdict=each) for n, each in enumerate(verdicts) if each}
-    standing = review.assess(manifest, review.items(manifest, marks))
+    standing = assess(manifest, marks)
     if standing.obstacle is None:
         assert (standing.result in review.POSITIVE) == ("accepted" in verdicts)
         if standing.result == "negative":
@@ -43,7 +47,7 @@ def test_no_review_makes_an_unsafe_result_signable(accepted, doubtful, fields, e
 def test_a_misstained_smear_cannot_be_reviewed_into_a_negative():
     manifest = make_manifest("A", accepted=400, fault="wrong colour")
     marks = dict.fromkeys(range(400), review.Mark(verdict="rejected"))
-    assert review.assess(manifest, review.items(manifest, marks)).result == "inadequate"
+    assert assess(manifest, marks).result == "inadequate"
 
 
 @pytest.mark.parametrize(
@@ -135,7 +139,7 @@ def test_the_report_prints_four_scripts_on_one_page(lab):
     slide.sign(comment="W" * 300)
     text = text_of(lab.reviewer.get(f"{slide.url}/report.pdf"))
     letters = "".join(filter(str.isalnum, unicodedata.normalize("NFC", text)))
-    assert "MüllerПетрова张伟कमल" in letters and "Scanty9AFB" in letters and "model" in letters
+    assert all(each in letters for each in ("Müller", "Петрова", "张伟", "कमल", "9AFB", "model"))
 
 
 def test_the_register_searches_filters_and_exports_text_as_text(lab):

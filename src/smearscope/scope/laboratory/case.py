@@ -28,8 +28,9 @@ _CLOSED = {
 
 
 @lru_cache(maxsize=8)
-def _manifest(folder: Path) -> Manifest:
-    return read_manifest(folder)
+def _scan(folder: Path) -> tuple[Manifest, list[review.Item]]:
+    manifest = read_manifest(folder)
+    return manifest, review.machine_items(manifest)
 
 
 class Case:
@@ -48,7 +49,7 @@ class Case:
 
     @property
     def manifest(self) -> Manifest:
-        return _manifest(self.folder)
+        return _scan(self.folder)[0]
 
     @property
     def specimen(self) -> Specimen:
@@ -62,7 +63,7 @@ class Case:
         }
 
     def items(self) -> list[review.Item]:
-        return review.items(self.manifest, self.marks)
+        return review.marked(*_scan(self.folder), self.marks)
 
     def item(self, number: int) -> review.Item:
         if not 0 <= number < len(items := self.items()):

@@ -29,7 +29,8 @@ def export(work: Work, out: Path) -> tuple[int, float]:
     rows, um_per_px = [], None
     for scan_id in work.db.scalars(signed).all():
         case, by_field = Case(work, scan_id), defaultdict(list)
-        for item in review.items(case.manifest, signing.signature_of(case).marks):
+        case.marks = signing.signature_of(case).marks  # and not those of an amendment
+        for item in case.items():
             by_field[item.field].append(item)
         for number, items in by_field.items():
             if any(each.verdict for each in items):

@@ -1,6 +1,7 @@
 """The station's life: its lock, its socket and its background work."""
 
 import logging
+import signal
 import socket
 import ssl
 import sys
@@ -95,6 +96,9 @@ def run_station(data: Path, address: Address, daemon: Sequence[str] | None, demo
             lifespan="off",
             timeout_graceful_shutdown=3,
         )
+        signal.signal(
+            signal.SIGTERM, signal.default_int_handler
+        )  # uvicorn raises it again at its end
         _announce(station, url)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])

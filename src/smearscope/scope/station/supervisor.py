@@ -22,18 +22,21 @@ class Supervisor:
         self._link, self._log = link, link.data / "logs" / "daemon-output.log"
         self._command = [sys.executable, "-m", "smearscope", "daemon", "--for-station", *options]
         self._process: subprocess.Popen | None = None
-        self._served, self._retry_s = False, 0.0
+        self._last_state: str | None = None  # of the daemon that last spoke
+        self._retry_s = 0.0
         link.trouble = _STARTING
 
     def check(self) -> None:
         link = self._link
-        self._served |= link.status is not None
+        if status := link.status:
+            self._last_state = status.state
         if self._process and self._process.poll() is None:
             return
         if access.is_running(link.data, "daemon"):  # an earlier station's, or a service
             return
-        if self._served:
-            self._served, link.status, link.notice, link.trouble = False, None, _DIED, _STARTING
+        if self._last_state:
+            link.notice = None if self._last_state == "idle" else _DIED
+            self._last_state, link.status, link.trouble = None, None, _STARTING
         elif self._process:
             said = self._log.read_text("utf-8", "replace").strip().rpartition("Error: ")[2][-500:]
             link.trouble = f"The microscope did not start. {said} The station keeps trying."

@@ -42,10 +42,6 @@ class Item(NamedTuple):
     note: str | None = None
     planes: int = 0
 
-    @property
-    def state(self) -> State | None:
-        return self.verdict or self.machine
-
 
 class Standing(Frozen):
     result: Result
@@ -64,10 +60,8 @@ class Standing(Frozen):
         )
 
 
-def items(manifest: Manifest, marks: Mapping[int, Mark]) -> list[Item]:
-    """In the order of their numbers."""
-    findings, verdicts = manifest.findings, {number: m.verdict for number, m in marks.items()}
-    found = [
+def machine_items(manifest: Manifest) -> list[Item]:
+    return [
         Item(
             n,
             o.field,
@@ -76,26 +70,33 @@ def items(manifest: Manifest, marks: Mapping[int, Mark]) -> list[Item]:
             o.count,
             o.graded,
             o.state,
-            verdicts.get(n),
+            None,
             o.score,
             o.note,
             len(o.stack),
         )
-        for n, o in enumerate(findings.objects)
+        for n, o in enumerate(manifest.findings.objects)
     ]
-    read = {field.number for field in findings.fields if field.standard_fields}
-    return found + [
-        Item(number, m.field, m.x_px or 0, m.y_px or 0, 1, m.field in read, None, m.verdict)
-        for number, m in sorted(marks.items())
-        if m.field is not None
-    ]
+
+
+def marked(manifest: Manifest, found: Sequence[Item], marks: Mapping[int, Mark]) -> list[Item]:
+    """The machine's items with a person's verdicts and additions, in the order of their numbers."""
+    items = list(found)
+    read = {field.number for field in manifest.findings.fields if field.standard_fields}
+    for number, mark in sorted(marks.items()):
+        if mark.field is None:
+            items[number] = items[number]._replace(verdict=mark.verdict)
+        else:
+            place = mark.field, mark.x_px or 0, mark.y_px or 0
+            items.append(Item(number, *place, 1, mark.field in read, None, mark.verdict))
+    return items
 
 
 def assess(
     manifest: Manifest, objects: Sequence[Item], earlier_afb: int = 0, unfit: bool = False
 ) -> Standing:
     """`earlier_afb` were confirmed in the read that this one replaces. `unfit` forgoes a grade."""
-    accepted = [each for each in objects if each.state == "accepted"]
+    accepted = [each for each in objects if (each.verdict or each.machine) == "accepted"]
     graded_afb = sum(each.bacilli for each in accepted if each.graded)
     # The two reads may hold the same bacilli, so the earlier ones are never added to these.
     afb = max(sum(each.bacilli for each in accepted), earlier_afb)
@@ -108,7 +109,7 @@ def assess(
         gradable = False
     result: Result = grade if grade and gradable else _ungraded(afb)
     confirmed = earlier_afb + sum(each.bacilli for each in accepted if each.verdict)
-    undecided = sum(each.state == "doubtful" for each in objects)
+    undecided = sum(each.machine == "doubtful" and not each.verdict for each in objects)
     obstacle = None
     if undecided and result in ("negative", "scanty"):
         obstacle = f"Accept or reject every doubtful object first: {undecided} to go."
