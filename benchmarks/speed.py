@@ -17,6 +17,7 @@ from smearscope.analysis.images import encode, read_rgb
 from smearscope.analysis.tables import write_table
 from smearscope.simulators.optics import Lens
 from tests.fields import DRY, Scene
+from tests.rigs import read, simulated, slide
 
 OIL = Lens("100x", 1.25, 0.093, 5)
 CAMERA_FRAME_S = 0.025
@@ -66,24 +67,46 @@ def make_images(folder):
         write_table(folder / f"{count}.csv", ("image", "x_px", "y_px"), rows[:count])
 
 
+def real_clock(folder):
+    """One negative slide on both clocks. Rendering is work that a real camera would not ask for."""
+    times_s = {}
+    for clock in ("virtual", "real"):
+        with simulated(slide(seed=777), {"simulator": {"clock": clock}}) as (microscope, bench):
+            result = read(microscope, folder / clock)
+            after_s = bench.clock.now_s() - bench.exposures[-1].time_s
+        times_s[clock] = result.manifest.rig_time_s
+    print(
+        f"Real clock {times_s['real']:.1f} s, of which rendering {bench.late_s:.1f} s; rig time "
+        f"{times_s['virtual']:.1f} s; "
+        f"{(times_s['real'] - bench.late_s) / times_s['virtual']:.2f}x. "
+        f"Last frame to finished report: {after_s:.2f} s"
+    )
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         # A child's peak memory starts from its parent's, so the parent stays small.
         subprocess.run([sys.executable, "-m", __spec__.name, name], check=True)
         options = "--um-per-px", 0.093, "--out", "found.csv"
-        compare(
-            "detect, 30 frames",
-            *(run(folder, "detect", p, *options) for p in ("fields/0", "fields")),
-        )
+        few, many = (run(folder, "detect", each, *options) for each in ("fields/0", "fields"))
+        compare("detect, 30 frames", few, many)
         stitch = "stitch", ".", "--out", "map.ome.tif", "--positions"
         compare("stitch, 12 tiles", *(run(folder, *stitch, f"{n}.csv") for n in (12, 120)))
         scan = "scan", "--rig", "simulated", "--slide-id", "B", "--yes", "--dry", "--data", "data"
-        compare("scan, 100 fields", *(run(folder, *scan, "--fields", n) for n in (100, 1000)))
+        compare("scan, 300 fields", *(run(folder, *scan, "--fields", n) for n in (300, 3000)))
 
+        for option in ("--version", "--help"):
+            print(f"{option}: {median_s(lambda _, o=option: run(folder, o), range(5)):.2f} s")
+        real_clock(folder)
         detector, files = Detector(), sorted(folder.glob("fields/[01]/*"))
         frame_s = median_s(lambda pixels: detector(pixels, 0.093), map(read_rgb, files))
         print(f"Both stages: {1000 * frame_s:.1f} ms, {frame_s / CAMERA_FRAME_S:.2f} camera frames")
+        each_s, decoding_s = (many[0] - few[0]) / 270, median_s(read_rgb, files)
+        print(
+            f"detect, start-up aside: {1000 * each_s:.1f} ms a file, "
+            f"{each_s / (decoding_s + CAMERA_FRAME_S):.2f} of decoding plus a camera frame"
+        )
 
 
 if __name__ == "__main__":

@@ -116,7 +116,12 @@ def test_a_used_id_is_scanned_anew_flagged_and_kept_from_the_dry_objective(batch
 def test_a_scanty_after_a_heavy_positive_is_flagged(batch):
     operator = Bystander()
     slides = ["A", {"slide_id": "B", "sample": "scanty"}]
-    lines, _, _ = batch(slides, BY_HAND, slide(seed=3, afb_per_field=50), operator=operator)
+    planted_um = [
+        [19000 + 470 * n, 9400 + 310 * n] for n in range(5)
+    ]  # 100 small fields may hold none
+    lines, _, _ = batch(
+        slides, BY_HAND, slide(seed=3, afb_per_field=50, planted_um=planted_um), operator=operator
+    )
     assert column(lines, "grade") == ["3+", "scanty"]
     assert "follows a heavy positive, slide A" in lines[1]["flags"][0]
     assert operator.prompts == ["slide", "oil", "wipe"] * 2

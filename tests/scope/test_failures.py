@@ -52,7 +52,7 @@ def test_02_a_wait_that_ends_early_is_not_believed():
         assert bench.xy.motor_um() == pytest.approx((18500, 9000), abs=1)
 
 
-@pytest.mark.parametrize("settle_ms", [5, 40])
+@pytest.mark.parametrize("settle_ms", [0, 40])
 def test_03_a_ringing_stage_blurs_no_field(small_scan, settle_ms):
     result, bench, _ = small_scan(faults(ringing_ms=35), {"stage": {"settle_ms": settle_ms}})
     assert_sound(result, bench)

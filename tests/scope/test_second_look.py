@@ -18,8 +18,8 @@ def with_fibre(microscope, detector, frames):
     cv2.line(shadow, (472, 296), (488, 303), (0.12, 0.7, 0.25), 2)
     clear, snap = np.exp(-cv2.GaussianBlur(shadow, (0, 0), 0.9)), microscope.snap
 
-    def dirty():
-        frame = snap()
+    def dirty(*meanwhile):
+        frame = snap(*meanwhile)
         pixels = (frame.pixels * clear).astype(np.uint8) if frame.number in frames else frame.pixels
         return replace(frame, pixels=pixels)
 

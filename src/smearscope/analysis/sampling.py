@@ -1,6 +1,7 @@
 """Which fields to read: runs of neighbours, spread over the smear, chosen for quality alone."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -11,6 +12,8 @@ Rect = tuple[float, float, float, float]  # x0, y0, x1, y1
 _GAP_UM = 15  # more than backlash plus a bacillus, so that no object shows in two fields
 _WELL_MADE_DENSITY = 1.1
 _OPAQUE_DENSITY = 2.5
+_SHORT_RUNS, _LONGER = 5, 6  # a long run also steps over small holes
+_TOUR = 5  # runs that are ordered for travel together; about what a negative needs
 
 
 def spread(points: np.ndarray) -> Iterator[int]:
@@ -46,15 +49,48 @@ def plan_runs(
     if pitch_um[1] < pitch_um[0]:  # the shorter step is the quicker, and keeps focus better
         centres_um, rank = centres_um.swapaxes(0, 1), rank.T
     for tier in (1, 2):
-        runs = [
-            line[start : min(start + run_fields, stop)]
-            for line, chosen in zip(centres_um, rank == tier, strict=True)
-            for first, stop in np.flatnonzero(np.diff(np.r_[0, chosen, 0])).reshape(-1, 2)
-            for start in range(first, stop, run_fields)
-        ]
-        for short in (False, True):
-            alike = [run for run in runs if (2 * len(run) < run_fields) == short]
-            yield from (alike[i] for i in spread(np.array([run.mean(axis=0) for run in alike])))
+        chosen = rank == tier
+        if smear_map.coarse:  # a run is left at its first empty field, so none should be long
+            yield from (
+                centres_um[line, run] for line, run in _runs(centres_um, chosen, run_fields)
+            )
+            continue
+        if tier == 1:  # a heavy slide stops early, and must have been seen in several places
+            for line, run in islice(_runs(centres_um, chosen, run_fields), _SHORT_RUNS):
+                chosen[line, run] = False
+                yield centres_um[line, run]
+        runs = _runs(centres_um, chosen, _LONGER * run_fields)
+        while tour := [centres_um[line, run] for line, run in islice(runs, _TOUR)]:
+            yield from _in_travel_order(tour)
+
+
+def _runs(
+    centres_um: np.ndarray, chosen: np.ndarray, most: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each run's line and its places in that, spread over the smear. Short ones come last."""
+    runs = []
+    for line, places in enumerate(map(np.flatnonzero, chosen)):
+        for stretch in np.split(
+            places, np.flatnonzero(np.diff(places) > max(most // _LONGER, 1)) + 1
+        ):
+            runs += [
+                (line, run)
+                for run in np.array_split(stretch, -(-len(stretch) // most) or 1)
+                if len(run)
+            ]
+    for short in (False, True):
+        alike = [(line, run) for line, run in runs if (2 * len(run) < most) == short]
+        middles_um = [centres_um[line, run].mean(axis=0) for line, run in alike]
+        yield from (alike[index] for index in spread(np.array(middles_um)))
+
+
+def _in_travel_order(runs: list[np.ndarray]) -> Iterator[np.ndarray]:
+    """Always on to the nearest end of another run."""
+    yield (last := runs.pop(0))
+    while runs:
+        ends_um = np.array([(run[0], run[-1]) for run in runs])
+        index, backward = divmod(int(np.abs(ends_um - last[-1]).max(axis=2).argmin()), 2)
+        yield (last := runs.pop(index)[:: -1 if backward else 1])
 
 
 def _rank(smear_map: SmearMap, centres_um: np.ndarray, pitch_um: np.ndarray) -> np.ndarray:

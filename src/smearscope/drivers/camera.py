@@ -1,5 +1,6 @@
 """A camera that gives a fresh, corrected frame or an error."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 
 import numpy as np
@@ -7,7 +8,7 @@ from pymmcore_plus.experimental.unicore import UniMMCore
 
 from smearscope.drivers.pixels import Gain, Orientation, to_rgb8
 from smearscope.drivers.rig import Objective, Rig
-from smearscope.drivers.waiting import apart, blaming
+from smearscope.drivers.waiting import Waiter, apart, blaming
 from smearscope.errors import DeviceError, InputError
 
 _TRIES = 3
@@ -16,16 +17,20 @@ _MOST_LAG = 4
 _SAMPLED = np.s_[::16, ::16]
 
 
+class LostFrameError(Exception):
+    """The frame did not come, and the microscope has moved on since its exposure."""
+
+
 class Camera:
-    def __init__(self, core: UniMMCore, rig: Rig) -> None:
+    def __init__(self, core: UniMMCore, rig: Rig, waiter: Waiter) -> None:
         self.frames = 0  # exposures so far, wanted or not
         self.lag = 0  # frames exposed before the one asked for, which the adapter hands out first
         self.objective: Objective | None = None  # the one that it was last set for
-        self._core = core
+        self._core, self._wait = core, waiter
         self._label = rig.devices.camera
         self._last = np.empty(0)
         self._patience_s = _PATIENCE * rig.timing.timeout_s
-        self._snapping: Future[np.ndarray] | None = None
+        self._snapping: Future | None = None
         with blaming(self._label):
             self.sensor_px: tuple[int, int] = (core.getImageWidth(), core.getImageHeight())
             self._bit_depth = rig.camera.bit_depth or core.getImageBitDepth()
@@ -56,12 +61,15 @@ class Camera:
         with blaming(self._label):
             self._core.setExposure(self._label, exposure_ms)
 
-    def take(self) -> np.ndarray:
+    def take(self, meanwhile: Callable[[], None] | None = None) -> np.ndarray:
+        """`meanwhile` runs once the exposure is over, while the sensor is read out."""
         for _ in range(self.lag):
             self._raw()
-        before, raw = self._last, self._raw()
+        before, raw = self._last, self._raw(meanwhile)
         # Noise makes any two exposures differ: an adapter that lost a frame has repeated one.
         if np.array_equal(before, self._last) and np.ptp(before):
+            if meanwhile:
+                raise LostFrameError
             raw = self._raw()
         pixels = to_rgb8(raw, self._bit_depth, self._bayer)
         return self._orient(self._gain(pixels) if self._gain else pixels)
@@ -96,19 +104,26 @@ class Camera:
                 "Unplug it, plug it in again, and restart Smearscope."
             )
 
-    def _snap(self) -> np.ndarray:
-        self._core.snapImage()
-        return self._core.getImage(fix=False)
-
-    def _raw(self, tries: int = _TRIES) -> np.ndarray:
+    def _call(self, call: Callable[[], object]) -> Future:
         self._check_alive()
-        self._snapping = apart(self._snap)
+        self._snapping = apart(call)
         wait([self._snapping], self._patience_s)
         self._check_alive()
-        if self._snapping.exception() and tries > 1:
-            return self._raw(tries - 1)
+        return self._snapping
+
+    def _raw(self, meanwhile: Callable[[], None] | None = None, tries: int = _TRIES) -> np.ndarray:
+        step = self._call(self._core.snapImage)
+        if not step.exception():
+            if meanwhile:
+                meanwhile()
+            self._wait(self._label, "read its frame out", lambda: True)
+            step = self._call(lambda: self._core.getImage(fix=False))
+            if step.exception() and meanwhile:
+                raise LostFrameError
+        if step.exception() and tries > 1:
+            return self._raw(meanwhile, tries - 1)
         with blaming(self._label):
-            raw = self._snapping.result()
+            raw = step.result()
         self.frames += 1
         self._last = raw[_SAMPLED].copy()
         return raw

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from pymmcore_plus.experimental.unicore import UniMMCore
 
-from smearscope.drivers.camera import Camera
+from smearscope.drivers.camera import Camera, LostFrameError
 from smearscope.drivers.clock import Clock
 from smearscope.drivers.hands import Chore
 from smearscope.drivers.rig import Objective, Point, Rig
@@ -18,6 +18,8 @@ from smearscope.errors import DeviceError
 
 DARK_DN = 20
 _LEVEL_TRAVEL_UM = 5  # a larger change of height is never made while the slide moves
+_NEAR_UM = 2500
+_STILL_UM, _CREEP_S, _CREEP_POLLS = 0.3, 0.005, 10
 _STEADY_SHARE = 0.005  # a lamp's change between two looks at it
 _LONGEST_WARM_UP_S = 60
 _EXCHANGE_S = 120  # allowed to a loader or an oil dispenser
@@ -43,7 +45,8 @@ class Microscope:
     def __init__(self, core: UniMMCore, rig: Rig, clock: Clock) -> None:
         self.rig = rig
         self.clock = clock
-        self.camera = Camera(core, rig)
+        self._wait = Waiter(core, clock, rig.timing.timeout_s)
+        self.camera = Camera(core, rig, self._wait)
         self.slide_is_oiled = False
         self.hands: Callable[[Chore], None] = _nobody  # returns once a person has done it
         self.on_frame: Callable[[Frame], None] = lambda frame: None
@@ -51,8 +54,9 @@ class Microscope:
         self.ringing_s = 0.0  # waited after a move, beyond the rig file's settling time
         self._core = core
         self._labels = labels = rig.devices
-        self._wait = Waiter(core, clock, rig.timing.timeout_s)
+        self._under_way: Point | None = None  # a target that the stage has set off for
         self._z_target_um: float | None = None
+        self._z_seated = False  # it ended its last move as `focus` does
         self._xy_target_um = math.inf, math.inf
         self._turned_by_hand: str | None = None
         self._lit = False
@@ -103,6 +107,8 @@ class Microscope:
             )
         if z_um is not None:
             self._check_height(z_um)
+        if self._under_way != target_um:
+            self._arrive()
         from_um = self.xy_um()
         if rig.slide.slot_at(*from_um) != rig.slide.slot_at(*target_um):
             self.retract()  # a holder's frame stands proud of its slides
@@ -110,28 +116,43 @@ class Microscope:
         if z_um is not None and approach_um < -_LEVEL_TRAVEL_UM:
             self.focus(z_um)
         level_um = z_um if abs(approach_um) <= _LEVEL_TRAVEL_UM else None
-        if rig.stage.overshoot_um and self._labels.xy_stage not in self.self_correcting:
-            back_um = rig.stage.overshoot_um * np.less(target_um, self._xy_target_um)
-            if back_um.any():  # each axis ends on its way up, as focus ends toward the slide
-                self._drive_xy(from_um, before_um := rig.clip(*(target_um - back_um).tolist()))
-                from_um = before_um
+        if (back_um := self._run_up_um(target_um)).any():
+            self._drive_xy(from_um, before_um := rig.clip(*(target_um - back_um).tolist()))
+            from_um = before_um
         self._drive_xy(from_um, target_um, level_um)
         self.clock.sleep(rig.stage.settle_ms / 1000 + self.ringing_s)
         if z_um is not None and approach_um > _LEVEL_TRAVEL_UM:
             self.focus(z_um)
 
+    def set_off(self, x_um: float, y_um: float) -> None:
+        """Start toward a place nearby, where that takes one level move. `move` finishes it."""
+        rig, to_um, from_um = self.rig, (x_um, y_um), self._xy_target_um
+        near = math.dist(from_um, to_um) < _NEAR_UM and rig.reaches(*to_um)
+        if (
+            near
+            and rig.slide.slot_at(*from_um) == rig.slide.slot_at(*to_um)
+            and not self._run_up_um(to_um).any()
+        ):
+            with blaming(self._labels.xy_stage):
+                self._core.setXYPosition(self._labels.xy_stage, *to_um)
+            self._xy_target_um = self._under_way = to_um
+
     def focus(self, z_um: float) -> None:
         """Always finish by moving toward the slide, so that backlash is the same every time."""
         self._check_height(z_um)
         focus, last_um = self.rig.focus, self._z_target_um
+        if z_um == last_um and self._z_seated and abs(self.z_um() - z_um) <= focus.tolerance_um:
+            return
         backing = last_um is None or (z_um - last_um) * focus.toward_slide < 0
         if backing and focus.overshoot_um and self._labels.focus not in self.self_correcting:
             self._drive_z(focus.clip(z_um - focus.overshoot_um * focus.toward_slide))
         self._drive_z(z_um)
         self.clock.sleep(focus.settle_ms / 1000)
+        self._z_seated = True
 
     def retract(self) -> None:
         self._drive_z(self.rig.focus.retract_um)
+        self._arrive()
 
     def ask(self, chore: Chore) -> None:
         """Have a person do something, with the objective clear of the slide."""
@@ -179,9 +200,18 @@ class Microscope:
             camera.measure_lag(objective.exposure_ms, seen_dn[-1])
         self._lit = True
 
-    def snap(self) -> Frame:
+    def snap(self, meanwhile: Callable[[], None] | None = None) -> Frame:
+        """`meanwhile` may begin the next move, during the readout."""
+        self._arrive()
         (x_um, y_um), z_um, time_s = self.xy_um(), self.z_um(), self.clock.now_s()
-        pixels = self.camera.take()
+        place_um = *self._xy_target_um, self._z_target_um
+        try:
+            pixels = self.camera.take(meanwhile)
+        except LostFrameError:
+            self.move(*place_um)
+            pixels = self.camera.take()
+            assert meanwhile
+            meanwhile()
         frame = Frame(self.camera.frames, pixels, x_um, y_um, z_um, time_s)
         self.on_frame(frame)
         return frame
@@ -202,6 +232,15 @@ class Microscope:
             if self._labels.lamp:
                 self._switch(self._labels.lamp, False)
 
+    def _arrive(self) -> None:
+        if self._under_way:
+            self.move(*self._under_way)
+
+    def _run_up_um(self, target_um: Point) -> np.ndarray:
+        """Each axis ends on its way up, as focus ends toward the slide."""
+        needed = self._labels.xy_stage not in self.self_correcting
+        return needed * self.rig.stage.overshoot_um * np.less(target_um, self._xy_target_um)
+
     def _switch(self, label: str, on: bool) -> None:
         with blaming(label):
             self._core.setShutterOpen(label, on)
@@ -215,10 +254,11 @@ class Microscope:
     def _drive_xy(self, from_um: Point, to_um: Point, z_um: float | None = None) -> None:
         """Focus goes to `z_um` on the way."""
         label, stage = self._labels.xy_stage, self.rig.stage
-        self._xy_target_um = to_um
+        begun, self._under_way, self._xy_target_um = self._under_way == to_um, None, to_um
         for last_try in (False, True):
             with self._trying(label, last_try):
-                self._core.setXYPosition(label, *to_um)
+                if last_try or not begun:
+                    self._core.setXYPosition(label, *to_um)
                 if z_um is not None:
                     self.focus(z_um)
                 self._wait(
@@ -227,12 +267,21 @@ class Microscope:
                     lambda: math.dist(self.xy_um(), to_um) <= stage.tolerance_um,
                     math.dist(from_um, to_um) / stage.slowest_um_s,
                 )
+                self._come_to_rest()
                 return
+
+    def _come_to_rest(self) -> None:
+        """A stage within its tolerance, and not busy, may still be creeping in."""
+        last_um = self._xy_target_um
+        for _ in range(_CREEP_POLLS):
+            if math.dist(last_um, last_um := self.xy_um()) < _STILL_UM:
+                return
+            self.clock.sleep(_CREEP_S)
 
     def _drive_z(self, z_um: float) -> None:
         label, focus = self._labels.focus, self.rig.focus
         travel_s = abs(z_um - self.z_um()) / focus.slowest_um_s
-        self._z_target_um = z_um
+        self._z_target_um, self._z_seated = z_um, False
         for last_try in (False, True):
             with self._trying(label, last_try):
                 self._core.setPosition(label, z_um)

@@ -53,7 +53,7 @@ class Focus(Frozen):
 class Stage(Frozen):
     limits_um: Rect | None = None
     tolerance_um: PositiveFloat = 10
-    settle_ms: NonNegativeFloat = 5
+    settle_ms: NonNegativeFloat = 0
     overshoot_um: NonNegativeFloat = 0
     slowest_um_s: PositiveFloat = 500
 

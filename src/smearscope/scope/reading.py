@@ -12,6 +12,7 @@ from smearscope.analysis.bacilli.detector import Detector
 from smearscope.drivers.hands import Chore
 from smearscope.drivers.microscope import Microscope
 from smearscope.errors import SmearscopeError
+from smearscope.scope import memory
 from smearscope.scope.acquisition.endings import Ending
 from smearscope.scope.acquisition.handling import Handling, unload
 from smearscope.scope.acquisition.operator import CancelledError, Operator
@@ -111,6 +112,7 @@ class Reading:
                 self.folder.finish(manifest)
         finally:
             self.folder.release()
+            memory.give_back()
         return Result(manifest, self.folder.path.resolve())
 
     def abandon(self) -> None:

@@ -30,6 +30,7 @@ class Exposure:
     defocus_um: float
     moving: bool
     brightness: float
+    time_s: float
 
 
 class Bench:
@@ -40,6 +41,8 @@ class Bench:
         self.collisions = self.tray.collisions
         self.exposures: deque[Exposure] = deque(maxlen=50_000)  # as handed over
         self.lamp_on = False
+        self.read_out_s = 0.0  # when the latest frame will have left the sensor
+        self.late_s = 0.0  # on the real clock, how far rendering has outlasted the exposures
         self.moves = self._z_moves = self._snaps = self._frames = 0
         self._rng = rng = np.random.default_rng([settings.seed, 4])
         self._optics = Optics(
@@ -163,6 +166,8 @@ class Bench:
             self.drop_oil()
 
     def expose(self, exposure_ms: float) -> np.ndarray:
+        """Returns at the exposure's end, as Micro-Manager asks of a camera, unless set not to."""
+        self.clock.sleep(max(self.read_out_s - self.clock.now_s(), 0))
         faults, now_s = self._faults, self.clock.now_s()
         self._snaps += 1
         dead = is_past(self._snaps, faults.camera_dies_after_frames)
@@ -173,13 +178,23 @@ class Bench:
         truth, pixels = self._buffer[0]
         self.exposures.append(truth)
         self._frames += 1
-        done_s = now_s + (exposure_ms + self.settings.readout_ms) / 1000
-        self.clock.sleep(max(done_s - self.clock.now_s(), 0))
+        left_s = now_s + exposure_ms / 1000 - self.clock.now_s()
+        self.late_s += max(-left_s, 0)
+        self.clock.sleep(max(left_s, 0))
+        self.read_out_s = self.clock.now_s() + self.settings.readout_ms / 1000
+        self.clock.sleep(self.settings.snap_includes_readout * self.settings.readout_ms / 1000)
         return pixels
 
     def exposure(self, frame_number: int) -> Exposure:
         """The truth about a frame, numbered from 1."""
         return self.exposures[frame_number - self._frames - 1]
+
+    def sharp_um(self, x_um: float, y_um: float) -> float:
+        """The true focus at a position of the stage, through the objective in place."""
+        dx, dy, dz = self.lenses[self.slot].offset_um
+        drift_um = self.settings.drift_um_per_min * (self.clock.now_s() - self._placed_s) / 60
+        surface_um = self.slide.terrain.height_um(x_um + dx, y_um + dy)
+        return float(self.rig.focus.slide_um + surface_um + dz + drift_um)
 
     def _render(self, exposure_ms: float) -> tuple[Exposure, np.ndarray]:
         lens, centre_um, faults = self.lenses[self.slot], self._centre_um(), self._faults
@@ -192,7 +207,7 @@ class Bench:
         brightness = lit * warm * self.settings.lamp_factor * exposure_ms / lens.exposure_ms
         blur_um = float(np.hypot(defocus_um, shaking * _SHAKE_AS_DEFOCUS_UM))
         moving = shaking or self.z.busy() or self.turning()
-        truth = Exposure(lens.label, centre_um, defocus_um, moving, brightness)
+        truth = Exposure(lens.label, centre_um, defocus_um, moving, brightness, self.clock.now_s())
         return truth, self._optics.frame(self.slide, lens, centre_um, blur_um, brightness)
 
     def _need_room(self, collision: str) -> None:
@@ -209,10 +224,7 @@ class Bench:
 
     def _past_focus_um(self, z_um: float) -> float:
         """Positive when the objective is nearer the slide than sharp focus needs."""
-        drift_um = self.settings.drift_um_per_min * (self.clock.now_s() - self._placed_s) / 60
-        surface_um = self.slide.terrain.height_um(*self._centre_um())
-        sharp_um = self.rig.focus.slide_um + surface_um + self.lenses[self.slot].offset_um[2]
-        return float(z_um - sharp_um - drift_um) * self.rig.focus.toward_slide
+        return float(z_um - self.sharp_um(*self.xy.load_um())) * self.rig.focus.toward_slide
 
 
 def is_past(count: int, limit: int | None) -> bool:

@@ -49,6 +49,9 @@ class Camera(_OnBench, CameraDevice):
     def set_exposure(self, exposure: float) -> None:
         self._exposure_ms = float(exposure)
 
+    def busy(self) -> bool:
+        return self._bench.clock.now_s() < self._bench.read_out_s
+
     def shape(self) -> tuple[int, int] | tuple[int, int, int]:
         width, height = self._bench.settings.frame_px
         channels = {"RGB": 3, "BGRA": 4}.get(self._bench.settings.pixel_format)

@@ -1,5 +1,7 @@
 """Time and motion."""
 
+from collections import deque
+
 import numpy as np
 
 from smearscope.drivers.clock import Clock
@@ -23,6 +25,9 @@ class Drive:
 
     def __init__(self, clock: Clock, start_um: tuple[float, ...], backlash_um: float) -> None:
         self._clock = clock
+        self.history: deque[tuple[float, float]] = deque(
+            maxlen=5000
+        )  # each move's start and length
         self.slack_um = backlash_um / 2
         self._from_um = self._to_um = self._load_um = np.array(start_um, float)
         self._error_um = np.zeros(len(start_um))
@@ -37,6 +42,7 @@ class Drive:
         self._left_s = self._clock.now_s()
         self._arrives_s = self._left_s + travel_s
         self._settled_s = self._arrives_s + settle_s
+        self.history.append((self._left_s, travel_s + settle_s))
 
     def busy(self, for_s: float = 0) -> bool:
         """Whether it is moving, or was within `for_s`."""

@@ -94,6 +94,7 @@ class SimulatorSettings(Frozen):
     pixel_size_factor: float = Field(default=1, ge=0.2, le=5)
     lamp_factor: PositiveFloat = 1
     readout_ms: NonNegativeFloat = 25
+    snap_includes_readout: bool = False  # then no move can overlap it
     noise_dn: float = Field(default=2, ge=0, le=20)
     dust_specks: int = Field(default=6, ge=0)
     xy_speed_mm_s: PositiveFloat = 20

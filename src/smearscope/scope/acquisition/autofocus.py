@@ -1,24 +1,34 @@
 """A focused frame at any place, from as few exposures as what is known of the slide allows."""
 
-from collections import deque
-from statistics import median
+import math
+from collections.abc import Iterator
 from typing import Literal
 
+import numpy as np
+
+from smearscope.analysis.blur import Belief, BlurModel
 from smearscope.analysis.focus import MeasureName
 from smearscope.analysis.surface import FocusSurface, Forecast, Place
+from smearscope.drivers.rig import Point
 from smearscope.frozen import Frozen
 from smearscope.scope.acquisition import search
 from smearscope.scope.acquisition.eye import Eye, Shot
 
-Miss = Literal["empty", "out of focus", "repeated"]
+Miss = Literal["empty", "out of focus", "blurred", "repeated"]  # blurred: only slightly
 
-# In depths of field.
-_TRUSTED_SD = 0.45  # a forecast this good needs no bracket
+# In depths of field. Below each doubt in the forecast, in turn:
+_HASTY_SD = 0.4  # the stage moves on before the frame has been checked
+_LONE_SD = 0.7  # one frame will do if it looks right
+_BLUR_SD = 1.5  # crispness can stand in for a climb
+_VISIBLE_SD = 4  # smear cannot be blurred beyond notice
 _PEAK_SD = 0.12
-_VISIBLE_SD = 4  # with a worse forecast, smear may be blurred beyond notice
+_STEP, _LEAD = 0.7, 0.25  # between two frames; the share of that by which the first falls short
+_NEAR_SWEEP = 24
 
-_FIRST_BRACKETS = 8  # until then, nothing is known of how rough the slide is
-_LEAST_CRISPNESS = 0.85  # of that of recent focused fields
+_SURE_CHANCE = 0.94  # that a frame is in focus
+_HOPEFUL_CHANCE = 0.4  # with which one more frame should settle it
+_LEAST_CHANCE = 0.8  # with which a hasty frame still counts
+_MOST_GLANCES = 25  # at smear, between measurements
 _CLIMB_STEPS = 10
 _MISSES_BEFORE_SWEEP = 3
 _WIDEST_SWEEP_UM = 60
@@ -26,6 +36,11 @@ _WIDEST_SWEEP_UM = 60
 
 class AutofocusSettings(Frozen):
     measure: MeasureName = "vollath4"
+
+
+def with_next(places_um: np.ndarray) -> Iterator[tuple[Point, Point | None]]:
+    points: list[Point] = [(x_um, y_um) for x_um, y_um in places_um.tolist()]
+    return zip(points, [*points[1:], None], strict=True)
 
 
 class Autofocus:
@@ -36,34 +51,46 @@ class Autofocus:
         self._surface = surface
         self._focus = eye.microscope.rig.focus
         self._depth_um = eye.objective.depth_of_field_um
-        self._crispness: deque[float] = deque(maxlen=12)
-        self._misses = 0
+        self._blur = BlurModel(self._depth_um)
+        self._doubtful = False  # of the last single frame
+        self._misses = self._glances = 0
         self._offset_um = eye.objective.offset_um[2]
         self.sharpest: Shot | None = None  # the latest peak among those that show most smear
 
-    def acquire(self, x_um: float, y_um: float, on_smear: bool) -> tuple[Shot, Miss | None]:
+    def glance(self, x_um: float, y_um: float, then: Point | None) -> Shot:
+        """A frame for a map, which slight blur does not harm."""
+        forecast = self.forecast(x_um, y_um)
+        if forecast.sd_um < _HASTY_SD * self._depth_um and self._glances < _MOST_GLANCES:
+            shot = self.eye.at(x_um, y_um, forecast.z_um, then)
+            self._glances += shot.shows_smear
+        else:
+            shot, self._glances = (
+                self._climb([self._foot(x_um, y_um, forecast)], forecast, False)[0],
+                0,
+            )
+        self.eye.is_new(shot)
+        return shot
+
+    def acquire(
+        self, x_um: float, y_um: float, on_smear: bool, then: Point | None = None
+    ) -> tuple[Shot, Miss | None]:
         """The best frame here, and why it is no focused field, if it is not.
 
         `on_smear` says that smear is expected, so that a string of empty fields means lost focus.
+        The stage may already be on its way to `then` when this returns.
         """
         forecast = self.forecast(x_um, y_um)
-        trusted = (
-            forecast.sd_um < _TRUSTED_SD * self._depth_um
-            and len(self._crispness) >= _FIRST_BRACKETS
-            and self._misses == 0
+        doubt = (
+            forecast.sd_um / self._depth_um if self._blur.ready and not self._misses else math.inf
         )
-        shot = self.eye.at(x_um, y_um, forecast.z_um if trusted else self._before(forecast.z_um))
-        if not (trusted and self._looks_focused(shot)):
-            peak = self._search(shot, forecast, on_smear)
-            if peak is None:
-                self._misses += on_smear
-                never_focused = on_smear and not self._crispness
-                return shot, "out of focus" if shot.shows_smear or never_focused else "empty"
-            if abs(peak.z_um - forecast.z_um) > 6 * forecast.sd_um + 4 * self._depth_um:
-                self._surface.forget(self.eye.objective.label)
-                self._crispness.clear()
-            shot = self._learn(peak)
-        return shot, None if self.eye.is_new(shot) else "repeated"
+        if doubt < _HASTY_SD and not self._doubtful:
+            shot, miss = self._vet([self.eye.at(x_um, y_um, forecast.z_um, then)], forecast)
+        elif doubt < _BLUR_SD:
+            shot, miss = self._by_blur(x_um, y_um, forecast, on_smear, then)
+        else:
+            shot, miss = self._climb([self._foot(x_um, y_um, forecast)], forecast, on_smear)
+        self._misses += on_smear and miss in ("empty", "out of focus")
+        return shot, miss or (None if self.eye.is_new(shot) else "repeated")
 
     def find(self, x_um: float, y_um: float, far_um: float, near_um: float) -> bool:
         """Search between two heights, knowing nothing."""
@@ -75,8 +102,7 @@ class Autofocus:
     def refocus(self, x_um: float, y_um: float) -> search.Peak | None:
         """Measure the peak at a place seen before, however good the forecast."""
         forecast = self.forecast(x_um, y_um)
-        first = self.eye.at(x_um, y_um, self._before(forecast.z_um))
-        if peak := self._search(first, forecast, on_smear=False):
+        if peak := self._search([self._foot(x_um, y_um, forecast)], forecast, on_smear=False):
             self._learn(peak)
         return peak
 
@@ -84,37 +110,100 @@ class Autofocus:
         known = self._surface.predict(self._place(x_um, y_um))
         return Forecast(known.z_um + self._offset_um, known.sd_um)
 
-    def _search(self, first: Shot, forecast: Forecast, on_smear: bool) -> search.Peak | None:
-        unsure = forecast.sd_um > _VISIBLE_SD * self._depth_um
-        if first.shows_smear and (peak := search.climb(self.eye, first, _CLIMB_STEPS)):
+    def _by_blur(
+        self, x_um: float, y_um: float, forecast: Forecast, on_smear: bool, then: Point | None
+    ) -> tuple[Shot, Miss | None]:
+        """The focus steps on while the first frame is read out, in case a second is needed."""
+        step_um, lone = (
+            _STEP * self._depth_um * self._focus.toward_slide,
+            forecast.sd_um < _LONE_SD * self._depth_um,
+        )
+        far_um = forecast.z_um - (_LEAD if lone else 0.5) * step_um
+        shots = [self.eye.at(x_um, y_um, far_um, far_um + step_um)]
+        if shots[0].shows_smear:
+            chance = self._judge(shots, forecast).chance
+            if lone and chance > _SURE_CHANCE:
+                return self._vet(shots, forecast)
+            hasty = lone and chance > _HOPEFUL_CHANCE
+            shots.append(self.eye.at_height(far_um + step_um, then if hasty else None))
+            if hasty or self._judge(shots, forecast).chance > _SURE_CHANCE:
+                return self._vet(shots, forecast)
+        return self._climb(shots, forecast, on_smear)
+
+    def _vet(self, shots: list[Shot], forecast: Forecast) -> tuple[Shot, Miss | None]:
+        """Going back for a blurred field would cost more than the next field does."""
+        if not all(shot.shows_smear for shot in shots):
+            return shots[0], "empty"
+        belief = self._judge(shots, forecast)
+        shot, self._doubtful = shots[belief.best], belief.chance < _SURE_CHANCE and len(shots) == 1
+        if len(shots) > 1:
+            self._learn(search.Peak(shot, belief.z_um, shots), belief.sd_um)
+        elif (gain := belief.sd_um**-2 - forecast.sd_um**-2) > 0:
+            # What this frame adds to the forecast, as if it were a measurement.
+            z_um = forecast.z_um + (belief.z_um - forecast.z_um) * belief.sd_um**-2 / gain
+            self._surface.hint(self._place_of(shot), z_um - self._offset_um, gain**-0.5)
+        return shot, "blurred" if belief.chance < _LEAST_CHANCE else None
+
+    def _judge(self, shots: list[Shot], forecast: Forecast) -> Belief:
+        return self._blur.judge(
+            [s.z_um for s in shots], [s.look.crispness for s in shots], forecast
+        )
+
+    def _foot(self, x_um: float, y_um: float, forecast: Forecast) -> Shot:
+        """The first frame of a climb."""
+        return self.eye.at(x_um, y_um, self._before(forecast.z_um), forecast.z_um)
+
+    def _climb(
+        self, shots: list[Shot], forecast: Forecast, on_smear: bool
+    ) -> tuple[Shot, Miss | None]:
+        self._doubtful = False
+        if peak := self._search(shots, forecast, on_smear):
+            if abs(peak.z_um - forecast.z_um) > 6 * forecast.sd_um + 4 * self._depth_um:
+                self._surface.forget(self.eye.objective.label)
+            return self._learn(peak), None
+        never_focused = on_smear and not self.sharpest
+        return shots[0], "out of focus" if shots[0].shows_smear or never_focused else "empty"
+
+    def _search(self, first: list[Shot], forecast: Forecast, on_smear: bool) -> search.Peak | None:
+        unsure, visible = forecast.sd_um > _VISIBLE_SD * self._depth_um, first[0].shows_smear
+        if visible and (peak := search.climb(self.eye, first, _CLIMB_STEPS)):
             return peak
         lost = on_smear and (self._misses + 1) % _MISSES_BEFORE_SWEEP == 0
-        if not (unsure or lost or first.shows_smear):
+        if not (unsure or lost or visible):
             return None
         reach_um = max(3 * forecast.sd_um, 12 * self._depth_um, lost * self._focus.parfocal_um)
-        reach_um = min(reach_um, _WIDEST_SWEEP_UM) * self._focus.toward_slide
-        return self._sweep(forecast.z_um - reach_um, forecast.z_um + reach_um)
+        reach_um, z_um = min(reach_um, _WIDEST_SWEEP_UM), forecast.z_um
+        near_um = _NEAR_SWEEP * self._depth_um
+        for each_um in (
+            (near_um, reach_um) if reach_um > 2 * near_um and not self._misses else (reach_um,)
+        ):
+            side_um = each_um * self._focus.toward_slide
+            if peak := self._sweep(z_um - side_um, z_um + side_um, inside=each_um < reach_um):
+                return peak
+        return None
 
-    def _sweep(self, far_um: float, near_um: float) -> search.Peak | None:
-        z_um = search.sweep(self.eye, far_um, near_um)
+    def _sweep(self, far_um: float, near_um: float, inside: bool = False) -> search.Peak | None:
+        z_um = search.sweep(self.eye, far_um, near_um, inside)
         if z_um is None:
             return None
-        return search.climb(self.eye, self.eye.at_height(self._before(z_um)), _CLIMB_STEPS)
+        return search.climb(self.eye, [self.eye.at_height(self._before(z_um), z_um)], _CLIMB_STEPS)
 
-    def _learn(self, peak: search.Peak) -> Shot:
-        place = self._place(peak.shot.frame.x_um, peak.shot.frame.y_um)
-        self._surface.add(place, peak.z_um - self._offset_um, _PEAK_SD * self._depth_um)
+    def _learn(self, peak: search.Peak, sd_um: float = 0) -> Shot:
+        self._surface.add(
+            self._place_of(peak.shot),
+            peak.z_um - self._offset_um,
+            max(_PEAK_SD * self._depth_um, sd_um),
+        )
         if not self.sharpest or peak.shot.look.structure >= min(self.sharpest.look.structure, 0.9):
             self.sharpest = peak.shot
-        self._crispness.append(peak.shot.look.crispness)
+        self._blur.learn(
+            [s.z_um for s in peak.shots], [s.look.crispness for s in peak.shots], peak.z_um
+        )
         self._misses = 0
         return peak.shot
 
-    def _looks_focused(self, shot: Shot) -> bool:
-        usual = median(self._crispness)
-        return shot.shows_smear and shot.look.crispness >= usual - (1 - _LEAST_CRISPNESS) * abs(
-            usual
-        )
+    def _place_of(self, shot: Shot) -> Place:
+        return self._place(shot.frame.x_um, shot.frame.y_um)
 
     def _before(self, z_um: float) -> float:
         """Where a climb should start, so that its second frame falls on this height."""

@@ -3,7 +3,7 @@
 from smearscope.analysis.smear_map import SmearMap
 from smearscope.drivers.microscope import Frame
 from smearscope.scope.acquisition.assay import Assay
-from smearscope.scope.acquisition.autofocus import Autofocus
+from smearscope.scope.acquisition.autofocus import Autofocus, with_next
 from smearscope.scope.acquisition.frames import FrameStream
 from smearscope.scope.acquisition.operator import Operator
 from smearscope.scope.acquisition.stage_check import StageCheck
@@ -26,11 +26,11 @@ def read_fields(
     wanted = assay.visits_wanted()
     with FrameStream(classifier=assay.analyse, writer=write) as stream:
         for run in assay.targets(smear_map):
-            for x_um, y_um in run.tolist():
-                shot, miss = autofocus.acquire(x_um, y_um, on_smear=not smear_map.coarse)
-                if miss:
+            for place_um, next_um in with_next(run):
+                shot, miss = autofocus.acquire(*place_um, not smear_map.coarse, next_um)
+                if miss and miss != "blurred":  # which is no fault of the smear's
                     assay.missed(miss)
-                else:
+                elif not miss:
                     check.consider(shot)
                     stream.send(shot.frame)
                 wanted -= 1

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 from smearscope.analysis.focus import PATTERN_BINNING, Look, MeasureName, look
 from smearscope.drivers.microscope import DARK_DN, Frame, Microscope
-from smearscope.drivers.rig import Objective
+from smearscope.drivers.rig import Objective, Point
 from smearscope.errors import DeviceError
 from smearscope.scope.acquisition.operator import Operator
 
+Next = float | Point | None
 _MOST_DARK_FRAMES = 6  # in a row; fewer may be ink or a speck of dirt
 _MOST_REPEATS = 3
 _JITTER_UM = 4
-_STILL_SHARP = 0.3
+_STILL_SHARP, _STILL_BUSY = 0.3, 0.7
 _LEAST_STRUCTURE = 0.2
 STUCK = (
     "The picture stays the same when the stage is told to move. "
@@ -50,17 +51,18 @@ class Eye:
         self._dark_frames = self._repeats = 0
         self._last: Shot | None = None
 
-    def at(self, x_um: float, y_um: float, z_um: float) -> Shot:
+    def at(self, x_um: float, y_um: float, z_um: float, then: Next = None) -> Shot:
+        """`then` is a height or a place to make for while this frame is read out."""
         self._operator.check()
         z_um = self.microscope.rig.focus.clip(z_um)
         self.microscope.move(x_um, y_um, z_um)
-        return self._snap(z_um)
+        return self._snap(z_um, then)
 
-    def at_height(self, z_um: float) -> Shot:
+    def at_height(self, z_um: float, then: Next = None) -> Shot:
         self._operator.check()
         z_um = self.microscope.rig.focus.clip(z_um)
         self.microscope.focus(z_um)
-        return self._snap(z_um)
+        return self._snap(z_um, then)
 
     def is_new(self, shot: Shot) -> bool:
         """Whether the view has changed with the position. A stage without encoders may stick."""
@@ -84,14 +86,21 @@ class Eye:
         now = self._snap(self.microscope.rig.focus.retract_um).look
         pattern_um = self.objective.um_per_px * self._binning * PATTERN_BINNING
         same = now.repeats(sharp.look, round(5 * _JITTER_UM / pattern_um))
-        if same and now.outline > _STILL_SHARP * sharp.look.outline:
+        busy = now.structure > _STILL_BUSY * sharp.look.structure  # dust alone is sparser
+        if (same or busy) and now.outline > _STILL_SHARP * sharp.look.outline:
             raise DeviceError(
                 "The picture stays sharp when the focus is told to retract. "
                 "Check the focus drive before the turret is turned."
             )
 
-    def _snap(self, z_um: float) -> Shot:
-        frame = self.microscope.snap()
+    def _go_on(self, then: Next) -> None:
+        if isinstance(then, tuple):
+            self.microscope.set_off(*then)
+        elif then is not None:
+            self.microscope.focus(self.microscope.rig.focus.clip(then))
+
+    def _snap(self, z_um: float, then: Next = None) -> Shot:
+        frame = self.microscope.snap(None if then is None else lambda: self._go_on(then))
         shot = Shot(frame, look(frame.pixels, self._binning, self._measure), z_um)
         self._dark_frames = 0 if shot.is_lit else self._dark_frames + 1
         if self._dark_frames >= _MOST_DARK_FRAMES:

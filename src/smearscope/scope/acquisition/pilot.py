@@ -16,7 +16,7 @@ from smearscope.analysis.stitching.shading import FlatField, estimate_light
 from smearscope.drivers.microscope import Frame, Microscope
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen
-from smearscope.scope.acquisition.autofocus import Autofocus
+from smearscope.scope.acquisition.autofocus import Autofocus, with_next
 from smearscope.scope.acquisition.frames import FrameStream
 from smearscope.scope.acquisition.operator import Operator
 from smearscope.scope.storage.folder import ScanFolder
@@ -28,7 +28,7 @@ _SPOOL_QUALITY = 93
 
 
 class SurveySettings(Frozen):
-    overlap: float = Field(default=0.08, ge=0.03, le=0.5)
+    overlap: float = Field(default=0.07, ge=0.03, le=0.5)
 
 
 def tile_centres(microscope: Microscope, settings: SurveySettings) -> np.ndarray:
@@ -110,8 +110,8 @@ def survey(autofocus: Autofocus, centres_um: np.ndarray, spool: Path, operator: 
     spool.mkdir()
     try:
         with FrameStream(registration=register, writer=write) as stream:
-            for done, (x_um, y_um) in enumerate(centres_um.tolist(), 1):
-                stream.send(autofocus.acquire(x_um, y_um, on_smear=False)[0].frame)
+            for done, (place_um, next_um) in enumerate(with_next(centres_um), 1):
+                stream.send(autofocus.glance(*place_um, next_um).frame)
                 operator.progress("Mapping the slide", done, len(centres_um))
     except BaseException:
         shutil.rmtree(spool)

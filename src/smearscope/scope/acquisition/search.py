@@ -1,5 +1,6 @@
 """Two ways to find the sharpest plane at one place: a wide sweep, and a short climb."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,16 +19,20 @@ _CLIMB_DROP = 0.96
 class Peak:
     shot: Shot  # the sharpest taken
     z_um: float  # interpolated
+    shots: Sequence[Shot]
 
 
-def sweep(eye: Eye, far_um: float, near_um: float) -> float | None:
-    """Roughly where focus lies. Works toward the slide, and turns back once past a clear peak."""
+def sweep(eye: Eye, far_um: float, near_um: float, inside: bool = False) -> float | None:
+    """Roughly where focus lies. Works toward the slide, and turns back once past a clear peak.
+
+    With `inside`, the sharpest frame does not count if it lies at an end.
+    """
     focus = eye.microscope.rig.focus
     far_um, near_um = focus.clip(far_um), focus.clip(near_um)
     steps = int(abs(near_um - far_um) / (_SWEEP_STEP * eye.objective.depth_of_field_um)) + 2
     heights_um, outlines, best = np.linspace(far_um, near_um, steps).tolist(), [], None
-    for z_um in heights_um:
-        shot = eye.at_height(z_um)
+    for z_um, next_um in zip(heights_um, [*heights_um[1:], None], strict=True):
+        shot = eye.at_height(z_um, next_um)
         outlines.append(shot.look.outline)
         if shot.shows_smear and (best is None or outlines[-1] > outlines[best]):
             best = len(outlines) - 1
@@ -35,15 +40,17 @@ def sweep(eye: Eye, far_um: float, near_um: float) -> float | None:
             break
     if best is None or outlines[best] < _SWEEP_CONTRAST * min(outlines):
         return None
+    if inside and best in (0, len(outlines) - 1):
+        return None
     near = slice(max(best - 1, 0), best + 2)
     return interpolate_peak(heights_um[: len(outlines)][near], outlines[near])
 
 
-def climb(eye: Eye, first: Shot, most_steps: int) -> Peak | None:
-    """Step on from a first frame until the sharpest has duller frames on both sides."""
+def climb(eye: Eye, first: Sequence[Shot], most_steps: int) -> Peak | None:
+    """Step on from the first frames until the sharpest has duller frames on both sides."""
     focus = eye.microscope.rig.focus
     step_um = CLIMB_STEP * eye.objective.depth_of_field_um * focus.toward_slide
-    shots = [first]  # furthest from the slide first
+    shots = list(first)  # furthest from the slide first
     for _ in range(most_steps):
         top = _CLIMB_DROP * max(shot.look.sharpness for shot in shots)
         ends = [end for end in (-1, 0) if shots[end].look.sharpness > top]
@@ -53,9 +60,12 @@ def climb(eye: Eye, first: Shot, most_steps: int) -> Peak | None:
         z_um = shots[end].z_um + (step_um if end else -step_um)
         if focus.clip(z_um) != z_um:
             return None
-        shots.insert(len(shots) if end else 0, eye.at_height(z_um))
+        shots.insert(
+            len(shots) if end else 0,
+            eye.at_height(z_um, z_um + step_um if end and len(shots) == 1 else None),
+        )
     sharpness = [shot.look.sharpness for shot in shots]
     best = shots[int(np.argmax(sharpness))]
     if max(sharpness[0], sharpness[-1]) > _CLIMB_DROP * max(sharpness) or not best.shows_smear:
         return None
-    return Peak(best, interpolate_peak([shot.z_um for shot in shots], sharpness))
+    return Peak(best, interpolate_peak([shot.z_um for shot in shots], sharpness), shots)

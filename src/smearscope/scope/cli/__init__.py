@@ -12,7 +12,12 @@ from smearscope.scope.cli.terminal import complain
 
 
 def make_app() -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )  # Rich's help takes twice as long
     app.callback(invoke_without_command=True)(_options)
     for command in (
         scans.demo,

@@ -6,9 +6,6 @@ import threading
 from types import FrameType
 from typing import Any, Self
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
-
 from smearscope.drivers.hands import Prompt
 from smearscope.scope.acquisition.operator import ROUTINE, CancelledError
 
@@ -23,6 +20,9 @@ class Steps:
     """A bar for each step on a terminal, and a line for each quarter of it in a log."""
 
     def __init__(self) -> None:
+        from rich.console import Console  # not for --help
+        from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
         console = Console(stderr=True)
         self._bars = Progress(
             TextColumn("{task.description:22}"),

@@ -96,7 +96,8 @@ class AfbAssay:
         if sum(each.state == "accepted" for each in objects) > most:
             return
         standing = [index for index, each in enumerate(objects) if each.state != "rejected"]
-        chosen = sorted(sorted(standing, key=lambda index: -objects[index].score)[:most])
+        chosen = sorted(standing, key=lambda index: -objects[index].score)[:most]
+        chosen.sort(key=lambda index: objects[index].x_um)  # one pass along the smear
         fields = {field.number: field for field in self._ledger.fields}
         look = SecondLook(autofocus, self._detector, self._folder)
         for done, index in enumerate(chosen, 1):

@@ -12,6 +12,7 @@ from smearscope.analysis.bacilli.verdict import through_focus
 from smearscope.analysis.images import read_rgb
 from smearscope.analysis.stitching.matching import match
 from smearscope.scope.acquisition.autofocus import Autofocus
+from smearscope.scope.acquisition.eye import Shot
 from smearscope.scope.acquisition.search import CLIMB_STEP
 from smearscope.scope.assays.afb.ledger import CROP_UM
 from smearscope.scope.storage.folder import ScanFolder, field_image
@@ -37,14 +38,15 @@ class SecondLook:
         eye, um_per_px = self.autofocus.eye, self.autofocus.eye.objective.um_per_px
         shift_um = self._shift_um(found, field)
         x_um, y_um = np.add((field.x_um, field.y_um), shift_um).tolist()
-        peak = self.autofocus.refocus(x_um, y_um)
-        place_px = self._locate(found, peak.shot.frame.pixels, shift_um) if peak else None
-        if peak is None or place_px is None:
-            return found.model_copy(update={"note": "The second look could not find this place."})
-
         step_um = _PLANE_STEP * eye.objective.depth_of_field_um
         step_um *= eye.microscope.rig.focus.toward_slide
-        shots = [eye.at_height(peak.z_um + n * step_um) for n in _PLANES]
+        shots = self._stack(x_um, y_um, self.autofocus.forecast(x_um, y_um).z_um, step_um)
+        sharpest = int(np.argmax([shot.look.sharpness for shot in shots]))
+        if abs(_PLANES[sharpest]) > 1 and (peak := self.autofocus.refocus(x_um, y_um)):
+            shots, sharpest = self._stack(x_um, y_um, peak.z_um, step_um), _PLANES.index(0)
+        place_px = self._locate(found, shots[sharpest].frame.pixels, shift_um)
+        if place_px is None or abs(_PLANES[sharpest]) > 1:
+            return found.model_copy(update={"note": "The second look could not find this place."})
         if not all(shot.is_lit for shot in shots):
             return found.model_copy(update={"note": "The light failed during the second look."})
         planes = [shot.frame.pixels for shot in shots]
@@ -68,6 +70,11 @@ class SecondLook:
                 ),
             }
         )
+
+    def _stack(self, x_um: float, y_um: float, middle_um: float, step_um: float) -> list[Shot]:
+        eye, heights_um = self.autofocus.eye, [middle_um + n * step_um for n in _PLANES]
+        first = eye.at(x_um, y_um, *heights_um[:2])
+        return [first, *map(eye.at_height, heights_um[1:], [*heights_um[2:], None])]
 
     def _judge(self, score: float, best_score: float) -> tuple[State, str]:
         limits = self.detector.second_stage

@@ -1,0 +1,84 @@
+"""Where focus lies, from a forecast and the crispness of one or two frames.
+
+The log of crispness falls with the square of defocus, from a level that depends on the field.
+Both the fall and the spread of that level are learned on the slide itself, so on a smear whose
+fields differ much, a single frame says little and the forecast must be good.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from smearscope.analysis.surface import Forecast
+
+# Heights are in depths of field, and crispness is its log.
+_IN_FOCUS = 0.72
+_FLOOR = 0.03
+_FRAME_NOISE = 0.025
+_DEEPEST_FALL, _FALL_ERROR = 2, 0.2
+_FIRST_SPREAD = 0.2  # believed until the slide has shown its own
+_LEAST_FALL = 0.1
+_LEAST_PEAKS = 3
+
+
+@dataclass(frozen=True)
+class Belief:
+    z_um: float
+    sd_um: float
+    best: int  # the frame that is likeliest to be in focus
+    chance: float  # that it is
+
+
+class BlurModel:
+    def __init__(self, depth_um: float) -> None:
+        self._depth_um = depth_um
+        self._levels: deque[float] = deque(maxlen=60)
+        self._falls: deque[float] = deque(maxlen=15)
+
+    @property
+    def ready(self) -> bool:
+        return len(self._falls) >= _LEAST_PEAKS and median(self._falls) > _LEAST_FALL
+
+    def learn(self, heights_um: Sequence[float], crispness: Sequence[float], z_um: float) -> None:
+        """From two or more frames of one field, whose focus was found at `z_um`."""
+        apart = (np.subtract(heights_um, z_um) / self._depth_um) ** 2
+        near = np.argsort(apart)[:3]
+        apart, logs = apart[near], _log(crispness)[near]
+        if len(near) == 3 and np.ptp(np.sign(np.take(heights_um, near) - z_um)) == 2:
+            self._falls.append(-float(np.polyfit(apart, logs, 1)[0]))
+        if self._falls:
+            self._levels.append(float(logs[0] + median(self._falls) * apart[0]))
+
+    def judge(
+        self, heights_um: Sequence[float], crispness: Sequence[float], forecast: Forecast
+    ) -> Belief:
+        logs, grid = _log(crispness), np.linspace(-5, 5, 201)
+        z_um = forecast.z_um + forecast.sd_um * grid
+        apart = np.abs(np.subtract.outer(z_um, heights_um)) / self._depth_um
+        # The field's own level, as each frame would have it for each height of focus.
+        falls = median(self._falls) * apart**2
+        falls /= 1 + falls / _DEEPEST_FALL
+        levels, noise = logs + falls, np.hypot(_FRAME_NOISE, _FALL_ERROR * np.ptp(falls, axis=1))
+        usual, count = np.mean(self._levels), len(self._levels)
+        spread = np.sqrt((count * np.var(self._levels) + 2 * _FIRST_SPREAD**2) / count)
+        # Heavy tails on both, since slides hold surprises.
+        weights = _student(grid) * _student((levels.mean(axis=1) - usual) / spread)
+        misfit = len(logs) * levels.var(axis=1) / noise**2
+        weights *= np.exp(-np.minimum(misfit / 2, 50)) / noise ** (len(logs) - 1)
+        weights /= weights.sum()
+        mean_um, chances = float(weights @ z_um), weights @ (apart < _IN_FOCUS)
+        best = int(chances.argmax())
+        return Belief(
+            mean_um, float(weights @ (z_um - mean_um) ** 2) ** 0.5, best, float(chances[best])
+        )
+
+
+def _log(crispness: Sequence[float]) -> np.ndarray:
+    return np.log(np.maximum(crispness, _FLOOR))
+
+
+def _student(deviations: np.ndarray) -> np.ndarray:
+    return (1 + deviations**2 / 8) ** -4.5
