@@ -3,8 +3,16 @@
 import ctypes
 import platform
 
+_M_ARENA_MAX = -8
+
+
+def share_heaps() -> None:
+    """glibc gives each thread a heap, and each keeps the frames that passed through it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
+
 
 def give_back() -> None:
-    """glibc keeps freed frames in each past thread's heap: about 10 MB more with every slide."""
+    """Left alone, glibc would keep a little more after every slide."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -7,6 +7,7 @@ import typer
 
 import smearscope
 from smearscope.errors import InputError, SmearscopeError
+from smearscope.scope import memory
 from smearscope.scope.cli import images, models, rigs, scans, station
 from smearscope.scope.cli.terminal import complain
 
@@ -50,6 +51,10 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
 
 
 def main() -> None:
+    if sys.argv[1:] == ["--version"]:  # parsing any option loads Typer's validators
+        print(smearscope.__version__)
+        sys.exit()
+    memory.share_heaps()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a slide ID may not fit the console's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
