@@ -124,3 +124,8 @@ def test_loads_keep_the_order_and_never_share_a_slot(slots, numbered):
 def test_a_worklist_must_fit_the_rig(second, cause):
     with pytest.raises(InputError, match=cause):
         plan_loads([Entry(slide_id="A", slot=1), Entry(**second)], 4, can_oil=False)
+
+
+def test_a_total_row_is_no_slide(tmp_path):
+    (tmp_path / "w.csv").write_text("slide_id,slot\nA,1\nB,2\nTotal:,3\n")
+    assert [entry.slide_id for entry in read_worklist(tmp_path / "w.csv")] == ["A", "B"]

@@ -37,6 +37,8 @@ def read_worklist(path: Path) -> list[Entry]:
         rows = read_workbook(path, "slide_id")
     else:
         rows = read_table(path, ["slide_id"])
+    if rows and rows[-1].cells.get("slide_id", "").casefold().rstrip(":s") in ("total", "sum"):
+        rows.pop()
     entries, problems = [], []
     for row in rows:
         try:
