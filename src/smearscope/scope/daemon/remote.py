@@ -73,7 +73,7 @@ class RemoteOperator:
         now_s, left_s, since = time.monotonic(), None, self._pace_from
         if since is None or since[0] != step:
             self._pace_from = step, now_s, done
-        elif total and done > since[2] and now_s > since[1] + _PACE_AFTER_S:
+        elif total and done > since[2] + total / 20 and now_s > since[1] + _PACE_AFTER_S:
             left_s = max(total - done, 0) * (now_s - since[1]) / (done - since[2])
         self.update(step=step, done=done, total=total, note=note, left_s=left_s)
 

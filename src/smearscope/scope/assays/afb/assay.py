@@ -62,7 +62,11 @@ class AfbAssay:
         return plan_runs(self._area_um, self._frame_um, self._settings.run_fields, smear_map)
 
     def analyse(self, field: Frame) -> None:
+        known = len(self._ledger.objects)
         self._ledger.add(field)
+        self._afb_so_far += sum(
+            o.count for o in self._ledger.objects[known:] if o.state == "accepted"
+        )
 
     def missed(self, why: Miss) -> None:
         self._misses[why] += 1

@@ -34,7 +34,8 @@ function dress(item) {
   const score = item.score?.toFixed(2) ?? "Added";
   card.dataset.look = lookOf(item);
   card.ariaSelected = item === chosen;
-  card.lastChild.textContent = `${score} ${lookOf(item)}${item.bacilli > 1 ? ` ×${item.bacilli}` : ""}`;
+  card.lastChild.textContent = `${score} ${lookOf(item)}`;
+  if (item.bacilli > 1) card.dataset.bacilli = item.bacilli;
 }
 
 function cardFor(item) {
