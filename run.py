@@ -65,7 +65,7 @@ def main(arguments: list[str]) -> None:
         ["ruff", "format", "--check"],
         ["mypy"],
         ["lint-imports"],
-        ["pytest", "--numprocesses", "auto", *arguments[1:]],
+        ["pytest", "--numprocesses", "auto", "--dist", "worksteal", *arguments[1:]],
     ):
         call(tools / tool, *options, cwd=ROOT)
     check_wheel(tools)

@@ -112,7 +112,7 @@ class Grbl(Controller):
             self._lost = "GRBL restarted, and lost its position. Check its power supply."
         elif alarm := re.fullmatch(r"ALARM:(\d+)", line):
             self._lost = f"GRBL raised alarm {alarm[1]}: {_ALARMS.get(alarm[1], 'see its manual')}."
-        elif line.startswith("error:"):
+        elif line.startswith("error:") and not self._lost:
             raise DeviceError(f"GRBL refused a command with {line}.")
         if self._lost:
             raise DeviceError(self._lost)
