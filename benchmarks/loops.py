@@ -54,6 +54,8 @@ def ours(changes):
         operator = Bystander(lambda step, _: steps.append((step, bench.clock.now_s())))
         result = read(microscope, Path(data), operator, detector(None))
     findings, ends_s = result.manifest.findings, dict(steps)
+    if "Reading fields" not in ends_s:
+        raise RuntimeError(f"{changes}: {findings.reason}")
     close = [each for each in bench.exposures if each.objective == "100x"]
     started_s = next(each.time_s for each in close if abs(each.defocus_um) < 200)
     seconds = ends_s["Reading fields"] - started_s

@@ -3,6 +3,7 @@
 import shutil
 import sys
 import time
+from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import serial
 
 from smearscope.errors import DeviceError, SmearscopeError
+from smearscope.scope.acquisition import strides
 from smearscope.scope.assays.afb.assay import AfbAssay
 from smearscope.scope.storage.folder import read_manifest
 from smearscope.simulators import truth
@@ -122,6 +124,14 @@ def test_07_a_wrong_transform_stops_the_scan(small_scan, really, cause):
     result, _, operator = small_scan({"simulator": really})
     assert_failed(result, cause)
     assert operator.prompts == []
+
+
+def test_07_one_false_match_does_not_stop_a_good_scan(small_scan, monkeypatch):
+    real, calls = strides.shift_px, count()
+    monkeypatch.setattr(
+        strides, "shift_px", lambda *a: real(*a) if next(calls) % 7 else np.zeros(2)
+    )
+    assert_sound(*small_scan()[:2])
 
 
 def test_07_the_detail_objective_is_checked_too(small_scan):

@@ -12,6 +12,7 @@ from smearscope.scope.acquisition.eye import Eye, Shot
 
 _FRAME_SHARES = (0.55, 0.17, 0.05)  # shorter strides, for a field smaller than the rig file says
 _LONGEST_STRIDE_UM = 200
+_STAGE_SCATTER_UM = 10
 _MATCHED_SIDE_PX = 400
 
 
@@ -53,8 +54,16 @@ def walk(eye: Eye, start: Shot, axis: int, strides: int) -> Walk | None:
             if (shift := shift_px(*pair)) is None:
                 break
             shifts.append(shift)
+        shifts = _agreeing(shifts, _STAGE_SCATTER_UM / eye.objective.um_per_px)
         if 2 * len(shifts) >= strides:
             return Walk(np.mean(shifts, axis=0) / step_um[axis], len(shifts) * stride_um)
         if not pair[1].shows_smear:
             break
     return None
+
+
+def _agreeing(shifts_px: list[np.ndarray], slack_px: float) -> list[np.ndarray]:
+    """The majority, if there is one. Dust, or two cells that look alike, can make a false match."""
+    groups = [[b for b in shifts_px if np.linalg.norm(a - b) < slack_px] for a in shifts_px]
+    largest = max(groups, key=len, default=[])
+    return largest if 3 * len(largest) > 2 * len(shifts_px) else []
