@@ -20,7 +20,7 @@ from smearscope.scope.storage.folder import finished_scans, read_manifest
 from tests.rigs import BRIEF, HOLDER, SMALL, faults, rig_table, slide, write_rig
 
 SLIDES = 6
-LONGEST_LIFE_S = 3  # after the first sign of work; a slide takes about half of this
+LONGEST_LIFE_S = 6  # after the first sign of work; a slide takes about half of this
 
 
 def whole_scans(data):

@@ -72,12 +72,23 @@ def theirs(loop, changes, places_um, seed):
         started_s, first, numbers, afb = bench.clock.now_s(), microscope.camera.frames, [], 0
         for frame in loop(baselines.Rig(microscope, bench, seed), places_um):
             numbers.append(frame.number)
-            afb += sum(
-                each.bacilli for each in detector(None)(frame.pixels, 0.093) if each.accepted
-            )
+            afb += recovered(bench, frame)
         return figures(
             bench, numbers, bench.clock.now_s() - started_s, microscope.camera.frames - first, afb
         )
+
+
+def recovered(bench, frame):
+    """Detections away from any bacillus are left out: these loops do not reject dust."""
+    centre_um, half_um = bench.exposure(frame.number).centre_um, np.array([960, 600]) * 0.093
+    bodies = bench.slide.bodies_in((*centre_um - half_um, *centre_um + half_um))
+    rods = bodies[bodies["group_size"] > 0]
+    rods_px = (np.c_[rods["x_um"], rods["y_um"]] - centre_um + half_um) / 0.093
+    return sum(
+        each.bacilli
+        for each in detector(None)(frame.pixels, 0.093)
+        if each.accepted and np.any(np.hypot(*(rods_px - (each.x_px, each.y_px)).T) < 30)
+    )
 
 
 def engine(changes, places_um):
