@@ -85,6 +85,7 @@ def test_too_little_area_after_review_asks_for_more_and_keeps_what_was_confirmed
     assert (standing["result"], standing["fields_needed"]) == ("AFB seen, not graded", 300)
     second = lab.scan("A", order=Order(started_by="reviewer", continues=first.id))
     assert first.look()["state"] == "superseded"
+    assert lab.reviewer.get("/api/slides").json()[0]["result"] == "scanty"
     signed = second.sign()
     assert (signed["standing"]["result"], signed["specimen"]["patient_id"]) == ("scanty", "P7")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select, update
 
-from smearscope.scope.archive.tables import audit, cases, lots
+from smearscope.scope.archive.tables import audit, cases, lots, marks
 from smearscope.scope.assays.afb import review
 from smearscope.scope.storage.manifest import Manifest
 
@@ -46,6 +46,11 @@ def open_case(db: Connection, manifest: Manifest) -> None:
         unsigned = cases.c.scan_id == order.continues, cases.c.state == "to review"
         if earlier := db.execute(select(cases).where(*unsigned)).mappings().first():
             case = {name: earlier[name] for name in case} | {"continues": order.continues}
+            confirmed = select(marks.c.verdict).filter_by(
+                scan_id=order.continues, verdict="accepted"
+            )
+            if result == "negative" and db.scalar(confirmed):
+                result = "scanty"
             retired = {"state": "superseded", "version": cases.c.version + 1, "control_state": None}
             db.execute(update(cases).where(*unsigned).values(retired))
     db.execute(
