@@ -88,9 +88,7 @@ def main():
     for change, apply in CHANGES.items():
         for name, images in sets.items():
             found = [detector(*apply(pixels[image.file], image.um_per_px)) for image in images]
-            figures = scoring.figures(
-                scoring.judge(images, found), detector.second_stage.accept_score
-            )
+            figures = scoring.figures(scoring.judge(images, found), detector.accept_score)
             print(
                 f"{change:26}{name:16}", *(f"{key} {value:.3f}" for key, value in figures.items())
             )

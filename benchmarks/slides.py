@@ -57,7 +57,7 @@ def scan(options, seed, **settings):
         "true_afb": true_afb,
         "doubtful": sum(each.state == "doubtful" for each in findings.objects),
         "accepted_at_first": sum(
-            (each.first_score or 0) >= detector(options.model).second_stage.accept_score
+            (each.first_score or 0) >= detector(options.model).accept_score
             for each in findings.objects
         ),
         "fields": len(frames),

@@ -7,7 +7,6 @@ import tifffile
 from scipy.spatial.distance import cdist
 
 from benchmarks.detector import CHANGES, clump_counts
-from smearscope.analysis.bacilli.quality import assess
 from smearscope.analysis.images import encode, find_images, read_rgb
 from smearscope.analysis.training import scoring
 from smearscope.analysis.training.labels import read_labelled
@@ -69,14 +68,14 @@ def test_a_featureless_image_holds_nothing(detector, shape, level):
 )
 def test_field_quality(detector, slide, brightness, fault):
     pixels = Scene(**slide).frame(brightness=brightness)
-    quality = assess(pixels, detector.network(pixels).density)
+    quality = detector.examine(pixels, UM_PER_PX)[1]
     assert (quality.fault, quality.readable_share > 0.9) == (fault, fault is None)
 
 
 def test_another_laboratorys_smears(detector, real_data):
     images = read_labelled(real_data / "zn-znsm-tiles", 0.17, {})
     judged = scoring.judge(images, [detector(read_rgb(each.file), 0.17) for each in images])
-    assert scoring.figures(judged, detector.second_stage.accept_score)["ap"] >= 0.88
+    assert scoring.figures(judged, detector.accept_score)["ap"] >= 0.88
 
 
 def test_blood_cells_are_not_bacilli(detector, real_data):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from smearscope.analysis.bacilli.detector import Detection
+from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.images import encode, read_rgb
 from smearscope.analysis.tables import write_table
 from smearscope.analysis.training import scoring

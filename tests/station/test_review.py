@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pypdf import PdfReader
 
 from smearscope.analysis.grading import Tally, on_cdc_scale
-from smearscope.scope.assays.afb import review
+from smearscope.scope.assays import review
 from smearscope.scope.storage.manifest import Order
 from tests.scans import make_manifest
 from tests.station.conftest import Slide

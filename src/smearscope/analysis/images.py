@@ -14,7 +14,7 @@ from smearscope.errors import InputError
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff"})
 MAX_PIXELS = 80_000_000
-_TIFF = {".tif", ".tiff"}
+TIFF_SUFFIXES = {".tif", ".tiff"}
 _GREY_MODES = {"1", "L", "LA", "I", "I;16"}
 _TURN = 274  # the orientation tag, in TIFF and EXIF alike
 # A resolution tag outside this range is a printer's 72 or 300 dpi, and not a measurement.
@@ -22,7 +22,7 @@ _MICROSCOPIC_UM_PER_PX = (0.01, 2.0)
 _UNIT_UM = {"µm": 1, "um": 1, "micron": 1, "\\u00B5m": 1, "nm": 1e-3, "mm": 1e3, "cm": 1e4}
 
 
-def find_images(path: Path) -> list[Path]:
+def find_images(path: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
     """The file itself, or the images in a folder and its subfolders, hidden ones aside."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
@@ -31,14 +31,14 @@ def find_images(path: Path) -> list[Path]:
     return sorted(
         file
         for file in path.rglob("*")
-        if file.suffix.lower() in SUFFIXES and not file.name.startswith(".") and not file.is_dir()
+        if file.suffix.lower() in suffixes and not file.name.startswith(".") and not file.is_dir()
     )
 
 
 def read_rgb(path: Path, colour_needed: bool = False) -> np.ndarray:
     """The image as a viewer shows it: upright, without alpha, at 8 bits."""
     with _decoding(path):
-        pixels = _read_tiff(path) if path.suffix.lower() in _TIFF else _read_plain(path)
+        pixels = _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_plain(path)
     if pixels.ndim == 2:
         if colour_needed:
             raise InputError(f"{path}: a monochrome image; bacilli are told by their red colour")
@@ -52,7 +52,7 @@ def read_rgb(path: Path, colour_needed: bool = False) -> np.ndarray:
 def upright_size_px(path: Path) -> tuple[int, int]:
     """The width and height that `read_rgb` will give, without decoding the image."""
     with _decoding(path):
-        if path.suffix.lower() in _TIFF:
+        if path.suffix.lower() in TIFF_SUFFIXES:
             with tifffile.TiffFile(path) as tiff:
                 page = tiff.pages.first
                 size_px, turn = (page.imagewidth, page.imagelength), page.tags.valueof(_TURN, 1)
@@ -117,7 +117,7 @@ def encode(pixels: np.ndarray, suffix: str, quality: int = 90) -> bytes:
 
 def stored_um_per_px(path: Path) -> float | None:
     """The pixel size that a microscope's software wrote into a TIFF, if it wrote one."""
-    if path.suffix.lower() not in _TIFF:
+    if path.suffix.lower() not in TIFF_SUFFIXES:
         return None
     try:
         with tifffile.TiffFile(path) as tiff:

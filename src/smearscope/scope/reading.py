@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import smearscope
 from smearscope.analysis.bacilli.detector import Detector
@@ -22,8 +21,9 @@ from smearscope.scope.assays.afb.assay import AfbAssay
 from smearscope.scope.assays.afb.carry_over import CarryOver
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.reports.html import write_report
+from smearscope.scope.result import Result
 from smearscope.scope.storage.durable import write_whole
-from smearscope.scope.storage.folder import IF_INTERRUPTED, REPORT, ScanFolder
+from smearscope.scope.storage.folder import IF_INTERRUPTED, ScanFolder
 from smearscope.scope.storage.manifest import Manifest, Order
 from smearscope.scope.storage.slides import OilRecord, Sightings
 
@@ -39,31 +39,6 @@ class Request:
     slot: int | None = None  # of the holder or the loader
     batch_id: str | None = None
     order: Order | None = None
-
-
-@dataclass(frozen=True)
-class Result:
-    manifest: Manifest
-    folder: Path
-
-    def summary(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        findings = self.manifest.findings
-        own = {"slide_id", "scan_id", "status", "started_at", "rig_time_s", "simulated"}
-        own |= {"flags", "held", "batch_id", "slot"}
-        return {
-            **self.manifest.model_dump(mode="json", include=own),
-            **findings.model_dump(mode="json", exclude={"fields", "objects"}),
-            "doubtful_objects": sum(each.state == "doubtful" for each in findings.objects),
-            "provisional": True,
-            "folder": str(self.folder),
-            "report": str(self.folder / REPORT),
-            "fields": [
-                field.model_dump(include={"x_um", "y_um", "z_um"})
-                for field in findings.fields
-                if field.standard_fields
-            ],
-        }
 
 
 class Reading:

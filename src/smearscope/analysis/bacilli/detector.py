@@ -1,108 +1,96 @@
-"""Both stages together: an image in, scored bacilli and clumps out."""
+"""One interface to every method: an image in, scored bacilli and clumps out."""
 
 import hashlib
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from importlib import resources
+from importlib import import_module
 from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import get_args
 
 import numpy as np
-from pydantic import ValidationError
 
-from smearscope.analysis.bacilli.candidates import find_candidates
-from smearscope.analysis.bacilli.network import Maps, Network, background, to_working_scale
-from smearscope.analysis.bacilli.second_stage import METADATA_KEY, Evidence, SecondStage
+from smearscope.analysis.bacilli.finding import Detection, Finder
+from smearscope.analysis.bacilli.methods import Method
+from smearscope.analysis.bacilli.network import STRIDE_PX, background, to_working_scale
+from smearscope.analysis.bacilli.quality import Quality, assess
+from smearscope.analysis.bacilli.stages import TwoStages
 from smearscope.errors import InputError
 
-_PIECE_PX = 1536  # a larger image is read in pieces, which bounds memory
+PIECE_PX = 1536  # a larger image is read in pieces, which bounds memory
 _CONTEXT_PX = 64
 
 
-@dataclass(frozen=True)
-class Detection:
-    x_px: float  # from the image's corner
-    y_px: float
-    box_px: tuple[float, float, float, float]
-    score: float
-    kind: Literal["single", "cluster"]
-    bacilli: int  # a cluster's leaves out the rods on it that are listed apart
-    accepted: bool
+def shipped_model(method: Method) -> Path:
+    home = Path(__file__).parent
+    return home / "model.onnx" if method == "network" else home / "published" / f"{method}.json"
 
 
 class Detector:
     """Safe to call from several threads."""
 
-    def __init__(self, model: Path | None = None, threads: int = 0) -> None:
-        """`model` defaults to the shipped one; 0 threads means one for each core."""
-        file = model or resources.files(__package__) / "model.onnx"
+    def __init__(
+        self, model: Path | None = None, threads: int = 0, method: Method | None = None
+    ) -> None:
+        """`model` defaults to the method's shipped one; 0 threads means one for each core."""
+        file = model or shipped_model(method or "network")
         try:
-            onnx = file.read_bytes()
-            self.network = Network(onnx, threads)
-            self.second_stage = SecondStage.model_validate_json(self.network.metadata[METADATA_KEY])
-            self._evidence = Evidence(self.second_stage.close_up_onnx)
+            content = file.read_bytes()
+            self.method, self._finder = _load(content, threads)
         except OSError as error:
             raise InputError(f"{file}: {error.strerror}") from error
-        except (KeyError, ValidationError, InputError) as error:
+        except (LookupError, ValueError, RecursionError, InputError) as error:
             raise InputError(f"{file}: not a model made by `smearscope train`") from error
-        self.version = hashlib.sha256(onnx).hexdigest()[:12]
+        if method not in (None, self.method):
+            raise InputError(f"{file}: a model for the method {self.method}, and not for {method}")
+        self.version = hashlib.sha256(content).hexdigest()[:12]
+        self.accept_score = self._finder.model.accept_score
+        self.doubt_score = self._finder.model.doubt_score
 
     def __call__(
         self, pixels: np.ndarray, um_per_px: float, level: np.ndarray | None = None
     ) -> list[Detection]:
         """Every candidate, however weak, best first. A crop needs its field's `level`."""
-        working = to_working_scale(pixels, um_per_px)
-        scale = np.divide(pixels.shape[1::-1], working.shape[1::-1])
-        level = background(working) if level is None else level
-        found = []
-        for (left, x0, x1), (top, y0, y1) in product(*map(_pieces, working.shape[1::-1])):
-            maps = self.network(working[top : y1 + _CONTEXT_PX, left : x1 + _CONTEXT_PX], level)
-            found += [
-                each
-                for each in self.decide(maps, scale, (left, top))
-                if x0 <= each.x_px / scale[0] < x1 and y0 <= each.y_px / scale[1] < y1
-            ]
+        found, _ = self._find(pixels, to_working_scale(pixels, um_per_px), level)
         return sorted(found, key=lambda each: -each.score)
 
-    def decide(
-        self, maps: Maps, scale: np.ndarray, corner_px: tuple[int, int] = (0, 0)
-    ) -> list[Detection]:
-        """The second stage alone. `scale` is image pixels per working pixel, in x and y."""
-        found = find_candidates(maps)
-        if len(found) == 0:
-            return []
-        scores, clustered = self.second_stage.judge(self._evidence(maps, found))
-        places_px = (np.c_[found["x_px"], found["y_px"]] + corner_px) * scale
-        boxes_px = (found["box_px"] + np.tile(corner_px, 2)) * np.tile(scale, 2)
-        counts = np.where(
-            found["is_cluster"] | clustered, np.maximum(np.rint(found["bacilli"]), 1), 1
-        )
-        # A peak beside a stronger one is a rod of the same clump, and must not count it again.
-        counts[np.any(found["rival_px"], axis=1)] = 1
-        accept_score = self.second_stage.accept_score
-        return [
-            Detection(
-                x,
-                y,
-                tuple(box),
-                score,
-                "cluster" if cluster else "single",
-                int(count),
-                score >= accept_score,
-            )
-            for (x, y), box, score, cluster, count in zip(
-                places_px.tolist(),
-                boxes_px.tolist(),
-                scores.tolist(),
-                clustered | (counts > 1),
-                counts,
-                strict=True,
-            )
-        ]
+    def examine(
+        self, pixels: np.ndarray, um_per_px: float, check_focus: bool = False
+    ) -> tuple[list[Detection], Quality]:
+        """A whole field's candidates, and which of its parts could show a bacillus."""
+        working = to_working_scale(pixels, um_per_px)
+        found, density = self._find(pixels, working, None)
+        return found, assess(working, density, check_focus)
+
+    def _find(
+        self, pixels: np.ndarray, working: np.ndarray, level: np.ndarray | None
+    ) -> tuple[list[Detection], np.ndarray]:
+        zoom = pixels.shape[1] / working.shape[1], pixels.shape[0] / working.shape[0]
+        level = background(working) if level is None else level
+        found, density = [], np.zeros([-(-side // STRIDE_PX) for side in working.shape[:2]], "f4")
+        for (left, x0, x1), (top, y0, y1) in product(*map(_pieces, working.shape[1::-1])):
+            piece = working[top : y1 + _CONTEXT_PX, left : x1 + _CONTEXT_PX]
+            seen, mapped = self._finder(piece, level)
+            seen = [e for e in seen if x0 <= e.x_px + left < x1 and y0 <= e.y_px + top < y1]
+            found += [each.moved(left, top, zoom) for each in seen]
+            part = density[top // STRIDE_PX :, left // STRIDE_PX :]
+            if mapped is not None:
+                part[: len(mapped), : mapped.shape[1]] = mapped[: len(part), : part.shape[1]]
+            for each in seen if mapped is None else ():
+                part[int(each.y_px // STRIDE_PX), int(each.x_px // STRIDE_PX)] += each.accepted
+        return found, density
+
+
+def _load(content: bytes, threads: int) -> tuple[Method, Finder]:
+    if not content.startswith(b"{"):
+        return "network", TwoStages(content, threads)
+    if (method := json.loads(content)["method"]) not in get_args(Method)[1:]:
+        raise KeyError(method)
+    # scikit-learn and scikit-image take a second to import, which the default method is spared.
+    return method, import_module(f"{__package__}.published.{method}").load(content, threads)
 
 
 def _pieces(side_px: int) -> Iterator[tuple[int, int, int]]:
     """Where each piece starts, and the span that it answers for."""
-    for start in range(0, side_px, _PIECE_PX):
-        yield max(start - _CONTEXT_PX, 0), start, min(start + _PIECE_PX, side_px)
+    for start in range(0, side_px, PIECE_PX):
+        yield max(start - _CONTEXT_PX, 0), start, min(start + PIECE_PX, side_px)

@@ -3,12 +3,11 @@
 from enum import IntEnum
 
 import numpy as np
-from pydantic import ConfigDict, Field
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from smearscope.analysis.bacilli.features import close_ups, describe
+from smearscope.analysis.bacilli.finding import Scoring
 from smearscope.analysis.bacilli.network import Maps, open_session
-from smearscope.frozen import Frozen
 
 METADATA_KEY = "smearscope"
 _BATCH = 256
@@ -22,18 +21,12 @@ class Kind(IntEnum):
     CLUSTER = 2
 
 
-class SecondStage(Frozen):
+class SecondStage(Scoring):
     """Kept as JSON in the ONNX file's metadata. The layers are a scikit-learn perceptron's."""
 
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
-    format_version: int = Field(default=1, ge=1, le=1)
     close_up_onnx: bytes
     weights: list[list[list[float]]]
     biases: list[list[float]]
-    calibration: tuple[float, float] = (1, 0)  # slope and offset of the log odds
-    accept_score: float = 0.5  # an object counts from here up
-    doubt_score: float = 0.2  # and from here up is worth a person's look
 
     def judge(self, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's score, and whether it is a cluster."""
@@ -42,7 +35,7 @@ class SecondStage(Frozen):
         is_cluster = cluster > _CLUSTER_ODDS * single
         share = np.where(is_cluster, 1, _DOUBTFUL_SHAPE)
         odds = (single + share * cluster + 1e-9) / (none + (1 - share) * cluster + 1e-9)
-        return expit(self.calibration[0] * np.log(odds) + self.calibration[1]), is_cluster
+        return self.score(np.log(odds)), is_cluster
 
 
 class Evidence:

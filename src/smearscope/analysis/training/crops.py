@@ -1,6 +1,6 @@
 """Random training crops, as another laboratory's stain, camera and focus might show them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -32,10 +32,12 @@ class Crops:
         self._overlays = [example for example in generated if example.faint]
         self._rods = [rod for example in labelled for rod in example.rods]
 
-    def batch(self, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Inputs, and targets with the planes that `_targets` describes."""
+    def batch(
+        self, size: int, targets: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs, and targets made from their marks: by default, those of `_targets`."""
         inputs, marks = zip(*(self.one() for _ in range(size)), strict=True)
-        return np.stack(inputs), np.stack([_targets(each) for each in marks])
+        return np.stack(inputs), np.stack(list(map(targets or _targets, marks)))
 
     def one(self) -> tuple[np.ndarray, np.ndarray]:
         """An input and its marks."""
@@ -68,6 +70,15 @@ def as_seen_elsewhere(
 ) -> np.ndarray:
     """The network's input, had another laboratory stained and photographed this."""
     return _restain(log_ratio(_degrade(pixels, rng), level), rng)
+
+
+def seen_elsewhere(example: Example, rng: np.random.Generator) -> Example:
+    """The same for a whole example, at another size too."""
+    zoom = random_zoom(rng)
+    pixels = cv2.resize(example.pixels, None, fx=zoom, fy=zoom)
+    light = np.exp(np.moveaxis(as_seen_elsewhere(pixels, example.level, rng), 0, 2))
+    pixels = np.clip(light * np.minimum(example.level, 190), 0, 255).astype(np.uint8, order="C")
+    return Example(pixels, example.marks * (zoom, zoom, 1), example.complete)
 
 
 def random_zoom(rng: np.random.Generator) -> float:

@@ -1,7 +1,7 @@
 """How a model does on labelled images: figures, a precision-recall plot and its worst errors."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,11 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from smearscope.analysis.bacilli.detector import Detector
-from smearscope.analysis.images import read_rgb
 from smearscope.analysis.overlay import crop
 from smearscope.analysis.training import scoring
 from smearscope.analysis.training.labels import LabelledImage
+from smearscope.progress import Progress
 
-Progress = Callable[[str, float, float], None]  # step, done, total
 _WORST = 24  # of each kind
 _COLUMNS = 8
 _CROP_UM = 11
@@ -25,7 +24,7 @@ def judge_images(
 ) -> list[scoring.Judged]:
     found = []
     for image in images:
-        found.append(detector(read_rgb(image.file), image.um_per_px))
+        found.append(detector(image.pixels(), image.um_per_px))
         progress("Evaluating", len(found), len(images))
     return scoring.judge(images, found)
 
@@ -37,7 +36,7 @@ def evaluate(
     out.mkdir(parents=True, exist_ok=True)
     judged, accept_score = (
         judge_images(detector, images, progress),
-        detector.second_stage.accept_score,
+        detector.accept_score,
     )
     spans, resampled = scoring.intervals(judged, accept_score)
     summary = {
@@ -86,7 +85,10 @@ def _contact_sheet(judged: Sequence[scoring.Judged], accept_score: float) -> Fig
         )
         if label in ("single", "cluster") and score < accept_score
     ]
-    figure, read = Figure((12, 10.5), dpi=110, layout="constrained"), lru_cache(4)(read_rgb)
+    figure, read = (
+        Figure((12, 10.5), dpi=110, layout="constrained"),
+        lru_cache(4)(LabelledImage.pixels),
+    )
     for half, title, errors in zip(
         figure.subfigures(2, squeeze=False).flat,
         (f"Accepted, but not boxed: {len(false)}", f"Boxed, but not accepted: {len(missed)}"),
@@ -96,6 +98,6 @@ def _contact_sheet(judged: Sequence[scoring.Judged], accept_score: float) -> Fig
         half.suptitle(f"{title} (worst first, each in the middle of its picture)")
         for index, (score, x_px, y_px, image) in enumerate(errors[:_WORST], 1):
             axes = half.add_subplot(_WORST // _COLUMNS, _COLUMNS, index, xticks=[], yticks=[])
-            axes.imshow(crop(read(image.file), x_px, y_px, round(_CROP_UM / image.um_per_px)))
+            axes.imshow(crop(read(image), x_px, y_px, round(_CROP_UM / image.um_per_px)))
             axes.set_title(f"{image.file.name[-16:]}  {score:.2f}", fontsize=8, parse_math=False)
     return figure

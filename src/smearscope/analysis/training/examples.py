@@ -8,11 +8,10 @@ import numpy as np
 
 from smearscope.analysis.bacilli.network import (
     STRIDE_PX,
-    WORKING_UM_PER_PX,
     background,
-    log_ratio,
     to_working_scale,
 )
+from smearscope.analysis.bacilli.stain import local_density, redness
 
 _SPRITE_PX = 48
 _USUAL_SINGLE = np.array([0.2, 9, 0.2])  # see _measure
@@ -34,6 +33,8 @@ class Example:
     complete: bool  # every bacillus is marked
     faint: bool = False  # can be laid over another example
     rods: list[np.ndarray] = field(default_factory=list)  # optical density of marked singles
+    # Rows and columns of the reddest pixels in the boxes of singles.
+    stained: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))
     level: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -73,7 +74,7 @@ def from_boxes(
     working = to_working_scale(pixels, um_per_px)
     density = local_density(working)
     red = redness(density)
-    unboxed = np.ones(red.shape, bool)
+    unboxed, on_singles = np.ones(red.shape, bool), np.zeros(red.shape, bool)
     marks, rods, singles = [marked(np.empty(0), Role.DECOY)], [], []
     for box, label in zip(boxes_px * working.shape[1] / pixels.shape[1], labels, strict=True):
         x0, y0, x1, y1 = np.rint(np.maximum(box, 0)).astype(int)
@@ -87,13 +88,16 @@ def from_boxes(
             centre = np.argwhere(stained).mean(axis=0)[::-1] + 0.5 if stained.any() else middle
             marks.append(marked((centre + middle) / 2, Role.SINGLE))
             singles += [_measure(density, red, stained)] if stained.any() else []
+            on_singles |= stained
             rods += _cut_rod(density, stained, centre)
         else:
             role = {"cluster": Role.CLUMP, "unsure": Role.UNSURE}.get(label, Role.DECOY)
             marks += [marked(middle, role), marked(grid_points(stained), role)]
     usual = np.median(singles, axis=0) if singles else _USUAL_SINGLE
     marks.append(marked(grid_points(_heavier_than(usual, density, red * unboxed)), Role.UNBOXED))
-    return Example(working, np.concatenate(marks), complete=False, rods=rods)
+    return Example(
+        working, np.concatenate(marks), complete=False, rods=rods, stained=np.argwhere(on_singles)
+    )
 
 
 def _measure(density: np.ndarray, red: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -114,19 +118,6 @@ def _heavier_than(single: np.ndarray, density: np.ndarray, red: np.ndarray) -> n
         peak, total, hue = _measure(density[near], red[near], bodies[near] == index)
         heavy[index] = peak > single[0] and total > 1.2 * single[1] and hue < single[2] + 0.2
     return heavy[bodies.astype(np.intp)]
-
-
-def local_density(working: np.ndarray) -> np.ndarray:
-    """Optical density over the surrounding 10 um, as row, column, channel."""
-    around = cv2.medianBlur(working, int(10 / WORKING_UM_PER_PX) | 1)
-    planes = log_ratio(around, np.zeros(3)) - log_ratio(working, np.zeros(3))
-    return cv2.merge(list(planes))[: working.shape[0], : working.shape[1]]
-
-
-def redness(density: np.ndarray) -> np.ndarray:
-    """Fuchsin absorbs green more than red; counterstains and dirt do not."""
-    green = np.maximum(density[..., 1], 0)
-    return cv2.GaussianBlur(np.minimum(green - density[..., 0], 1.3 * green), (0, 0), 1)
 
 
 def grid_points(mask: np.ndarray) -> np.ndarray:

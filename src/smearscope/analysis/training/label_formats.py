@@ -1,4 +1,4 @@
-"""Boxes from our boxes.csv, Pascal VOC, COCO and YOLO, with their class names as written."""
+"""Boxes from our boxes.csv, Pascal VOC, ASAP, COCO and YOLO, with their class names as written."""
 
 import json
 from collections.abc import Iterator
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import yaml
 
+from smearscope.analysis.bacilli.files import MADE_HERE
 from smearscope.analysis.images import upright_size_px
 from smearscope.analysis.tables import read_table, read_text
 from smearscope.errors import InputError
@@ -22,6 +24,7 @@ class RawBox:
     name: str
     box_px: tuple[float, ...]
     group: str = ""
+    dot: bool = False  # a point, which is given a bacillus's size
 
 
 def read_boxes(folder: Path, images: list[Path]) -> list[RawBox]:
@@ -38,7 +41,8 @@ def read_boxes(folder: Path, images: list[Path]) -> list[RawBox]:
                 if file.name.lower() == "boxes.csv":
                     boxes += _ours(file)
                 elif suffix == ".xml":
-                    boxes += _voc(file)
+                    tree = ElementTree.parse(file).getroot()
+                    boxes += [*_voc(file, tree), *_asap(file, tree)]
                 elif suffix == ".json":
                     boxes += _coco(file)
                 elif suffix == ".txt" and file.stem in by_stem:
@@ -47,7 +51,7 @@ def read_boxes(folder: Path, images: list[Path]) -> list[RawBox]:
                 raise InputError(f"{file}: these labels cannot be read: {error!r}") from error
         if boxes:
             return boxes
-    raise InputError(f"{folder}: found no boxes in boxes.csv, Pascal VOC, COCO or YOLO files")
+    raise InputError(f"{folder}: found no boxes in boxes.csv, Pascal VOC, ASAP, COCO or YOLO files")
 
 
 def _ours(file: Path) -> Iterator[RawBox]:
@@ -58,15 +62,33 @@ def _ours(file: Path) -> Iterator[RawBox]:
         )
 
 
-def _voc(file: Path) -> Iterator[RawBox]:
+def _voc(file: Path, tree: ElementTree.Element) -> Iterator[RawBox]:
     """The image is the one named like the file; the name inside is often stale."""
-    for body in ElementTree.parse(file).iterfind("object"):
+    for body in tree.iterfind("object"):
         box_px = tuple(
             float(body.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax")
         )
         name = body.findtext("name") or body.findtext("label", "")
         name = "unsure" if body.findtext("difficult", "").strip() == "1" else name
         yield RawBox(str(file), str(file.with_suffix("")), name, box_px)
+
+
+def _asap(file: Path, tree: ElementTree.Element) -> Iterator[RawBox]:
+    """An annotation's group is its class. Any outline gives its bounding box."""
+    image = str(file.with_suffix("")).removesuffix(MADE_HERE)
+    for shape in tree.iterfind("Annotations/Annotation"):
+        # ASAP writes decimal commas where the computer's language has them.
+        points = [
+            [float(each.attrib[axis].replace(",", ".")) for axis in "XY"]
+            for each in shape.iterfind("Coordinates/Coordinate")
+        ]
+        name, dotted = shape.get("PartOfGroup", "None"), shape.get("Type") in ("Dot", "PointSet")
+        if name != "unreadable" and points and shape.get("Type") != "Measurement":
+            for outline in [[point] for point in points] if dotted else [points]:
+                box_px = (*np.min(outline, axis=0), *np.max(outline, axis=0))
+                yield RawBox(
+                    str(file), image, "single" if name == "None" else name, box_px, dot=dotted
+                )
 
 
 def _coco(file: Path) -> Iterator[RawBox]:

@@ -1,63 +1,98 @@
 """A folder of labelled images, and its division by group."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from smearscope.analysis.bacilli.files import pixel_size_um
-from smearscope.analysis.images import SUFFIXES, find_images
+from smearscope.analysis.bacilli.files import MADE_HERE, WITH_SLIDES, pixel_size_um
+from smearscope.analysis.images import find_images, read_rgb
+from smearscope.analysis.sections.reader import is_whole_slide, open_slide
 from smearscope.analysis.training.label_formats import RawBox, read_boxes
 from smearscope.errors import InputError
 
 LABELS = {
-    "single": ("bacillus", "bacilli", "tbbacillus", "afb", "tb", "mycobacterium"),
+    "single": ("bacillus", "bacilli", "tbbacillus", "afb", "tb", "mycobacterium", "contaminant"),
     "cluster": ("clump",),
     "unsure": ("doubtful",),
     "artefact": ("artifact", "debris"),
 }
 _HELD_OUT_SHARE = 0.2
 _STAND_IN_GROUPS = 5
+_DOT_UM, _WINDOW_UM = 4.5, 80
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LabelledImage:
     file: Path
     um_per_px: float
     boxes_px: np.ndarray  # x0, y0, x1, y1
     labels: list[str]  # keys of `LABELS`
     group: str  # a slide or capture run; empty if not known
+    window_px: tuple[int, int, int, int] | None = None  # of a whole slide: corner and size
+
+    def pixels(self) -> np.ndarray:
+        if self.window_px:
+            return open_slide(self.file).read(*self.window_px)
+        return read_rgb(self.file, colour_needed=True)
 
 
 def read_labelled(
     folder: Path, um_per_px: float | None, classes: Mapping[str, str]
 ) -> list[LabelledImage]:
     """Every image in the folder; one without boxes is taken to hold no bacilli."""
-    images = find_images(folder)
+    images = [
+        each for each in find_images(folder, WITH_SLIDES) if not each.stem.endswith(MADE_HERE)
+    ]
     raw = read_boxes(folder, images)
     meanings = _meanings({box.name for box in raw}, classes)
     by_stem, by_image = defaultdict(list), defaultdict(list)
     for image in images:
-        by_stem[image.stem.casefold()].append(image)
+        for stem in {image.stem, image.stem.removesuffix(".ome")}:
+            by_stem[stem.casefold()].append(image)
     for box in raw:
         x0, y0, x1, y1 = box.box_px
-        if not (x0 < x1 and y0 < y1 and np.isfinite(box.box_px).all()):
+        if not ((box.dot or (x0 < x1 and y0 < y1)) and np.isfinite(box.box_px).all()):
             raise InputError(f"{box.source}: a box must have x0 < x1 and y0 < y1")
         by_image[_image_of(box, by_stem)].append(box)
     in_subfolders = len({image.parent for image in images}) > 1
-    return [
-        LabelledImage(
-            image,
-            pixel_size_um(image, um_per_px),
-            np.reshape([box.box_px for box in by_image[image]], (-1, 4)),
-            [meanings[box.name] for box in by_image[image]],
-            group=next((box.group for box in by_image[image] if box.group), "")
-            or (str(image.parent) if in_subfolders else ""),
+    labelled: list[LabelledImage] = []
+    for image in images:
+        boxes, size_um = by_image[image], pixel_size_um(image, um_per_px)
+        boxes_px = np.reshape([box.box_px for box in boxes], (-1, 4)).astype(float)
+        boxes_px[[box.dot for box in boxes]] += np.array([-1, -1, 1, 1]) * _DOT_UM / 2 / size_um
+        group = next((box.group for box in boxes if box.group), "")
+        group = group or (str(image.parent) if in_subfolders else "")
+        whole = LabelledImage(
+            image, size_um, boxes_px, [meanings[box.name] for box in boxes], group
         )
-        for image in images
-    ]
+        labelled += _windows(whole) if is_whole_slide(image) else [whole]
+    return labelled
+
+
+def _windows(slide: LabelledImage) -> Iterator[LabelledImage]:
+    """Nobody annotates all of a slide, so only squares that hold an annotation are used."""
+    step_px, margin_px = (round(each / slide.um_per_px) for each in (_WINDOW_UM, _DOT_UM))
+    middles_px = (slide.boxes_px[:, :2] + slide.boxes_px[:, 2:]) / 2
+    side_px, labels = step_px + 2 * margin_px, np.array(slide.labels, str)
+    squares = (middles_px // step_px).astype(int)
+    for square in np.unique(squares, axis=0):
+        corner_px = square * step_px - margin_px
+        seen = np.all(
+            (slide.boxes_px[:, 2:] > corner_px) & (slide.boxes_px[:, :2] < corner_px + side_px),
+            axis=1,
+        )
+        # A neighbouring square's objects show in the margin, and are its to count.
+        own = np.where(np.all(squares[seen] == square, axis=1), labels[seen], "unsure")
+        yield replace(
+            slide,
+            boxes_px=slide.boxes_px[seen] - np.tile(corner_px, 2),
+            labels=own.tolist(),
+            group=str(slide.file),
+            window_px=(int(corner_px[0]), int(corner_px[1]), side_px, side_px),
+        )
 
 
 def split(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list[LabelledImage]]:
@@ -103,7 +138,7 @@ def _meanings(names: set[str], classes: Mapping[str, str]) -> dict[str, str]:
 def _image_of(box: RawBox, by_stem: Mapping[str, list[Path]]) -> Path:
     """Of several images with one name, that whose path has most in common with the label's."""
     named = PurePosixPath(box.image.replace("\\", "/"))
-    stem = named.stem if named.suffix.lower() in SUFFIXES else named.name
+    stem = named.stem if named.suffix.lower() in WITH_SLIDES else named.name
     shared = {each: len(set(each.parts) & set(named.parts)) for each in by_stem[stem.casefold()]}
     best = [each for each in shared if shared[each] == max(shared.values())]
     if len(best) != 1:

@@ -1,4 +1,4 @@
-"""Both networks in PyTorch: their layers, their optimiser and their export."""
+"""The networks in PyTorch: their layers, their optimiser and their export."""
 
 import io
 import warnings
@@ -12,8 +12,15 @@ from torch.nn import functional
 _PLANES = [4, 1, 1]  # the four fine cells of `single` in a coarse one, `clump`, `density`
 
 
-def _layer(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False)
+def layer(
+    inputs: int,
+    outputs: int,
+    stride: int = 1,
+    dilation: int = 1,
+    size: int = 3,
+    padded: bool = True,
+) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, padded * dilation, dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
@@ -25,11 +32,11 @@ class Net(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.detail = nn.Sequential(_layer(3, 16, 2), _layer(16, 32, 2), _layer(32, 32))
-        self.down = _layer(32, 48, 2)
-        self.context = nn.Sequential(_layer(48, 48), _layer(48, 48, dilation=2))
+        self.detail = nn.Sequential(layer(3, 16, 2), layer(16, 32, 2), layer(32, 32))
+        self.down = layer(32, 48, 2)
+        self.context = nn.Sequential(layer(48, 48), layer(48, 48, dilation=2))
         self.up = nn.Conv2d(48, 32, 1)
-        self.join = _layer(32, 32)
+        self.join = layer(32, 32)
         self.head = nn.Conv2d(32, sum(_PLANES), 1)
         self.head.bias = nn.Parameter(torch.tensor([-4.0] * 5 + [-5.5]))
 
@@ -68,11 +75,11 @@ class CloseUpNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            _layer(3, 16, 2),
-            _layer(16, 32, 2),
-            _layer(32, 32),
-            _layer(32, 48, 2),
-            _layer(48, 64, 2),
+            layer(3, 16, 2),
+            layer(16, 32, 2),
+            layer(32, 32),
+            layer(32, 48, 2),
+            layer(48, 64, 2),
             nn.Flatten(),
             nn.Dropout(0.2),
             nn.Linear(64 * 4 * 4, 64),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from smearscope.analysis.bacilli.detector import Detection
+from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.training.labels import LabelledImage
 
 _RESAMPLES = 500

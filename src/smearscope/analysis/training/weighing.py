@@ -1,20 +1,17 @@
 """Fit the perceptron that weighs all the evidence, and calibrate its scores."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
-from scipy.special import logit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from smearscope.analysis.bacilli.candidates import find_candidates
 from smearscope.analysis.bacilli.network import Maps, Network
 from smearscope.analysis.bacilli.second_stage import Evidence, Kind, SecondStage
-from smearscope.analysis.training import scoring
 from smearscope.analysis.training.close_ups import UNKNOWN, true_kinds
 from smearscope.analysis.training.crops import as_seen_elsewhere, random_zoom
 from smearscope.analysis.training.examples import Example
@@ -56,16 +53,6 @@ def fit_perceptron(
         weights=[first.tolist(), last.tolist()],
         biases=[(first_bias - scaler.mean_ @ first).tolist(), last_bias.tolist()],
     )
-
-
-def calibrate(stage: SecondStage, validation: Sequence[scoring.Judged]) -> SecondStage:
-    """Make a score the chance that a person would box the object."""
-    scores = [found.score for each in validation for found in each.detections]
-    hits = [hit for each in validation for hit in each.hits]
-    if all(hits) or not any(hits):
-        return stage
-    platt = LogisticRegression().fit(logit(np.clip(scores, 1e-6, 1 - 1e-6))[:, None], hits)
-    return stage.model_copy(update={"calibration": (platt.coef_.item(), platt.intercept_.item())})
 
 
 def _views(

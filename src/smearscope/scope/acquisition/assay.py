@@ -9,7 +9,8 @@ from smearscope.analysis.smear_map import SmearMap
 from smearscope.drivers.microscope import Frame
 from smearscope.scope.acquisition.autofocus import Autofocus, Miss
 from smearscope.scope.acquisition.operator import Operator
-from smearscope.scope.storage.manifest import Findings
+from smearscope.scope.storage.folder import field_image
+from smearscope.scope.storage.manifest import FieldRecord, Findings
 
 
 class Assay(Protocol):
@@ -36,3 +37,9 @@ class Assay(Protocol):
         """A last use of the microscope, once reading has ended."""
 
     def conclude(self) -> Findings: ...
+
+
+def field_record(frame: Frame) -> FieldRecord:
+    """Before any analysis."""
+    place = {key: getattr(frame, key) for key in ("number", "x_um", "y_um", "z_um")}
+    return FieldRecord(**place, image=field_image(frame.number), standard_fields=0)

@@ -7,7 +7,8 @@ from typing import Any
 from sqlalchemy import Connection, select, update
 
 from smearscope.scope.archive.tables import audit, cases, lots, marks
-from smearscope.scope.assays.afb import review
+from smearscope.scope.assays.afb.rules import control_state
+from smearscope.scope.assays.catalogue import rules_of
 from smearscope.scope.storage.manifest import Manifest
 
 
@@ -35,11 +36,15 @@ def lot_in_use(db: Connection, at: datetime) -> str | None:
 def open_case(db: Connection, manifest: Manifest) -> None:
     order, key = manifest.order, search_key(manifest.slide_id)
     started_at = manifest.started_at.astimezone(UTC).replace(tzinfo=None)
-    result = review.machine_result(manifest)
+    rules = rules_of(manifest.assay)
+    result, stained_here = (
+        rules.machine_result(manifest),
+        not (manifest.source or manifest.reanalysis_of),
+    )
     case: dict[str, Any] = {
         "specimen": {},
         "search": key,
-        "lot": lot_in_use(db, started_at),
+        "lot": lot_in_use(db, started_at) if rules.has_controls and stained_here else None,
         "control": order and order.control,
     }
     if order and order.continues and manifest.status == "complete":
@@ -59,11 +64,16 @@ def open_case(db: Connection, manifest: Manifest) -> None:
             slide_key=key,
             started_at=started_at,
             day=manifest.started_at.astimezone().date(),
-            state="to review" if result else "no result",
+            assay=manifest.assay,
+            state="re-analysis"
+            if manifest.reanalysis_of
+            else "to review"
+            if result
+            else "no result",
             result=result,
             version=0,
             revision=0,
-            control_state=review.control_state(case["control"], manifest, result),
+            control_state=control_state(case["control"], manifest, result),
             **case,
         )
     )

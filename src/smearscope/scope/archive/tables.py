@@ -34,6 +34,8 @@ scans = Table(
     Column("model", Text, nullable=False),
     Column("folder", Text, nullable=False),  # within the data folder
     Column("flags", JSON, nullable=False, server_default="[]"),
+    Column("headline", Text),
+    Column("reanalysis_of", Text),
 )
 
 fields = Table(
@@ -82,11 +84,12 @@ cases = Table(
     Column("control", Text),
     Column("control_state", Text),
     Column("continues", Text),
+    Column("assay", Text, nullable=False, server_default="afb"),
     # The register's filters and order, so that a search reads no row that it does not show.
     Index("ix_cases_register", "started_at", "day", "state", "result", "slide_key", "search"),
     Index("ix_cases_state", "state", "started_at"),
     Index("ix_cases_controls", "control_state", "lot"),
-    Index("ix_cases_day", "day", "control", "state", "result"),
+    Index("ix_cases_day", "day", "control", "state", "result", "assay"),
 )
 
 marks = Table(
@@ -98,6 +101,7 @@ marks = Table(
     Column("field", Integer),  # these three place an added object
     Column("x_px", Float),
     Column("y_px", Float),
+    Column("label", Text),
 )
 
 signatures = Table(  # append-only, by trigger

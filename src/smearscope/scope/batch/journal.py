@@ -9,7 +9,7 @@ from typing import Any
 
 from smearscope.analysis.tables import inert_text, write_table
 from smearscope.scope.batch.worklist import Entry
-from smearscope.scope.reading import Result
+from smearscope.scope.result import Result
 from smearscope.scope.storage.durable import write_whole
 from smearscope.scope.storage.folder import read_manifest
 

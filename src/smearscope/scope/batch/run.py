@@ -19,7 +19,8 @@ from smearscope.scope.batch.loads import plan_loads
 from smearscope.scope.batch.worklist import Entry
 from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
-from smearscope.scope.reading import Reading, Request, Result, ask_for_wipe
+from smearscope.scope.reading import Reading, Request, ask_for_wipe
+from smearscope.scope.result import Result
 from smearscope.scope.simulation import Sample
 from smearscope.scope.storage.manifest import Order
 from smearscope.scope.storage.slides import Sightings

@@ -8,7 +8,7 @@ import typer
 import smearscope
 from smearscope.errors import InputError, SmearscopeError
 from smearscope.scope import memory
-from smearscope.scope.cli import images, models, rigs, scans, station
+from smearscope.scope.cli import detect, imports, models, rigs, scans, station, stitch
 from smearscope.scope.cli.terminal import complain
 
 
@@ -34,12 +34,14 @@ def make_app() -> typer.Typer:
         station.restore,
         station.prune,
         station.export_training,
-        images.detect,
-        images.stitch,
+        imports.reanalyse,
+        detect.detect,
+        stitch.stitch,
         models.train,
         models.evaluate,
     ):
         app.command()(command)
+    app.command("import")(imports.import_slide)
     return app
 
 

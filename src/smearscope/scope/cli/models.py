@@ -5,13 +5,19 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Argument, Option
 
+from smearscope.analysis.bacilli.methods import (
+    Method,
+    ObjectClassifier,
+    PixelClassifier,
+    Rule,
+    Selection,
+)
 from smearscope.errors import InputError, SmearscopeError
-from smearscope.scope.cli.images import Model, PixelSize
-from smearscope.scope.cli.options import AsJson
+from smearscope.scope.cli.options import AsJson, ChosenMethod, Model, PixelSize
 from smearscope.scope.cli.terminal import Steps
 
 Labelled = Annotated[Path, Argument(help="Images with boxes.csv, Pascal VOC, COCO or YOLO labels.")]
@@ -19,12 +25,17 @@ Classes = Annotated[
     list[str] | None,
     Option("--class", help="NAME=single, cluster, unsure or artefact. May be repeated."),
 ]
-_STEPS_PER_GENERATED_FIELD = 4
 
 
 def train(
     folder: Labelled,
-    out: Annotated[Path, Option(help="The model file to write, ending in .onnx.")],
+    out: Annotated[
+        Path,
+        Option(
+            help="The model file to write, ending in .onnx for `network` and otherwise in .json."
+        ),
+    ],
+    method: Annotated[Method, Option()] = "network",
     um_per_px: PixelSize = None,
     validation: Annotated[
         Path | None, Option(help="Labelled images to calibrate on. By default, groups held out.")
@@ -35,18 +46,33 @@ def train(
     classes: Classes = None,
     steps: Annotated[int, Option(min=20, max=1_000_000, help="Batches of 32 crops.")] = 24_000,
     seed: Annotated[int, Option(min=0)] = 0,
+    pixel_classifier: Annotated[
+        list[str] | None,
+        Option(help="For khutlang: bayes, linear, logistic or quadratic. May be repeated."),
+    ] = None,
+    combine: Annotated[Rule | None, Option(help="For khutlang.")] = None,
+    selection: Annotated[Selection | None, Option(help="For khutlang.")] = None,
+    classifier: Annotated[ObjectClassifier | None, Option(help="For khutlang.")] = None,
 ) -> None:
     """Train a bacillus detector on the CPU, and evaluate it on held-out images."""
     # Threads that spin make training many times slower on a computer with other work to do.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with _train_extra():
-        from smearscope.analysis.training import evaluation, examples, labels, recipe
+        from smearscope.analysis.training import evaluation, examples, labels, material, model_file
+        from smearscope.analysis.training.published.khutlang import Choices
     from smearscope.analysis.bacilli.detector import Detector
     from smearscope.analysis.bacilli.files import gather
     from smearscope.scope.simulation import generated_fields
 
-    if out.suffix != ".onnx" or out.is_dir():
-        raise InputError(f"--out {out}: give the name of a file ending in .onnx")
+    if out.suffix != (suffix := ".onnx" if method == "network" else ".json") or out.is_dir():
+        raise InputError(f"--out {out}: give the name of a file ending in {suffix}")
+    if unknown := set(pixel_classifier or ()) - set(get_args(PixelClassifier)):
+        raise InputError(f"--pixel-classifier {unknown.pop()}: there is no such classifier")
+    given: dict[str, Any] = {"pixel_classifiers": tuple(pixel_classifier or ()), "rule": combine}
+    given |= {"selection": selection, "classifier": classifier}
+    if any(given.values()) and method != "khutlang":
+        raise InputError("Classifiers and features are chosen only with --method khutlang.")
+    choices = Choices(**{key: value for key, value in given.items() if value})
     images = labels.read_labelled(folder, um_per_px, _parse(classes))
     if validation:
         held_out = labels.read_labelled(validation, um_per_px, _parse(classes))
@@ -54,15 +80,13 @@ def train(
             raise InputError("--validation holds images that are also to be trained on")
     else:
         images, held_out = labels.split(images)
-    clean = gather(negatives, None) if negatives else []
+    clean = gather(negatives) if negatives else []
     out.parent.mkdir(parents=True, exist_ok=True)
-    count = min(max(steps // _STEPS_PER_GENERATED_FIELD, 40), 6000)
+    count = model_file.generated_count(method, steps)
     generated = (examples.from_points(**vars(each)) for each in generated_fields(count, seed))
     with Steps() as shown:
-        material = recipe.prepare(images, clean, um_per_px, generated, count, shown.progress)
-        network = recipe.first_stage(material, steps, seed, shown.progress)
-        stage = recipe.second_stage(network, material, steps * 3 // 4, seed, shown.progress)
-        recipe.save(network, stage, held_out, out, shown.progress)
+        taught = material.prepare(images, clean, um_per_px, generated, count, shown.progress)
+        model_file.write_model(method, taught, held_out, choices, steps, seed, out, shown.progress)
         report = out.with_suffix(".validation")
         summary = evaluation.evaluate(Detector(out), held_out, report, shown.progress)
     print(f"Model: {out}, from {len(images)} images. On the images that calibrated it:")
@@ -73,6 +97,7 @@ def evaluate(
     folder: Labelled,
     out: Annotated[Path, Option(help="A folder for the figures, the plot and the worst errors.")],
     um_per_px: PixelSize = None,
+    method: ChosenMethod = None,
     model: Model = None,
     classes: Classes = None,
     as_json: AsJson = False,
@@ -84,7 +109,7 @@ def evaluate(
 
     images = labels.read_labelled(folder, um_per_px, _parse(classes))
     with Steps() as shown:
-        summary = evaluation.evaluate(Detector(model), images, out, shown.progress)
+        summary = evaluation.evaluate(Detector(model, method=method), images, out, shown.progress)
     if as_json:
         print(json.dumps(summary))
     else:

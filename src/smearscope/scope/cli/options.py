@@ -7,6 +7,9 @@ from typing import Annotated
 from platformdirs import user_data_path
 from typer import Option
 
+from smearscope.analysis.bacilli.methods import Method
+from smearscope.errors import InputError
+
 AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 Data = Annotated[
     Path | None, Option(envvar="SMEARSCOPE_DATA", help="The folder for scans and the archive.")
@@ -18,6 +21,15 @@ Fields = Annotated[
 Protocol = Annotated[Path | None, Option(help="A protocol file.")]
 Rig = Annotated[str, Option(help="A rig file, or 'simulated'.")]
 Yes = Annotated[bool, Option("--yes", help="Confirm the oil and wipe prompts.")]
+PixelSize = Annotated[
+    float | None,
+    Option(min=0.01, max=20, help="Micrometres per pixel. By default, what a TIFF file records."),
+]
+ChosenMethod = Annotated[Method | None, Option(help="By default the model's, or else network.")]
+Model = Annotated[Path | None, Option(help="A model from `train`, in place of the shipped one.")]
+Scheduler = Annotated[
+    str | None, Option(help="A Dask scheduler's address. Its workers must see the same paths.")
+]
 
 
 def data_folder(given: Path | None) -> Path:
@@ -25,3 +37,11 @@ def data_folder(given: Path | None) -> Path:
     data = (given or user_data_path("smearscope")).resolve()
     os.environ.setdefault("PYMM_LOG_FILE", str(data / "logs" / "micro-manager.log"))
     return data
+
+
+def refuse_image_name(table: Path) -> None:
+    """`--out *.jpg` is an easy slip, and would destroy an image."""
+    from smearscope.analysis.bacilli.files import WITH_SLIDES
+
+    if table.suffix.lower() in WITH_SLIDES or table.is_dir():
+        raise InputError(f"{table}: give the name of a CSV file to write")

@@ -16,7 +16,7 @@ from smearscope.scope.cli.station import open_station
 from smearscope.scope.cli.terminal import TerminalOperator, complain
 
 if TYPE_CHECKING:
-    from smearscope.scope.reading import Result
+    from smearscope.scope.result import Result
 
 Sample = Annotated[
     str | None,
@@ -44,7 +44,7 @@ def demo(
     result = _read("simulated", "DEMO", data, True, (sample, sample_um_per_px), oiled=False)
     if not headless:
         webbrowser.open(Path(result.summary()["report"]).as_uri())
-    return _announce(result.summary(), as_json)
+    return announce(result.summary(), as_json)
 
 
 def scan(
@@ -68,7 +68,7 @@ def scan(
     """Read one slide, and propose a grade."""
     on_stage = sample, sample_um_per_px
     result = _read(rig, slide_id, data, yes, on_stage, oiled, protocol, fields, slot)
-    _announce(result.summary(), as_json)
+    announce(result.summary(), as_json)
 
 
 def batch(
@@ -92,7 +92,10 @@ def batch(
     from smearscope.scope.rig_file import SIMULATED, load_rig
 
     rig_file, settings, complete = load_rig(rig, data), load_protocol(protocol), True
-    detector, name = Detector(settings.afb.model), str(worklist.resolve())
+    detector, name = (
+        Detector(settings.afb.model, method=settings.afb.method),
+        str(worklist.resolve()),
+    )
     with (
         TerminalOperator(yes, unattended=rig == SIMULATED) as operator,
         open_instrument(rig_file, data) as instrument,
@@ -102,7 +105,7 @@ def batch(
             for summary in job.run():
                 complete &= summary["status"] == "complete"
                 operator.say(json.dumps(summary) if as_json else _dated(summary))
-                _file_away(data, Path(summary["folder"]))
+                file_away(data, Path(summary["folder"]))
         finally:
             operator.tell(f"Summary: {job.journal.summary}")
     raise typer.Exit(0 if complete else 1)
@@ -159,7 +162,7 @@ def _read(
 
     rig_file = load_rig(rig, data)
     request = Request(slide_id, load_protocol(protocol), fields, oiled, slot)
-    detector = Detector(request.protocol.afb.model)
+    detector = Detector(request.protocol.afb.model, method=request.protocol.afb.method)
     on_stage = simulation.Sample(sample[0], sample[1]) if sample[0] else None
     with TerminalOperator(yes) as operator, open_instrument(rig_file, data) as instrument:
         instrument.check_sample(on_stage)
@@ -167,12 +170,12 @@ def _read(
         check_slot(microscope, slot, "--slot")
         instrument.expect(slide_id, slot, on_stage)
         result = read_slide(microscope, detector, request, data, operator)
-        _file_away(data, result.folder)
+        file_away(data, result.folder)
         ask_for_wipe(microscope, result)
     return result
 
 
-def _file_away(data: Path, folder: Path) -> None:
+def file_away(data: Path, folder: Path) -> None:
     from smearscope.scope.archive.store import open_archive
 
     try:
@@ -182,12 +185,12 @@ def _file_away(data: Path, folder: Path) -> None:
         complain(f"{error}\nThe scan is safe in its folder, and `results` will file it later.")
 
 
-def _announce(summary: dict[str, Any], as_json: bool) -> None:
+def announce(summary: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(summary))
     else:
         doubtful = summary["doubtful_objects"]
-        lines = [_headline(summary), summary["reason"], *summary["flags"], *summary["advice"]]
+        lines = [headline(summary), summary["reason"], *summary["flags"], *summary["advice"]]
         lines += [doubtful and f"Doubtful objects to review: {doubtful}"]
         print(*filter(None, lines), f"Report: {summary['report']}", sep="\n")
     raise typer.Exit(0 if summary["status"] == "complete" else 1)
@@ -195,15 +198,22 @@ def _announce(summary: dict[str, Any], as_json: bool) -> None:
 
 def _dated(scan: dict[str, Any]) -> str:
     started_at = datetime.fromisoformat(scan["started_at"]).astimezone()
-    lines = [f"{started_at:%Y-%m-%d %H:%M}  {_headline(scan)}  {scan['folder']}"]
+    lines = [f"{started_at:%Y-%m-%d %H:%M}  {headline(scan)}  {scan['folder']}"]
     return "\n    ".join([*lines, *filter(None, [scan["reason"]]), *scan["flags"]])
 
 
-def _headline(scan: dict[str, Any]) -> str:
+def headline(scan: dict[str, Any]) -> str:
+    name = f"{scan['slide_id']}{' (simulated)' if scan['simulated'] else ''}"
+    if not scan["scale"]:
+        return (
+            f"{name}: {scan['headline']} (provisional)"
+            if scan["headline"]
+            else f"{name}: {scan['status']}, no result"
+        )
     verdict = f"{scan['status']}, no grade"
     if scan["grade"]:
         verdict = f"{scan['grade']} ({scan['scale']}, provisional)"
     return (
-        f"{scan['slide_id']}{' (simulated)' if scan['simulated'] else ''}: {verdict}; "
+        f"{name}: {verdict}; "
         f"{scan['afb_count']} AFB in {scan['standard_fields']:.0f} standard fields"
     )

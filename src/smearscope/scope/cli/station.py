@@ -66,7 +66,7 @@ def user(
     from smearscope.scope.settings import validate
 
     data_folder(data).mkdir(parents=True, exist_ok=True)
-    with _desk(data) as desk:
+    with open_desk(data) as desk:
         with desk() as work:
             old = next((u for u in accounts.everyone(work.db) if u.name == search_key(name)), None)
         given = {"name": name, "full_name": full_name, "role": role, "active": True}
@@ -88,7 +88,7 @@ def backup(
     """Copy the archive and the scans. The station may be running."""
     from smearscope.scope.laboratory import keeping
 
-    with _desk(data) as desk, Steps() as shown:
+    with open_desk(data) as desk, Steps() as shown:
         with desk(writing=True) as work:
             work.note("backup begun", to=str(folder.resolve()))
         copied = keeping.back_up(desk.archive.data, folder.resolve(), shown.progress)
@@ -101,7 +101,7 @@ def restore(folder: Annotated[Path, Argument(help="A backup.")], data: Data = No
 
     with Steps() as shown:
         copied, whole = keeping.restore(folder.resolve(), data_folder(data), shown.progress)
-    with _desk(data) as desk, desk(writing=True) as work:
+    with open_desk(data) as desk, desk(writing=True) as work:
         work.note("backup restored", source=str(folder.resolve()), archive=whole)
     kept = "The archive holds later work, and was kept; restore to another --data for the old one."
     print(f"Scans brought back: {copied}. {'The archive was restored.' if whole else kept}")
@@ -118,7 +118,7 @@ def prune(
     """Delete the images of old scans that no signed result rests on."""
     from smearscope.scope.laboratory import keeping
 
-    with _desk(data) as desk:
+    with open_desk(data) as desk:
         scans, size = keeping.prune(desk, older_than_days, unreviewed, yes)
     done = "Deleted" if yes else "With --yes, this would delete"
     print(f"{done} {size / 1e6:.0f} MB of images. Scans: {scans}.")
@@ -130,7 +130,7 @@ def export_training(
     """Write the reviewed objects of signed scans as a folder for `train`."""
     from smearscope.scope.laboratory import training_data
 
-    with _desk(data) as desk:
+    with open_desk(data) as desk:
         with desk() as work:
             fields, um_per_px = training_data.export(work, out)
         with desk(writing=True) as work:
@@ -139,7 +139,7 @@ def export_training(
 
 
 @contextmanager
-def _desk(data: Path | None) -> Iterator["Desk"]:
+def open_desk(data: Path | None) -> Iterator["Desk"]:
     from smearscope.scope.archive.store import open_archive
     from smearscope.scope.laboratory.desk import at_the_machine
 

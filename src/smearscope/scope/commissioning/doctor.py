@@ -51,7 +51,8 @@ class Doctor:
         with self._checking("archive"), open_archive(self._data):
             self._say("archive", "It opens.")
         with self._checking("model"):
-            self._say("model", f"Version {Detector(self._protocol.afb.model).version} loads.")
+            detector = Detector(self._protocol.afb.model, method=self._protocol.afb.method)
+            self._say("model", f"Version {detector.version} loads.")
         with self._checking("adapters"):
             self._adapters(file.rig.devices.config)
         with self._checking("devices"), open_instrument(file, self._data) as instrument:

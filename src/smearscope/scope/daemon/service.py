@@ -32,7 +32,7 @@ def run_daemon(
     for name in _STOP_SIGNALS:
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_: stop.set())
-    detector = Detector(protocol.afb.model)
+    detector = Detector(protocol.afb.model, method=protocol.afb.method)
     with ExitStack() as stack:
         instrument = stack.enter_context(open_instrument(rig, data))
         try:

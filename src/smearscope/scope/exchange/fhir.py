@@ -5,8 +5,7 @@ from typing import Any
 import httpx
 
 from smearscope.errors import RefusedError
-from smearscope.scope.assays.afb.review import POSITIVE
-from smearscope.scope.exchange.codes import LOINC, LOINC_NAME
+from smearscope.scope.assays.review import NEGATIVE, POSITIVE, Measure
 from smearscope.scope.laboratory.records import Signature
 from smearscope.scope.laboratory.settings import LabSettings
 
@@ -16,35 +15,30 @@ _TERMS = "http://terminology.hl7.org/CodeSystem"
 
 def report(signature: Signature) -> dict[str, Any]:
     """Self-contained: the observation, the specimen and the patient lie within it."""
-    specimen, standing = signature.specimen, signature.standing
+    specimen, standing, rules = signature.specimen, signature.standing, signature.rules
     known = bool(specimen.patient_id or specimen.name)
     shared = {
         "status": "corrected" if signature.revision > 1 else "final",
-        "code": _concept("http://loinc.org", LOINC, LOINC_NAME),
+        "code": _concept("http://loinc.org", *rules.test),
         "subject": {"reference": "#patient"} if known else None,
         "effectiveDateTime": (specimen.collected_on or signature.scanned_at).isoformat(),
         "issued": signature.signed_at.isoformat(),
     }
-    sense = "POS" if standing.result in POSITIVE else "NEG" if signature.scale else "IND"
-    counts = {
-        "AFB counted": standing.afb_count,
-        "Standard fields read": round(standing.standard_fields),
-    }
+    senses = dict.fromkeys(POSITIVE, "POS") | dict.fromkeys(NEGATIVE, "NEG") | {"inadequate": "IND"}
+    sense = senses.get(standing.result)
     observation = shared | {
         "resourceType": "Observation",
         "id": "result",
         "specimen": {"reference": "#specimen"},
         "valueCodeableConcept": {"text": signature.wording},
-        "interpretation": [_concept(f"{_TERMS}/v3-ObservationInterpretation", sense)],
-        "component": [
-            {"code": {"text": k}, "valueInteger": v} for k, v in counts.items() if signature.scale
-        ],
+        "interpretation": sense and [_concept(f"{_TERMS}/v3-ObservationInterpretation", sense)],
+        "component": list(map(_component, signature.measures)),
     }
-    sputum = {
+    sample = {
         "resourceType": "Specimen",
         "id": "specimen",
         "accessionIdentifier": {"value": signature.slide_id},
-        "type": _concept(f"{_TERMS}/v2-0487", "SPT", "Sputum"),
+        "type": _concept(f"{_TERMS}/v2-0487", *rules.specimen),
     }
     patient = {
         "resourceType": "Patient",
@@ -60,12 +54,12 @@ def report(signature: Signature) -> dict[str, Any]:
             "resourceType": "DiagnosticReport",
             "id": signature.scan_id,
             "meta": {"security": test_data if signature.simulated else None},
-            "contained": [observation, sputum, patient if known else None],
+            "contained": [observation, sample, patient if known else None],
             "identifier": [
                 {"system": "urn:ietf:rfc:3986", "value": f"urn:uuid:{signature.scan_id}"}
             ],
             "basedOn": [{"identifier": {"value": specimen.order_number}}],
-            "category": [_concept(f"{_TERMS}/v2-0074", "MB", "Microbiology")],
+            "category": [_concept(f"{_TERMS}/v2-0074", *rules.department)],
             **shared,
             "performer": [{"display": signature.laboratory}],
             "resultsInterpreter": [{"display": signature.signer}],
@@ -89,6 +83,12 @@ def send(signature: Signature, lab: LabSettings, timeout_s: float) -> None:
     if not reply.is_success:
         kind = ConnectionError if reply.is_server_error else RefusedError
         raise kind(f"HTTP {reply.status_code} {reply.text[:200]}")
+
+
+def _component(measure: Measure) -> dict[str, Any]:
+    quantity = {"value": measure.value, "system": "http://unitsofmeasure.org", "code": measure.unit}
+    value = {"valueQuantity": quantity} if measure.unit else {"valueInteger": measure.value}
+    return {"code": {"text": measure.name}, **value}
 
 
 def _concept(system: str, code: str, display: str | None = None) -> dict[str, Any]:

@@ -5,8 +5,7 @@ import time
 from datetime import date, datetime
 
 from smearscope.errors import RefusedError
-from smearscope.scope.assays.afb.review import POSITIVE
-from smearscope.scope.exchange.codes import LOINC, LOINC_NAME
+from smearscope.scope.assays.review import NEGATIVE, POSITIVE
 from smearscope.scope.laboratory.records import Signature
 from smearscope.scope.laboratory.settings import LabSettings
 
@@ -16,7 +15,7 @@ _ESCAPES = str.maketrans(
 )
 _START, _END = b"\x0b", b"\x1c\r"
 _LONGEST_REPLY = 100_000
-Value = str | int | date | tuple[str, ...] | None
+Value = str | float | date | tuple[str, ...] | None
 
 
 def control_id(signature: Signature) -> str:
@@ -25,8 +24,8 @@ def control_id(signature: Signature) -> str:
 
 
 def message(signature: Signature, lab: LabSettings) -> str:
-    specimen, standing = signature.specimen, signature.standing
-    test, status = (LOINC, LOINC_NAME, "LN"), "C" if signature.revision > 1 else "F"
+    specimen, standing, rules = signature.specimen, signature.standing, signature.rules
+    test, status = (*rules.test, "LN"), "C" if signature.revision > 1 else "F"
     header: dict[int, Value] = {
         3: "Smearscope",
         4: signature.laboratory,
@@ -54,22 +53,29 @@ def message(signature: Signature, lab: LabSettings) -> str:
         3: signature.scan_id.replace("-", "")[:20],
         4: test,
     }
-    add("OBR", {**order, 7: specimen.collected_on, 22: signature.signed_at, 24: "MB", 25: status})
+    add(
+        "OBR",
+        {
+            **order,
+            7: specimen.collected_on,
+            22: signature.signed_at,
+            24: rules.department.code,
+            25: status,
+        },
+    )
     for number, text in enumerate(signature.notes, 1):
         add("NTE", {1: number, 3: text})
-    flag = "A" if standing.result in POSITIVE else "N" if standing.result == "negative" else None
+    flag = "A" if standing.result in POSITIVE else "N" if standing.result in NEGATIVE else None
     coded = " ".join(filter(None, [signature.scale, signature.symbol])), signature.wording, "L"
-    observations: list[dict[int, Value]] = [
-        {2: "CWE", 3: test, 5: coded, 8: flag},
-        {2: "NM", 3: ("AFB-COUNT", "AFB counted", "L"), 5: standing.afb_count},
-        {2: "NM", 3: ("FIELDS", "Standard fields read", "L"), 5: round(standing.standard_fields)},
-    ]
-    for number, each in enumerate(observations if signature.scale else observations[:1], 1):
+    observations: list[dict[int, Value]] = [{2: "CWE", 3: test, 5: coded, 8: flag}]
+    for measure in signature.measures:
+        observations.append({2: "NM", 3: (*measure[:2], "L"), 5: measure.value, 6: measure.unit})
+    for number, each in enumerate(observations, 1):
         add(
             "OBX",
             each | {1: number, 11: status, 16: ("", signature.signer), 19: signature.scanned_at},
         )
-    add("SPM", {1: 1, 2: ("", signature.slide_id), 4: ("SPT", "Sputum", "HL70487")})
+    add("SPM", {1: 1, 2: ("", signature.slide_id), 4: (*rules.specimen, "HL70487")})
     return "".join(f"{segment}\r" for segment in segments)
 
 

@@ -10,19 +10,21 @@ from sqlalchemy import delete, select, update
 from smearscope.errors import ForbiddenError, InputError, NotFoundError, RefusedError
 from smearscope.scope.archive.intake import search_key
 from smearscope.scope.archive.tables import audit, cases, marks, scans, signatures
-from smearscope.scope.assays.afb import review
+from smearscope.scope.assays import review
+from smearscope.scope.assays.afb.rules import control_state
+from smearscope.scope.assays.catalogue import rules_of
 from smearscope.scope.laboratory import lots, rechecks
 from smearscope.scope.laboratory.desk import Work
 from smearscope.scope.laboratory.records import Signature, Specimen
 from smearscope.scope.storage.folder import read_manifest
 from smearscope.scope.storage.manifest import Control, FieldRecord, Manifest
 
-_SAME_OBJECT_UM = 0.7
 _MOST_ADDED = 1000
 _CLOSED = {
     "signed": "This result is signed. A reviewer can amend it.",
     "superseded": "A later read of this slide has taken this one's place.",
     "no result": "This scan gave nothing to review. Scan the slide again.",
+    "re-analysis": "A re-analysis is only to look at. Change or amend the scan that it is of.",
     "pruned": "This scan's images have been pruned.",
 }
 
@@ -36,7 +38,7 @@ def _scan(folder: Path) -> tuple[Manifest, list[review.Item]]:
 class Case:
     def __init__(self, work: Work, scan_id: str) -> None:
         self.work, self.scan_id = work, scan_id
-        query = select(cases, scans.c.folder, scans.c.slide_id).join(scans)
+        query = select(cases, scans.c.folder, scans.c.slide_id, scans.c.reanalysis_of).join(scans)
         row = work.db.execute(query.where(cases.c.scan_id == scan_id)).mappings().first()
         if row is None:
             raise NotFoundError("There is no such scan.")
@@ -46,6 +48,8 @@ class Case:
             )
         self.row: dict[str, Any] = dict(row)
         self.folder: Path = work.data / row["folder"]
+        self.images = self.folder.with_name(row["reanalysis_of"] or self.folder.name)
+        self.rules = rules_of(row["assay"])
 
     @property
     def manifest(self) -> Manifest:
@@ -78,10 +82,10 @@ class Case:
 
     def standing(self, unfit: bool = False) -> review.Standing:
         earlier = self.row["continues"] and Case(self.work, self.row["continues"]).standing()
-        standing = review.assess(
+        standing = self.rules.assess(
             self.manifest, self.items(), earlier.confirmed if earlier else 0, unfit
         )
-        if self.held and standing.result not in ("inadequate", "AFB seen, not graded"):
+        if self.held and standing.conclusive:
             hold = f"A control of stain lot {self.row['lot']} failed, so its results are held."
             return standing.model_copy(update={"obstacle": hold})
         return standing
@@ -144,7 +148,7 @@ class Case:
             raise InputError("That point lies outside the field.")
         for each in items:
             apart_um = math.dist((each.x_px, each.y_px), (x_px, y_px)) * self.manifest.um_per_px
-            if each.field == field and apart_um < _SAME_OBJECT_UM:
+            if each.field == field and apart_um < self.rules.same_object_um:
                 self.judge(version, each.number, "accepted")
                 return each.number
         if len(items) - len(self.manifest.findings.objects) >= _MOST_ADDED:
@@ -166,9 +170,11 @@ class Case:
                 )
             if self.held:
                 self.work.user.need("reviewer")
+            if not self.rules.has_controls:
+                raise InputError("Stain lots and controls are for sputum smears.")
             if control or lot:
                 lots.check(self.work.db, lot)
-            state = review.control_state(control, self.manifest, self.row["result"])
+            state = control_state(control, self.manifest, self.row["result"])
             self.change(lot=lot, control=control, control_state=state)
         self.set_specimen(specimen)
         self.work.note(

@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-from collections.abc import Callable
 from contextlib import closing
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -10,13 +9,13 @@ from pathlib import Path
 from sqlalchemy import select, update
 
 from smearscope.errors import InputError
+from smearscope.progress import Progress
 from smearscope.scope.archive.store import ARCHIVE
 from smearscope.scope.archive.tables import cases, scans
 from smearscope.scope.laboratory.desk import Desk
 from smearscope.scope.storage.durable import sync_files, write_whole
 from smearscope.scope.storage.folder import MANIFEST, REPORT, finished_scans
 
-Progress = Callable[[str, int, int], None]
 _MARKER = "smearscope-backup"
 _SMALL_FILES = "oiled/*", "seen/*", "batches/**/*", "last-slides.json", "*.calibration.json"
 
@@ -65,7 +64,7 @@ def restore(backup: Path, data: Path, progress: Progress) -> tuple[int, bool]:
 
 def prune(desk: Desk, older_than_days: int, unreviewed: bool, really: bool) -> tuple[int, int]:
     """Remove the images of old scans on which no signed result rests. Gives scans and bytes."""
-    states = ["no result", "pruned", *(["to review"] if unreviewed else [])]
+    states = ["no result", "pruned", "re-analysis", *(["to review"] if unreviewed else [])]
     old = cases.c.day < date.today() - timedelta(older_than_days)
     with desk(writing=really) as work:
         query = (

@@ -27,7 +27,7 @@ def post(db: Connection, signature: Signature, channels: Iterable[str]) -> None:
                 scan_id=signature.scan_id,
                 revision=signature.revision,
                 channel=channel,
-                lot=signature.lot if signature.scale else None,
+                lot=signature.lot if signature.standing.conclusive else None,
                 state="waiting",
                 attempts=0,
                 due_at=now(),

@@ -9,7 +9,6 @@ import tifffile
 from smearscope.analysis import overlay
 from smearscope.analysis.images import encode, read_rgb
 from smearscope.errors import NotFoundError
-from smearscope.scope.assays.afb.ledger import CROP_UM
 from smearscope.scope.laboratory.case import Case
 
 _GONE = "This image has been pruned, or was never stored."
@@ -17,10 +16,11 @@ _GONE = "This image has been pruned, or was never stored."
 
 def stored(case: Case, name: str | None) -> Path:
     """A manifest may have come from anywhere, so its paths must stay in its folder."""
-    file = (case.folder / (name or "")).resolve()
-    if not (file.is_file() and file.is_relative_to(case.folder.resolve())):
-        raise NotFoundError(_GONE)
-    return file
+    for folder in (case.folder, case.images):
+        file = (folder / (name or "")).resolve()
+        if file.is_file() and file.is_relative_to(folder.resolve()):
+            return file
+    raise NotFoundError(_GONE)
 
 
 def crop(case: Case, number: int) -> bytes:
@@ -30,7 +30,7 @@ def crop(case: Case, number: int) -> bytes:
         return stored(case, objects[number].crop).read_bytes()
     item = case.item(number)
     pixels = _field(stored(case, case.field(item.field).image))
-    side_px = round(CROP_UM / case.manifest.um_per_px)
+    side_px = round(case.rules.crop_um / case.manifest.um_per_px)
     return encode(overlay.crop(pixels, item.x_px, item.y_px, side_px), ".png")
 
 

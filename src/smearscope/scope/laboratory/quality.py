@@ -1,4 +1,4 @@
-"""Workload, positivity and agreement over recent weeks. Control slides are left out."""
+"""Workload, positivity and agreement of sputum smears over recent weeks. Controls are left out."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from smearscope.analysis.agreement import Agreement, compare
 from smearscope.scope.archive.tables import cases, scans
-from smearscope.scope.assays.afb.review import POSITIVE
+from smearscope.scope.assays.review import POSITIVE
 from smearscope.scope.laboratory import rechecks
 from smearscope.scope.laboratory.desk import Work
 
@@ -36,12 +36,18 @@ def first_monday(weeks: int) -> date:
 
 def measure(work: Work, weeks: int) -> Quality:
     since = first_monday(weeks)
-    recent = cases.c.day.between(since, date.today()), cases.c.control.is_(None)
+    recent = (
+        cases.c.day.between(since, date.today()),
+        cases.c.control.is_(None),
+        cases.c.assay == "afb",
+    )
     signed = cases.c.state.in_(["signed", "amending"])
     found = [Week(since + timedelta(weeks=index)) for index in range(weeks)]
     keys = cases.c.day, signed, cases.c.result
     for day, is_signed, result, count in work.db.execute(
-        select(*keys, func.count()).where(*recent, cases.c.state != "superseded").group_by(*keys)
+        select(*keys, func.count())
+        .where(*recent, cases.c.state.not_in(["superseded", "re-analysis"]))
+        .group_by(*keys)
     ):
         week = found[(day - since).days // 7]
         week.scanned += count

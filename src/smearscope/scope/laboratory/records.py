@@ -4,7 +4,8 @@ from datetime import date, datetime
 from typing import Literal
 
 from smearscope.frozen import Frozen
-from smearscope.scope.assays.afb import review
+from smearscope.scope.assays import review
+from smearscope.scope.assays.catalogue import rules_of
 from smearscope.scope.laboratory.desk import Remark, Words
 from smearscope.scope.storage.manifest import Control
 
@@ -32,6 +33,7 @@ class Signature(Frozen):
 
     scan_id: str
     slide_id: str
+    assay: str = "afb"
     revision: int
     amendment: str | None  # why the revision before was replaced
     signed_at: datetime
@@ -53,8 +55,16 @@ class Signature(Frozen):
     software: str
 
     @property
+    def rules(self) -> review.Rules:
+        return rules_of(self.assay)
+
+    @property
+    def measures(self) -> list[review.Measure]:
+        return self.rules.measures(self.standing) if self.standing.conclusive else []
+
+    @property
     def wording(self) -> str:
-        return review.wording(self.symbol, self.scale, self.standing.tally)
+        return self.rules.wording(self.symbol, self.scale, self.standing)
 
     @property
     def notes(self) -> list[str]:

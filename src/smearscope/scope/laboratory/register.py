@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date
 from itertools import islice
 from typing import Any, Literal
@@ -11,20 +11,24 @@ from pydantic import Field, model_validator
 from sqlalchemy import Select, select
 
 from smearscope.analysis.tables import inert_text
+from smearscope.errors import InputError
 from smearscope.frozen import Frozen
 from smearscope.scope.archive.intake import search_key
 from smearscope.scope.archive.tables import cases, scans, signatures
-from smearscope.scope.assays.afb import review
+from smearscope.scope.assays import review
+from smearscope.scope.assays.catalogue import rules_of
 from smearscope.scope.laboratory import lots, rechecks
 from smearscope.scope.laboratory.desk import Work
 from smearscope.scope.laboratory.records import Specimen
 
-State = Literal["to review", "signed", "amending", "no result", "superseded", "pruned"]
+State = Literal[
+    "to review", "signed", "amending", "no result", "superseded", "pruned", "re-analysis"
+]
 _COLUMNS = (
     *("day", "slide_id", "state", "held", "provisional", "result", "symbol", "scale"),
     *("afb_count", "standard_fields", "signer", "signed_at", "revision", "machine_grade"),
     *Specimen.model_fields,
-    *("lot", "control", "simulated", "scan_id"),
+    *("lot", "control", "simulated", "scan_id", "assay", "wording"),
 )
 
 
@@ -62,6 +66,25 @@ def longest_waiting(work: Work) -> str | None:
     )
     waiting = _matching(work, Filter(state="to review")).where(free)
     return work.db.scalar(waiting.order_by(None).order_by(cases.c.started_at).limit(1))
+
+
+def to_reanalyse(
+    work: Work, names: Sequence[str], assays: Sequence[str], model: str
+) -> list[dict[str, Any]]:
+    """The scans with these scan or slide IDs, or else all, that this model has yet to see."""
+    query = select(cases, scans.c.folder, scans.c.model).join(scans).order_by(cases.c.started_at)
+    query = query.where(
+        cases.c.assay.in_(assays), cases.c.state.not_in(["re-analysis", "pruned", "no result"])
+    )
+    rows = [] if names else work.db.execute(query).all()
+    for name in names:
+        named = (cases.c.scan_id == name.strip().lower()) | (cases.c.slide_key == search_key(name))
+        if not (found := work.db.execute(query.where(named)).all()):
+            raise InputError(f"{name}: there is no such scan for AFB that still has its images")
+        rows = [*rows, *found]
+    seen = set(work.db.scalars(select(scans.c.reanalysis_of).filter_by(model=model)))
+    wanted = {row.scan_id: row._asdict() for row in rows if row.model != model}
+    return [row for scan_id, row in wanted.items() if scan_id not in seen]
 
 
 def export(work: Work, wanted: Filter) -> Iterator[str]:
@@ -104,6 +127,7 @@ def _rows(work: Work, chosen: Select, scale: str | None) -> Iterator[dict[str, A
         "specimen",
         "lot",
         "control",
+        "assay",
     )
     in_force = (signatures.c.scan_id == cases.c.scan_id) & (
         signatures.c.revision == cases.c.revision
@@ -120,17 +144,16 @@ def _rows(work: Work, chosen: Select, scale: str | None) -> Iterator[dict[str, A
     query = query.where(cases.c.scan_id.in_(chosen)).order_by(cases.c.started_at.desc())
     for found in work.db.execute(query).mappings():
         row = dict(found)
-        counts = {"afb_count": None, "standard_fields": None}
+        counts: dict[str, Any] = {"afb_count": None, "standard_fields": None, "wording": None}
         if stored := row.pop("standing"):
-            standing = review.Standing.model_validate(stored)
-            counts = {
-                "afb_count": stored["afb_count"],
-                "standard_fields": round(stored["standard_fields"]),
-            }
+            standing, rules = review.Standing.model_validate(stored), rules_of(row["assay"])
             if scale:
-                row["symbol"], row["scale"] = review.on_scale(
-                    standing.result, standing.tally, scale == "CDC"
-                )
+                row["symbol"], row["scale"] = rules.on_scale(standing, scale == "CDC")
+            counts = {
+                "afb_count": standing.afb_count,
+                "standard_fields": round(standing.standard_fields),
+                "wording": rules.wording(row["symbol"], row["scale"], standing),
+            }
         yield (
             row
             | counts

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import smearscope
 from smearscope.errors import InputError, NotFoundError, RefusedError
 from smearscope.scope.archive.tables import signatures
-from smearscope.scope.assays.afb import review
+from smearscope.scope.assays.afb.rules import control_state
 from smearscope.scope.laboratory import outbox, settings
 from smearscope.scope.laboratory.case import Case
 from smearscope.scope.laboratory.records import Signature
@@ -18,12 +18,13 @@ def sign(case: Case, version: int, comment: str = "", unfit: bool = False) -> Si
     if standing.obstacle:
         raise RefusedError(standing.obstacle)
     if unfit and not comment:
-        raise InputError("Say in the comment why this smear cannot be graded.")
+        raise InputError("Say in the comment why this slide can have no result.")
     lab = settings.load(work.db)
-    symbol, scale = review.on_scale(standing.result, standing.tally, lab.scale == "CDC")
+    symbol, scale = case.rules.on_scale(standing, lab.scale == "CDC")
     signature = Signature(
         scan_id=case.scan_id,
         slide_id=manifest.slide_id,
+        assay=manifest.assay,
         revision=row["revision"] + 1,
         amendment=row["amendment"],
         signed_at=datetime.now(UTC),
@@ -47,15 +48,15 @@ def sign(case: Case, version: int, comment: str = "", unfit: bool = False) -> Si
     record = signature.model_dump(mode="json")
     key = {"scan_id": case.scan_id, "revision": signature.revision}
     work.db.execute(signatures.insert().values(**key, user=work.user.name, record=record))
-    control_state = review.control_state(row["control"], manifest, standing.result)
-    if control_state == "failed" and row["control_state"] == "waived":
-        control_state = "waived"
+    state = control_state(row["control"], manifest, standing.result)
+    if state == "failed" and row["control_state"] == "waived":
+        state = "waived"
     case.change(
         state="signed",
         result=standing.result,
         revision=signature.revision,
         amendment=None,
-        control_state=control_state,
+        control_state=state,
     )
     outbox.post(work.db, signature, lab.channels)
     work.note("signed", case.scan_id, revision=signature.revision, result=standing.result)
@@ -74,7 +75,7 @@ def drop_amendment(case: Case, version: int) -> None:
     case.set_marks(signed.marks)
     case.set_specimen(signed.specimen)
     if (signed.lot, signed.control) != (case.row["lot"], case.row["control"]):
-        state = review.control_state(signed.control, case.manifest, signed.standing.result)
+        state = control_state(signed.control, case.manifest, signed.standing.result)
         case.change(lot=signed.lot, control=signed.control, control_state=state)
     case.change(state="signed", amendment=None)
     case.work.note("amendment dropped", case.scan_id)
@@ -91,6 +92,6 @@ def signature_of(case: Case, revision: int | None = None) -> Signature:
 def released(case: Case, revision: int | None = None) -> Signature:
     """For a laboratory system, which cannot be shown a warning."""
     signature = signature_of(case, revision)
-    if case.held and signature.scale:
+    if case.held and signature.standing.conclusive:
         raise RefusedError("A control of this stain lot failed, so its results are held.")
     return signature

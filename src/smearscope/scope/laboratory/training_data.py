@@ -13,7 +13,7 @@ from smearscope.analysis.images import encode, read_rgb
 from smearscope.analysis.tables import write_table
 from smearscope.errors import InputError
 from smearscope.scope.archive.tables import cases
-from smearscope.scope.assays.afb import review
+from smearscope.scope.assays import review
 from smearscope.scope.laboratory import pictures, signing
 from smearscope.scope.laboratory.case import Case
 from smearscope.scope.laboratory.desk import Work
@@ -25,7 +25,11 @@ def export(work: Work, out: Path) -> tuple[int, float]:
     """Each signed field in which a person judged something. Gives their number and pixel size."""
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out}: is not empty")
-    signed = select(cases.c.scan_id).where(cases.c.revision > 0).order_by(cases.c.started_at.desc())
+    signed = (
+        select(cases.c.scan_id)
+        .where(cases.c.revision > 0, cases.c.assay.in_(["afb", "tissue"]))
+        .order_by(cases.c.started_at.desc())
+    )
     rows, um_per_px = [], None
     for scan_id in work.db.scalars(signed).all():
         case, by_field = Case(work, scan_id), defaultdict(list)

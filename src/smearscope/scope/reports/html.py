@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from smearscope.analysis.images import encode, read_rgb
 from smearscope.analysis.overlay import draw_boxes
+from smearscope.scope.assays.catalogue import rules_of
 from smearscope.scope.storage.folder import REPORT, field_image
 from smearscope.scope.storage.manifest import Manifest, ObjectRecord
 
@@ -18,7 +19,9 @@ _FIELDS_SHOWN = 4
 _FIELD_WIDTH_PX = 1200
 
 
-def write_report(manifest: Manifest, folder: Path) -> None:
+def write_report(manifest: Manifest, folder: Path, images: Path | None = None) -> None:
+    """`images` holds the fields and the map, if the scan's own folder does not."""
+    images = images or folder
     objects = sorted(manifest.findings.objects, key=lambda each: -each.score)
     by_state = {
         state: [each for each in objects if each.state == state]
@@ -32,16 +35,19 @@ def write_report(manifest: Manifest, folder: Path) -> None:
     templates = Environment(
         loader=PackageLoader(str(__package__), "."), autoescape=True, undefined=StrictUndefined
     )
-    page = templates.get_template("report.html").render(
+    page = templates.get_template(f"{manifest.assay}.html").render(
         scan=manifest,
+        rules=rules_of(manifest.assay),
         findings=manifest.findings,
         by_state=by_state,
         most_shown=_MOST_SHOWN,
         positive_fields={each.field for each in by_state["accepted"]},
         area_um=manifest.map.area_um if manifest.map else manifest.rig["slide"]["search_area_um"],
         field_um=np.multiply(manifest.frame_px, manifest.um_per_px).tolist(),
-        fields=[(number, _boxed_field(folder, number, standing)) for number in shown],
-        embed=lambda name: _data_url((folder / name).read_bytes(), Path(name).suffix),
+        fields=[(number, _boxed_field(images, number, standing)) for number in shown],
+        embed=lambda name, own=True: _data_url(
+            ((folder if own else images) / name).read_bytes(), Path(name).suffix
+        ),
     )
     (folder / REPORT).write_text(page, encoding="utf-8")
 

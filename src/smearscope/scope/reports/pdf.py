@@ -11,7 +11,7 @@ import noto_cjk_sans_jp_regular
 import pymupdf_fonts
 from fpdf import FPDF
 
-from smearscope.scope.assays.afb.review import POSITIVE
+from smearscope.scope.assays.review import POSITIVE
 from smearscope.scope.laboratory.records import Signature
 
 MOST_CROPS = 8
@@ -76,14 +76,11 @@ class _Page(FPDF):
 def _lay_out(
     page: _Page, signed: Signature, crops: Sequence[bytes], warnings: Sequence[str]
 ) -> None:
-    specimen, standing = signed.specimen, signed.standing
-    fields = standing.standard_fields
-    page.set_title(f"AFB smear {signed.slide_id}")
+    specimen, standing, rules = signed.specimen, signed.standing, signed.rules
+    page.set_title(f"{rules.title}, {signed.slide_id}")
     if signed.laboratory:
         page.put(signed.laboratory, 12, _QUIET)
-    page.put(
-        ("Amended report: s" if signed.amendment else "S") + "putum smear for acid-fast bacilli", 17
-    )
+    page.put(f"Amended report: {rules.title.lower()}" if signed.amendment else rules.title, 17)
     for line in (*warnings, *([f"This is a {signed.control} control."] if signed.control else [])):
         page.put(line, 12, _RED)
     page.rule()
@@ -111,9 +108,10 @@ def _lay_out(
     page.ln(3)
     page.rows(
         {
-            "AFB counted": standing.afb_count if standing.result != "inadequate" else None,
-            "Fields read": f"{fields:.0f}, each of {signed.standard_field_mm2} mm²",
-            "Stain": "Ziehl-Neelsen" + (f", lot {signed.lot}" if signed.lot else ""),
+            "AFB counted": standing.afb_count or None,
+            **{m.name: f"{m.value} {m.unit.replace('2', '²')}" for m in signed.measures},
+            "Standard field": f"{signed.standard_field_mm2} mm²" if signed.scale else None,
+            "Stain": rules.stain + (f", lot {signed.lot}" if signed.lot else ""),
             "Scanned": _local(signed.scanned_at),
         }
     )
@@ -123,13 +121,18 @@ def _lay_out(
                 io.BytesIO(crop), page.x + 1 + index * (_CROP_MM + 1.5), page.y + 3, _CROP_MM
             )
         page.ln(_CROP_MM + 4)
-        page.put("Bacilli that the reviewer confirmed. Each picture is 11 µm wide.", 8, _QUIET)
+        page.put(
+            f"{rules.noun[1].capitalize()} that the reviewer confirmed. "
+            f"Each picture is {rules.crop_um} µm wide.",
+            8,
+            _QUIET,
+        )
     page.rule()
     page.rows({"Signed by": signed.signer, "Signed": _local(signed.signed_at)})
     page.rule()
     page.put(
-        "Smearscope is not a certified diagnostic device. A smear shows acid-fast bacilli (AFB) "
-        f"and cannot name their species. Scan {signed.scan_id}, revision {signed.revision}; "
+        f"Smearscope is not a certified diagnostic device. {rules.caveat} "
+        f"Scan {signed.scan_id}, revision {signed.revision}; "
         f"Smearscope {signed.software}, model {signed.model}.",
         8,
         _QUIET,

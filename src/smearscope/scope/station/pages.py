@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 import smearscope
 from smearscope.analysis.agreement import GRADES
 from smearscope.scope.archive.intake import lot_in_use, now
-from smearscope.scope.assays.afb.review import POSITIVE
+from smearscope.scope.assays.review import POSITIVE
 from smearscope.scope.laboratory import (
     accounts,
     lots,
@@ -87,6 +87,8 @@ def slide(request: Request, desk: Technician, station: Here, scan_id: str) -> Re
         case = Case(work, scan_id)
         values: dict[str, Any] = {
             "slide": describe(case),
+            "rules": case.rules,
+            "manifest": case.manifest,
             "others": case.namesakes(),
             "lots": lots.overview(work.db),
             "messages": outbox.listing(work.db, scan_id),

@@ -21,6 +21,7 @@ from smearscope.scope.storage.manifest import FORMAT_VERSION, Manifest
 
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+TISSUE_MASK = "tissue.png"
 IF_INTERRUPTED = "if-interrupted.json"  # the manifest to use if no other is ever written
 _RESERVE_BYTES = 50_000_000  # kept for the report and the manifest
 _FIELD_QUALITY = 88
@@ -65,13 +66,23 @@ class ScanFolder:
             with suppress(Timeout):
                 yield cls(path)
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.path.suffix:  # it was never finished
+            self.discard()
+
     def save_image(self, name: str, pixels: np.ndarray) -> str:
         """`name` ends in .jpg or .png, and is returned."""
+        return self.save(name, encode(pixels, Path(name).suffix, _FIELD_QUALITY))
+
+    def save(self, name: str, content: bytes) -> str:
         if shutil.disk_usage(self.path).free < _RESERVE_BYTES:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         file = self.path / name
         file.parent.mkdir(exist_ok=True)
-        file.write_bytes(encode(pixels, file.suffix, _FIELD_QUALITY))
+        file.write_bytes(content)
         return name
 
     def finish(self, manifest: Manifest) -> Path:

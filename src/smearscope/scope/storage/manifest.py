@@ -6,9 +6,11 @@ Paths are relative to the scan's folder, and positions are those that the stage 
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from smearscope.frozen import Frozen
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Status = Literal["complete", "inadequate", "failed", "cancelled"]
 State = Literal["accepted", "doubtful", "rejected"]
 Control = Literal["positive", "negative"]
@@ -48,15 +50,18 @@ class MapRecord(Frozen):
     area_um: tuple[float, float, float, float]  # what both images cover
     tiles: int
     matched_tiles: int
+    heat_map: str | None = None  # of an imported whole slide
 
 
 class Findings(Frozen):
     """An assay's conclusion."""
 
     grade: str | None = None
-    scale: str
+    scale: str  # empty where the assay gives no grade
+    headline: str | None = None  # such an assay's result, in words
     reason: str | None = None  # why there is no grade
     advice: tuple[str, ...] = ()  # how to make a better smear
+    classes: tuple[str, ...] = ()  # that its objects may have
     afb_count: int
     standard_fields: float
     standard_field_mm2: float
@@ -95,3 +100,6 @@ class Manifest(Frozen):
     batch_id: str | None = None
     slot: int | None = None
     order: Order | None = None
+    source: str | None = None  # the name of the file or folder that was imported
+    # The scan whose folder holds the fields and the map.
+    reanalysis_of: str | None = Field(default=None, pattern="^[0-9a-f-]{36}$")

@@ -6,23 +6,25 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from smearscope.analysis import grading
+from smearscope.analysis import grading, overlay
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.bacilli.verdict import any_is_real
 from smearscope.analysis.sampling import plan_runs
 from smearscope.analysis.smear_map import SmearMap
 from smearscope.drivers.microscope import Frame
 from smearscope.drivers.rig import Rig
+from smearscope.scope.acquisition.assay import field_record
 from smearscope.scope.acquisition.autofocus import Autofocus, Miss
 from smearscope.scope.acquisition.operator import Operator
-from smearscope.scope.assays.afb import advice
-from smearscope.scope.assays.afb.ledger import Ledger
+from smearscope.scope.assays.afb import conclusion
+from smearscope.scope.assays.afb.conclusion import HEAVY
+from smearscope.scope.assays.afb.ledger import MOST_CROPS, Ledger
 from smearscope.scope.assays.afb.second_look import SecondLook
 from smearscope.scope.assays.afb.settings import AfbSettings
+from smearscope.scope.assays.review import Rules
 from smearscope.scope.storage.folder import ScanFolder
 from smearscope.scope.storage.manifest import Findings
 
-_HEAVY: tuple[grading.Grade, ...] = ("3+", "2+")
 _CHECK_EVERY_FIELDS = 25
 _FOCUS_TRIAL_VISITS = 20
 _FAIR_TRIAL_VISITS = 60
@@ -49,41 +51,50 @@ class AfbAssay:
         self._goal_fields = fields or settings.fields_for_negative
         self._stop_early = settings.stop_early and fields is None
         self._area_um = rig.slide.search_area_um
-        um_per_px = rig.objectives.detail.um_per_px
+        self._um_per_px = um_per_px = rig.objectives.detail.um_per_px
         width_px, height_px = frame_px
         self._frame_um = width_px * um_per_px, height_px * um_per_px
-        self._ledger = Ledger(detector, folder, um_per_px, settings.standard_field_mm2 * 1e6)
+        self._ledger = Ledger(
+            frame_px, um_per_px, settings.standard_field_mm2, detector.doubt_score
+        )
         self._misses: Counter[str] = Counter()
         self._mapped = False
-        self._afb_so_far = 0
+        self._afb_so_far = self._crops = 0
 
     def targets(self, smear_map: SmearMap) -> Iterator[np.ndarray]:
         self._mapped = not smear_map.coarse
         return plan_runs(self._area_um, self._frame_um, self._settings.run_fields, smear_map)
 
     def analyse(self, field: Frame) -> None:
-        known = len(self._ledger.objects)
-        self._ledger.add(field)
-        self._afb_so_far += sum(
-            o.count for o in self._ledger.objects[known:] if o.state == "accepted"
+        objects, known = self._ledger.objects, len(self._ledger.objects)
+        self._ledger.add(
+            field_record(field), *self._detector.examine(field.pixels, self._um_per_px)
         )
+        for index, each in enumerate(objects[known:], known):
+            self._afb_so_far += each.count * (each.state == "accepted")
+            if self._crops < MOST_CROPS:
+                self._crops += 1
+                side_px = round(Rules.crop_um / self._um_per_px)
+                pixels = overlay.crop(field.pixels, each.x_px, each.y_px, side_px)
+                name = self._folder.save_image(f"crops/{index:06}.png", pixels)
+                objects[index] = each.model_copy(update={"crop": name})
 
     def missed(self, why: Miss) -> None:
         self._misses[why] += 1
 
     def visits_wanted(self) -> int:
-        self._ledger.reject_dust()
-        tally = self._ledger.tally()
+        self._reject_dust()
+        tally = conclusion.tally_of(self._ledger.fields, self._ledger.objects)
         self._afb_so_far = tally.afb
-        if self._stop_early and grading.grade(tally, self._goal_fields) in _HEAVY:
+        if self._stop_early and grading.grade(tally, self._goal_fields) in HEAVY:
             return 0
-        faults, visits = self._faults()
+        faults, visits = conclusion.faults_of(self._ledger.fields, self._true_misses())
         barren = visits - faults.total() < _LEAST_YIELD * visits
         if visits >= _FOCUS_TRIAL_VISITS and not self._ledger.fields:
             return 0
-        if visits >= _FAIR_TRIAL_VISITS and (barren or self._is_misstained()):
+        if visits >= _FAIR_TRIAL_VISITS and (barren or conclusion.is_misstained(faults, visits)):
             return 0
-        marks = [grading.MINIMUM_FIELDS[grade] for grade in _HEAVY if self._stop_early]
+        marks = [grading.MINIMUM_FIELDS[grade] for grade in HEAVY if self._stop_early]
         marks = [mark for mark in marks if mark > tally.standard_fields + grading.ROUNDING]
         next_mark = min(*marks, self._goal_fields, tally.standard_fields + _CHECK_EVERY_FIELDS)
         per_frame = math.prod(self._frame_um) / (self._settings.standard_field_mm2 * 1e6)
@@ -95,7 +106,7 @@ class AfbAssay:
 
     def revisit(self, autofocus: Autofocus, operator: Operator) -> None:
         """Look again if the result hangs on a few objects, strongest first."""
-        self._ledger.reject_dust()
+        self._reject_dust()
         objects, most = self._ledger.objects, self._settings.second_looks
         if sum(each.state == "accepted" for each in objects) > most:
             return
@@ -116,40 +127,23 @@ class AfbAssay:
                 objects[index] = objects[index].model_copy(update=_TOO_WEAK_ALONE)
 
     def conclude(self) -> Findings:
-        self._ledger.reject_dust()
-        tally, (faults, visits) = self._ledger.tally(), self._faults()
-        grade = grading.grade(tally, self._goal_fields)
-        shortfall = None
-        if self._is_misstained() and grade not in _HEAVY:
-            grade, shortfall = None, "Most of the smear is not the colour of a Ziehl-Neelsen stain."
-        elif grade is None:
-            needed = grading.fields_needed(tally, self._goal_fields)
-            shortfall = (
-                f"Only {math.floor(tally.standard_fields)} standard fields were read, "
-                f"and a result needs {needed:.0f}."
-            )
-        seen = [f"{tally.afb} AFB seen, not graded."] if tally.afb else []
-        return Findings(
-            grade=grade,
-            scale=grading.SCALE,
-            reason=shortfall and " ".join([shortfall, *advice.describe(faults, visits), *seen]),
-            advice=advice.advise(faults, visits),
-            afb_count=tally.afb,
-            standard_fields=round(tally.standard_fields, 2),
-            standard_field_mm2=self._settings.standard_field_mm2,
-            model=self._detector.version,
-            fields=tuple(self._ledger.fields),
-            objects=tuple(self._ledger.objects),
+        self._reject_dust()
+        read, field_mm2 = (
+            (self._ledger.fields, self._ledger.objects),
+            self._settings.standard_field_mm2,
+        )
+        return conclusion.conclude(
+            *read, self._true_misses(), self._goal_fields, field_mm2, self._detector.version
         )
 
-    def _is_misstained(self) -> bool:
-        faults, visits = self._faults()
-        return 2 * faults["wrong colour"] > visits - faults["empty"]
+    def _reject_dust(self) -> None:
+        for crop in self._ledger.reject_dust():
+            (self._folder.path / crop).unlink()
+            self._crops -= 1
 
-    def _faults(self) -> tuple[Counter[str], int]:
-        """What spoilt fields, and how many were visited."""
+    def _true_misses(self) -> Counter[str]:
         misses = self._misses.copy()
         # On a coarse map the smear is found by trial, and bare glass is no fault of the smear's.
         if not self._mapped and misses["empty"] < 10 * len(self._ledger.fields) + 100:
             del misses["empty"]
-        return misses + self._ledger.faults(), misses.total() + len(self._ledger.fields)
+        return misses

@@ -14,7 +14,7 @@ from smearscope.analysis.stitching.matching import match
 from smearscope.scope.acquisition.autofocus import Autofocus
 from smearscope.scope.acquisition.eye import Shot
 from smearscope.scope.acquisition.search import CLIMB_STEP
-from smearscope.scope.assays.afb.ledger import CROP_UM
+from smearscope.scope.assays.review import Rules
 from smearscope.scope.storage.folder import ScanFolder, field_image
 from smearscope.scope.storage.manifest import FieldRecord, ObjectRecord, State
 
@@ -51,7 +51,9 @@ class SecondLook:
             return found.model_copy(update={"note": "The light failed during the second look."})
         planes = [shot.frame.pixels for shot in shots]
         scores = [self._score(pixels, place_px, found) for pixels in planes]
-        crops = [overlay.crop(pixels, *place_px, round(CROP_UM / um_per_px)) for pixels in planes]
+        crops = [
+            overlay.crop(pixels, *place_px, round(Rules.crop_um / um_per_px)) for pixels in planes
+        ]
         first_px = np.array([found.x_px, found.y_px])
         cut_off = (
             np.minimum(first_px, eye.microscope.frame_px - first_px).min() * um_per_px < _EDGE_UM
@@ -77,7 +79,7 @@ class SecondLook:
         return [first, *map(eye.at_height, heights_um[1:], [*heights_um[2:], None])]
 
     def _judge(self, score: float, best_score: float) -> tuple[State, str]:
-        limits = self.detector.second_stage
+        limits = self.detector
         if score >= limits.accept_score:
             return "accepted", "Confirmed through focus, from a shifted stage."
         if score >= limits.doubt_score or best_score >= limits.accept_score:

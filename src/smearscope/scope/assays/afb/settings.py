@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from smearscope.analysis.bacilli.methods import Method
 from smearscope.frozen import Frozen, SettingsPath
 
 MAX_FIELDS = 10_000  # a whole smear
@@ -14,4 +15,5 @@ class AfbSettings(Frozen):
     run_fields: int = Field(default=10, ge=1, le=100)
     second_looks: int = Field(default=30, ge=0, le=500)
     lone_score: float = Field(default=0.8, gt=0, le=0.99)
+    method: Method | None = None  # by default the model's, or else the network
     model: SettingsPath | None = None

@@ -25,6 +25,7 @@ def layout(desk: Technician, scan_id: str) -> dict[str, Any]:
         "area_um": manifest.map.area_um
         if manifest.map
         else manifest.rig["slide"]["search_area_um"],
+        "crop_um": case.rules.crop_um,
         "has_overview": manifest.map is not None,
         "levels": pictures.map_levels(case),
         "fields": [field.model_dump(exclude={"image"}) for field in manifest.findings.fields],
@@ -60,6 +61,16 @@ def overview(desk: Technician, scan_id: str) -> Response:
         record = (case := Case(work, scan_id)).manifest.map
     return FileResponse(
         pictures.stored(case, record.overview if record else None), 200, _KEPT_BRIEFLY
+    )
+
+
+@router.get("/heat-map", response_class=Response)
+def heat_map(desk: Technician, scan_id: str) -> Response:
+    """Of an imported whole slide."""
+    with desk() as work:
+        record = (case := Case(work, scan_id)).manifest.map
+    return FileResponse(
+        pictures.stored(case, record.heat_map if record else None), 200, _KEPT_BRIEFLY
     )
 
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from smearscope.frozen import Frozen
-from smearscope.scope.assays.afb import review
+from smearscope.scope.assays import review
 from smearscope.scope.exchange import fhir, hl7
 from smearscope.scope.laboratory import pictures, register, settings, signing, trail
 from smearscope.scope.laboratory.case import Case
@@ -55,16 +55,20 @@ class Progress(Change):
 
     standing: review.Standing
     wording: str
+    tally: str
     number: int | None = None  # of the object just judged or added
 
 
 class Slide(Progress):
     scan_id: str
     slide_id: str
+    assay: str
     state: register.State
     status: Status
     started_at: datetime
     machine_grade: str | None
+    machine_headline: str | None  # where the assay gives no grade
+    classes: tuple[str, ...]  # that a reviewer may give an object
     reason: str | None
     flags: tuple[str, ...]
     advice: tuple[str, ...]
@@ -169,7 +173,9 @@ def report(desk: Technician, scan_id: str, revision: int | None = None) -> Respo
         warnings = ["Held: a control of this stain lot has failed."] * case.held
         warnings += ["Replaced by a later amendment."] * (signed.revision < case.row["revision"])
         work.note("report printed", scan_id, revision=signed.revision)
-    headers = {"Content-Disposition": f'inline; filename="afb-{hl7.control_id(signed)}.pdf"'}
+    headers = {
+        "Content-Disposition": f'inline; filename="{signed.assay}-{hl7.control_id(signed)}.pdf"'
+    }
     return Response(pdf.render(signed, crops, warnings), 200, headers, "application/pdf")
 
 
@@ -198,9 +204,14 @@ def describe(case: Case) -> Slide:
     manifest, findings = case.manifest, case.manifest.findings
     return Slide(
         **dict(_progress(case)),
-        **{key: case.row[key] for key in ("scan_id", "state", "lot", "control", "amendment")},
+        **{
+            key: case.row[key]
+            for key in ("scan_id", "assay", "state", "lot", "control", "amendment")
+        },
         **manifest.model_dump(include={"slide_id", "status", "started_at", "flags", "simulated"}),
         machine_grade=findings.grade,
+        machine_headline=findings.headline,
+        classes=findings.classes,
         reason=findings.reason,
         advice=findings.advice,
         specimen=case.specimen,
@@ -212,9 +223,9 @@ def describe(case: Case) -> Slide:
 def _progress(case: Case, number: int | None = None) -> Progress:
     if case.row["state"] == "signed":
         signed = signing.signature_of(case)
-        return Progress(
-            version=case.row["version"], standing=signed.standing, wording=signed.wording
-        )
-    standing, cdc = case.standing(), settings.load(case.work.db).scale == "CDC"
-    words = review.wording(*review.on_scale(standing.result, standing.tally, cdc), standing.tally)
-    return Progress(version=case.row["version"], standing=standing, wording=words, number=number)
+        standing, words = signed.standing, signed.wording
+    else:
+        standing, cdc = case.standing(), settings.load(case.work.db).scale == "CDC"
+        words = case.rules.wording(*case.rules.on_scale(standing, cdc), standing)
+    tally, version = case.rules.tally_line(standing), case.row["version"]
+    return Progress(version=version, standing=standing, wording=words, tally=tally, number=number)

@@ -16,14 +16,13 @@ let version = Number($("[name=version]").value); // that of the page, which is t
 let saving = Promise.resolve();
 let lost = false;
 
-function showStanding({ standing, wording }) {
+function showStanding({ standing, wording, tally }) {
   for (const place of all("[data-wording]")) {
     place.textContent = wording;
     place.classList.toggle("positive", standing.afb_count > 0);
   }
-  const counts = `${standing.afb_count} AFB in ${Math.round(standing.standard_fields)} fields, ${standing.confirmed} confirmed`;
   const short = standing.fields_needed ? "Too few fields were read for a grade with this count." : "";
-  for (const place of all("[data-counts]")) place.textContent = counts;
+  for (const place of all("[data-counts]")) place.textContent = tally;
   for (const place of all("[data-obstacle]")) place.textContent = standing.obstacle ?? short;
   if ($("#more")) $("#more").hidden = !standing.fields_needed;
   if (reviewing) $("#doubtful").disabled = !standing.undecided;
@@ -141,7 +140,7 @@ function clickView(x, y) {
   } else if (view === "field" && $("#view").classList.contains("adding")) {
     if (x > 0 && y > 0 && x < width && y < height) add(x / layout.um_per_px, y / layout.um_per_px);
   } else if (view === "field") {
-    const near = (each) => Math.hypot(...scenes.placeInField(each).map((um, axis) => um - [x, y][axis])) < 3.5;
+    const near = (each) => Math.hypot(...scenes.placeInField(each).map((um, axis) => um - [x, y][axis])) < scenes.ringUm;
     const hit = items.find((each) => each.field === field.number && near(each));
     if (hit) choose(hit);
   }

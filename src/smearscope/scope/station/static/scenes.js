@@ -1,13 +1,13 @@
 // The three ways to see an object: in its field, on the map, and through focus.
 
 const COLOURS = { accepted: "#12a150", counted: "#0b84e0", doubtful: "#ffb000", rejected: "#66717e", dismissed: "#66717e" };
-const [CROP_UM, RING_UM, AROUND_OBJECT_UM, AROUND_FIELD_UM] = [11, 3.5, 70, 2500];
+const [AROUND_OBJECT_UM, AROUND_FIELD_UM] = [70, 2500];
 
 export const lookOf = (item) => item.verdict ?? { accepted: "counted", rejected: "dismissed" }[item.machine] ?? item.machine;
 
 export class Scenes {
   constructor(viewer, root, layout, items) {
-    Object.assign(this, { viewer, root, layout, items, size: layout.frame_px.map((px) => px * layout.um_per_px) });
+    Object.assign(this, { viewer, root, layout, items, ringUm: layout.crop_um / 3, size: layout.frame_px.map((px) => px * layout.um_per_px) });
   }
 
   placeInField(item) {
@@ -19,7 +19,7 @@ export class Scenes {
     const paint = () => {
       viewer.image(`${this.root}/fields/${field.number}`, 0, 0, ...size);
       for (const item of this.items.filter((each) => each.field === field.number)) {
-        viewer.outline(COLOURS[lookOf(item)], item === chosen ? 4 : 1.5, (pen) => pen.arc(...this.placeInField(item), RING_UM, 0, 7));
+        viewer.outline(COLOURS[lookOf(item)], item === chosen ? 4 : 1.5, (pen) => pen.arc(...this.placeInField(item), this.ringUm, 0, 7));
       }
     };
     viewer.show(paint, [0, 0, ...size], chosen && this.placeInField(chosen), chosen && AROUND_OBJECT_UM);
@@ -37,13 +37,14 @@ export class Scenes {
       }
       if (!chosen) return;
       const [x, y] = this.placeInField(chosen);
-      viewer.outline("#0b84e0", 3, (pen) => pen.arc(field.x_um - width / 2 + x, field.y_um - height / 2 + y, Math.max(RING_UM, 7 / viewer.scale), 0, 7));
+      viewer.outline("#0b84e0", 3, (pen) => pen.arc(field.x_um - width / 2 + x, field.y_um - height / 2 + y, Math.max(this.ringUm, 7 / viewer.scale), 0, 7));
     };
     viewer.show(paint, layout.area_um, chosen && [field.x_um, field.y_um], chosen && AROUND_FIELD_UM);
   }
 
   focus(url) {
-    this.viewer.show(() => this.viewer.image(url, 0, 0, CROP_UM, CROP_UM), [0, 0, CROP_UM, CROP_UM]);
+    const side = this.layout.crop_um;
+    this.viewer.show(() => this.viewer.image(url, 0, 0, side, side), [0, 0, side, side]);
   }
 
   // The overview, and over it the tiles of the coarsest level that is fine enough.

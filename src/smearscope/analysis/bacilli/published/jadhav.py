@@ -1,0 +1,62 @@
+"""Jadhav et al. 2011: colour thresholds, then Hu's moments against Gaussian fuzzy sets."""
+
+from typing import Literal
+
+import cv2
+import numpy as np
+from scipy.ndimage import binary_fill_holes
+
+from smearscope.analysis.bacilli.finding import Detection, Scoring
+from smearscope.analysis.bacilli.published import descriptors
+from smearscope.analysis.bacilli.published.bodies import Body, as_detections, find_bodies
+from smearscope.analysis.bacilli.stain import local_density, redness
+from smearscope.analysis.stored import Array
+from smearscope.frozen import Frozen
+
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+
+
+class Thresholds(Frozen):
+    least_redness: float
+    most_red_share: float  # of the light absorbed in green; dirt and nuclei absorb red too
+
+
+class JadhavModel(Scoring):
+    method: Literal["jadhav"] = "jadhav"
+    thresholds: Thresholds
+    means: Array  # of the seven moments: a row for other objects, and one for bacilli
+    deviations: Array
+
+
+def coloured(density: np.ndarray, red: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+    pure = density[..., 0] < thresholds.most_red_share * density[..., 1]
+    return (red > thresholds.least_redness) & pure
+
+
+def segment(working: np.ndarray, thresholds: Thresholds) -> list[Body]:
+    """What lies within each outer boundary, dilated once, which joins a beaded rod."""
+    density = local_density(working)
+    within = binary_fill_holes(coloured(density, redness(density), thresholds))
+    return find_bodies(cv2.dilate(within.astype(np.uint8), _CROSS), density)
+
+
+def memberships(moments: np.ndarray, means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """Each object's mean membership of each class."""
+    return np.exp(-0.5 * ((moments[:, None] - means) / deviations) ** 2).mean(axis=2)
+
+
+class Jadhav:
+    def __init__(self, model: JadhavModel) -> None:
+        self.model = model
+
+    def __call__(self, working: np.ndarray, level: np.ndarray) -> tuple[list[Detection], None]:
+        if not (bodies := segment(working, self.model.thresholds)):
+            return [], None
+        moments = descriptors.measure(bodies, [descriptors.hu])
+        other, bacillus = memberships(moments, self.model.means, self.model.deviations).T + 1e-3
+        scores = self.model.score(np.log(bacillus / other))
+        return as_detections(bodies, scores, self.model.accept_score), None
+
+
+def load(content: bytes, threads: int) -> Jadhav:
+    return Jadhav(JadhavModel.model_validate_json(content))

@@ -1,0 +1,27 @@
+"""How steep an image's strongest edges are: a measure of focus that needs no second frame."""
+
+import cv2
+import numpy as np
+
+from smearscope.analysis import texture
+
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+_COARSER = 4
+
+
+def steepness(grey: np.ndarray, block_px: int) -> np.ndarray:
+    """Per block, the greatest step across 3 pixels as a share of the greatest across 12.
+
+    The least step that noise gives is taken off, or a featureless blur would pass for sharp.
+    """
+    fine = cv2.morphologyEx(cv2.GaussianBlur(grey, (3, 3), 0), cv2.MORPH_GRADIENT, _NEIGHBOURS)
+    coarse = cv2.morphologyEx(texture.shrink(grey, _COARSER), cv2.MORPH_GRADIENT, _NEIGHBOURS)
+    rows, columns = (max(round(side / block_px), 1) for side in grey.shape)
+
+    def greatest(plane: np.ndarray) -> np.ndarray:
+        for count in (rows, columns):
+            plane = np.maximum.reduceat(plane, np.arange(count) * len(plane) // count).T
+        return plane.astype(np.float32)
+
+    noise = 2 * np.percentile(fine[::5, ::5], 25)
+    return np.maximum(greatest(fine) - float(noise), 0) / (greatest(coarse) + 4)

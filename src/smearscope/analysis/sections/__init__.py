@@ -1,0 +1,1 @@
+"""Whole-slide files of tissue sections."""

@@ -1,0 +1,65 @@
+"""Work shared out among this computer's cores, or among a Dask cluster's."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import cv2
+
+from smearscope.errors import InputError, SmearscopeError
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+_MOST_THREADS = 8  # each holds about 150 MB
+_CONNECT_S, _PATIENCE_S = 20, 600
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor
+    count: int
+
+    def map(self, job: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator[Outcome]:
+        """In order, and never so far ahead that outcomes pile up in memory."""
+        waiting: deque[Future[Outcome]] = deque()
+        try:
+            for task in tasks:
+                waiting.append(self.executor.submit(job, task))
+                if len(waiting) > 3 * self.count:
+                    yield waiting.popleft().result(_PATIENCE_S)
+            while waiting:
+                yield waiting.popleft().result(_PATIENCE_S)
+        except TimeoutError as error:
+            raise SmearscopeError(f"No worker has answered for {_PATIENCE_S} s.") from error
+        finally:
+            for each in waiting:
+                each.cancel()
+
+
+@contextmanager
+def open_workers(scheduler: str | None = None) -> Iterator[Workers]:
+    if scheduler is None:
+        count = min(cv2.getNumberOfCPUs(), _MOST_THREADS)
+        with ThreadPoolExecutor(count) as executor:
+            yield Workers(executor, count)
+        return
+    try:
+        from distributed import Client, KilledWorker
+    except ModuleNotFoundError as error:
+        raise SmearscopeError("--scheduler needs Smearscope's `cluster` extra.") from error
+    try:
+        client = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)
+    except ValueError as error:
+        raise InputError(f"--scheduler {scheduler}: write it as tcp://HOST:PORT") from error
+    except OSError as error:
+        raise SmearscopeError(f"No Dask scheduler answers at {scheduler}.") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_S)
+            count = sum(client.nthreads().values())
+            yield Workers(client.get_executor(pure=False), max(count, 4))  # more may yet join
+        except (KilledWorker, CancelledError, TimeoutError) as error:
+            raise SmearscopeError(f"The cluster at {scheduler} failed: {error!r}") from error

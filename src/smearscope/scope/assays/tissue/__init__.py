@@ -1,0 +1,1 @@
+"""Acid-fast bacilli in a tissue section, which is imported and never scanned."""

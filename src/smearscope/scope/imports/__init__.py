@@ -1,0 +1,1 @@
+"""Scans made from images: imported files, and stored scans analysed again."""

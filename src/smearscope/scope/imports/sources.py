@@ -1,0 +1,115 @@
+"""Fields and objects from a whole slide or from image files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from smearscope.analysis.bacilli.jobs import Examined, Examiner
+from smearscope.analysis.bacilli.quality import Fault
+from smearscope.analysis.images import read_rgb
+from smearscope.analysis.sections.layout import Layout
+from smearscope.analysis.sections.section import Section, read_section
+from smearscope.analysis.workers import Workers
+from smearscope.progress import Progress
+from smearscope.scope.assays.afb.ledger import Ledger, object_record
+from smearscope.scope.storage.folder import ScanFolder, field_image
+from smearscope.scope.storage.manifest import FieldRecord, ObjectRecord
+
+_CONTAMINANT = {
+    "state": "doubtful",
+    "graded": False,
+    "note": "Outside the tissue: likely a contaminant.",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    """What reading needs, whatever is read."""
+
+    examiner: Examiner
+    workers: Workers
+    progress: Progress
+    folder: ScanFolder
+    standard_field_mm2: float
+
+    def keep(self, number: int, examined: Examined) -> None:
+        if examined.jpeg:
+            self.folder.save(field_image(number), examined.jpeg)
+
+
+@dataclass(frozen=True)
+class Read:
+    fields: list[FieldRecord]
+    objects: list[ObjectRecord]
+    areas_mm2: dict[Fault | None, float] = field(default_factory=dict)  # by fault
+
+
+def read_tiles(job: Job, file: Path, layout: Layout) -> tuple[Read, Section]:
+    """Each tile becomes a field, numbered from 1."""
+    section = read_section(
+        file, layout, job.examiner, job.workers, job.progress, lambda n, e: job.keep(n + 1, e)
+    )
+    fields, objects, frame_px = [], [], (layout.side_px,) * 2
+    for number, tile in enumerate(layout.tiles, 1):
+        areas = section.areas_mm2(tile)
+        x_um, y_um = (
+            np.add((tile.x_px, tile.y_px), layout.side_px / 2) * layout.um_per_px
+        ).tolist()
+        fields.append(
+            FieldRecord(
+                number=number,
+                x_um=x_um,
+                y_um=y_um,
+                z_um=0,
+                image=field_image(number),
+                standard_fields=areas[None] / job.standard_field_mm2,
+                fault=max(areas, key=areas.__getitem__) if any(areas.values()) else "empty",
+            )
+        )
+    for each in section.found:
+        tile, found = layout.tiles[each.tile], each.detection
+        column, row = ((found.x_px, found.y_px) // layout.cell_px).astype(int)
+        in_tile, readable = found.moved(-tile.x_px, -tile.y_px), not section.faults[row, column]
+        record = object_record(in_tile, fields[each.tile], frame_px, layout.um_per_px, readable)
+        objects.append(record.model_copy(update=_CONTAMINANT) if each.contaminant else record)
+    return Read(fields, objects, section.areas_mm2()), section
+
+
+def read_images(
+    job: Job,
+    files: Sequence[Path],
+    places: Sequence[FieldRecord],
+    frame_px: tuple[int, int],
+    um_per_px: float,
+    stage_moved: bool,
+) -> Read:
+    """Only where the stage is known to have moved can a recurring object be taken for dust."""
+    ledger = Ledger(frame_px, um_per_px, job.standard_field_mm2, job.examiner.weakest)
+    examine = partial(_examine, job.examiner, frame_px, um_per_px)
+    areas: dict = Counter()
+    for place, examined in zip(
+        places, job.workers.map(examine, map(Path.resolve, files)), strict=True
+    ):
+        job.keep(place.number, examined)
+        ledger.add(place, examined.found, examined.quality)
+        for fault, share in examined.quality.shares().items():
+            areas[fault] += share * np.prod(frame_px) * um_per_px**2 / 1e6
+        if stage_moved and len(ledger.fields) % 25 == 0:
+            ledger.reject_dust()
+        job.progress("Reading fields", len(ledger.fields), len(files))
+    if stage_moved:
+        ledger.reject_dust()
+    return Read(ledger.fields, ledger.objects, areas)
+
+
+def _examine(
+    examiner: Examiner, frame_px: tuple[int, int], um_per_px: float, file: Path
+) -> Examined:
+    pixels = read_rgb(file, colour_needed=True)
+    if pixels.shape[1::-1] != frame_px:  # a phone held the other way
+        pixels = np.ascontiguousarray(np.rot90(pixels))
+    return examiner(pixels, um_per_px)

@@ -1,0 +1,33 @@
+"""A finished scan, as commands and the daemon tell of it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from smearscope.scope.storage.folder import REPORT
+from smearscope.scope.storage.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Result:
+    manifest: Manifest
+    folder: Path
+
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        findings = self.manifest.findings
+        own = {"slide_id", "scan_id", "status", "started_at", "rig_time_s", "simulated"}
+        own |= {"flags", "held", "batch_id", "slot", "assay", "reanalysis_of"}
+        return {
+            **self.manifest.model_dump(mode="json", include=own),
+            **findings.model_dump(mode="json", exclude={"fields", "objects"}),
+            "doubtful_objects": sum(each.state == "doubtful" for each in findings.objects),
+            "provisional": True,
+            "folder": str(self.folder),
+            "report": str(self.folder / REPORT),
+            "fields": [
+                field.model_dump(include={"x_um", "y_um", "z_um"})
+                for field in findings.fields
+                if field.standard_fields
+            ],
+        }
