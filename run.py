@@ -54,7 +54,7 @@ def check_wheel(tools: Path) -> None:
 
 def main(arguments: list[str]) -> None:
     if arguments[:1] != ["test"]:
-        extra = "[train]" if arguments[:1] in (["train"], ["evaluate"]) else ""
+        extra = "[train]" if {"train", "evaluate", "train-outliner"} & set(arguments[:2]) else ""
         command = [str(set_up(extra) / "smearscope"), *arguments]
         with subprocess.Popen(command) as process:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command handles Ctrl-C itself

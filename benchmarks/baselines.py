@@ -1,7 +1,7 @@
 """Other systems' scan loops, written from descriptions of their code, on our devices.
 
-Each gets our positions, saves nothing in the foreground, and is told for nothing where focus
-lies, to 0.5 um, whenever it starts a new run. Each yields the frames that it would save.
+All but one get our positions. Each saves nothing in the foreground, and is told for nothing where
+focus lies, to 0.5 um, whenever it starts a new run. Each yields the frames that it would save.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from smearscope.analysis.focus import look
 
 STEP_UM = 0.4  # three quarters of the depth of field
 NEW_RUN_UM = 400
+PITCH_UM = (194, 127)  # of our own fields
 
 
 class Rig:
@@ -66,6 +67,13 @@ def map_alone(rig, places_um):
     for place_um, z_um in zip(places_um, surface(places_um), strict=True):
         rig.microscope.move(*place_um, z_um)
         yield rig.microscope.snap()
+
+
+def map_on_block(rig, places_um):
+    """The same over one compact block, which suits a map best and samples the smear worst."""
+    grid = np.stack(np.meshgrid(np.arange(15) - 7, np.arange(20) - 9.5, indexing="ij"), -1)
+    grid[1::2] = grid[1::2, ::-1].copy()
+    yield from map_alone(rig, places_um[0] + grid.reshape(-1, 2) * PITCH_UM)
 
 
 def smart_stack(rig, places_um):

@@ -16,17 +16,14 @@ import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
-from functools import cache
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-import cv2
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.grading import Tally, indicated_grade
 from smearscope.errors import SmearscopeError
 from smearscope.scope.assays.afb.ledger import Ledger
@@ -80,12 +77,6 @@ def scripts(rng, span):
     }
 
 
-@cache
-def detector():
-    cv2.setNumThreads(1)
-    return Detector(threads=1)
-
-
 def judge(result, bench):
     """A frame is truly read if it was lit, sharp enough to show a rod, and of new smear."""
     findings, frames = result.manifest.findings, counted(result)
@@ -118,7 +109,7 @@ def trial(seed):
     ):
         try:
             with nullcontext() if scripted else script:
-                result = read(microscope, Path(data), detector=detector(), protocol=BRIEF)
+                result = read(microscope, Path(data), protocol=BRIEF)
             graded = result.manifest.findings.grade
             outcome = judge(result, bench) if graded else result.manifest.status
             if "defect" in (result.manifest.findings.reason or "") and "analysis" not in kind:

@@ -31,7 +31,12 @@ KINDS = {
     "rough": {"afb_per_field": 0.6, "relief_um": 0.3},
 }
 ORDER = [*KINDS, *KINDS, *KINDS, "negative", "negative"]
-BASELINES = {baselines.squid: 100, baselines.map_alone: None, baselines.smart_stack: 50}
+BASELINES = {
+    baselines.squid: 100,
+    baselines.map_alone: None,
+    baselines.map_on_block: None,
+    baselines.smart_stack: 50,
+}
 ENGINE_FIELDS = 50
 FIELD_MM2, FLOOR_S = 1920 * 1200 * 0.093e-3**2, 0.077
 
@@ -52,7 +57,7 @@ def ours(changes):
     steps = []
     with simulated(*changes) as (microscope, bench), tempfile.TemporaryDirectory() as data:
         operator = Bystander(lambda step, _: steps.append((step, bench.clock.now_s())))
-        result = read(microscope, Path(data), operator, detector(None))
+        result = read(microscope, Path(data), operator)
     findings, ends_s = result.manifest.findings, dict(steps)
     if "Reading fields" not in ends_s:
         raise RuntimeError(f"{changes}: {findings.reason}")

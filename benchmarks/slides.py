@@ -46,7 +46,7 @@ def scan(options, seed, **settings):
         simulated(camera, on_stage, {"simulator": {"seed": seed}}) as (microscope, bench),
         tempfile.TemporaryDirectory() as data,
     ):
-        result = read(microscope, Path(data), detector=detector(options.model))
+        result = read(microscope, Path(data), protocol={"afb": {"model": options.model}})
     findings, frames = result.manifest.findings, counted(result)
     true_afb = truth.bacilli_in(bench, frames)
     frame_mm2 = np.prod(result.manifest.frame_px) * (result.manifest.um_per_px / 1000) ** 2

@@ -32,13 +32,13 @@ def median_s(job, inputs):
     return np.median(times)
 
 
-def run(folder, *arguments):
+def run(folder, *arguments, statuses=(0,)):
     """Seconds and peak megabytes."""
     started, quiet = time.perf_counter(), subprocess.DEVNULL
     command = [sys.executable, "-m", "smearscope", *map(str, arguments)]
     process = subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet)
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) not in statuses:
         raise subprocess.CalledProcessError(status, command)
     return time.perf_counter() - started, usage.ru_maxrss / 1024
 

@@ -1,6 +1,6 @@
 """The station's answers on a large archive, its gallery, and what watchers cost a scan.
 
-python -m benchmarks.station [archive] [gallery] [watchers]
+python -m benchmarks.station [archive] [atlas] [gallery] [watchers]
 """
 
 import os
@@ -13,6 +13,7 @@ import time
 import uuid
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,18 +21,23 @@ import psutil
 from playwright.sync_api import expect, sync_playwright
 from sqlalchemy import select
 
+from smearscope.analysis.images import encode
 from smearscope.scope.archive import tables
 from smearscope.scope.archive.store import open_archive
+from smearscope.scope.atlas import entries, samples
+from smearscope.scope.atlas.search import Shelf, similar
 from smearscope.scope.laboratory import signing
 from smearscope.scope.laboratory.case import Case
 from smearscope.scope.laboratory.desk import at_the_machine
 from smearscope.scope.laboratory.records import Specimen
+from smearscope.simulators.blood import practice_cells
 from tests.scans import make_scan
 
 ADDRESSES = (
     *("/register", "/register?q=name7777", "/register?q=nobody", "/register?q=clinic&result=3%2B"),
     *("/register?state=to+review", "/register?until=2001-01-01", "/register?offset=9000"),
     *("/api/slides?limit=1000", "/review", "/quality", "/audit", "/api/register.csv"),
+    *("/administration", "/audit?user=nobody", "/atlas", "/consultations", "/settings", "/"),
 )
 
 
@@ -44,7 +50,7 @@ def fill(data, slides):
             case = Case(work, scan_id)
             case.set_specimen(Specimen(family_name="Name", patient_id="P1", facility="Clinic"))
             signing.sign(case, 0)
-            filled = tables.scans, tables.cases, tables.signatures, tables.audit
+            filled = tables.scans, tables.cases, tables.signatures, tables.audit, tables.holdings
             models = {table: work.db.execute(select(table)).mappings().first() for table in filled}
             changes = [
                 {
@@ -103,6 +109,51 @@ def archive(folder, browser):
         )
 
 
+def atlas(folder, browser):
+    """Entries are one real sample with noise added to its vectors."""
+    rng, (query, stored) = np.random.default_rng(0), (each.pixels for each in practice_cells(2, 0))
+    sample, entries_so_far = samples.of_cell(stored, None), 0
+    vectors = [(key, getattr(sample, key)) for key in ("embedding", "signature")]
+    for count in (10_000, 100_000):
+        with open_archive(folder) as opened, at_the_machine(opened)(writing=True) as work:
+            entries.decide(
+                work, [entries.propose(work, sample, entries.Facts(label="a"), "a")], True
+            )
+            model = dict(work.db.execute(select(tables.atlas)).mappings().first(), id=None)
+            rows = [
+                model
+                | {"case_name": str(n // 50), "picture": b"", "outline": None}
+                | {
+                    key: (vector + rng.normal(0, 0.1, len(vector))).astype("<f4").tobytes()
+                    for key, vector in vectors
+                }
+                for n in range(entries_so_far, count)
+            ]
+            entries_so_far = count
+            work.db.execute(tables.atlas.insert(), rows)
+            shelf, asked = Shelf("cell"), samples.of_cell(query, None)
+            first_ms = median_ms(partial(similar, work, shelf, asked, "embedding", "7", ""), 1)
+            ranked_ms = [
+                median_ms(partial(similar, work, shelf, asked, by, "7", ""), 11)
+                for by in ("embedding", "pathminer")
+            ]
+        with station(folder, browser) as (page, url):
+            upload = partial(
+                page.request.post,
+                f"{url}/api/atlas/search",
+                data=encode(query, ".jpg"),
+                headers={"Origin": url},
+            )
+            assert len(upload().json()["matches"]) == 8
+            print(
+                f"{count} cells: the top eight in {ranked_ms[0]:.0f} ms by embedding and "
+                f"{ranked_ms[1]:.0f} ms by "
+                f"PathMiner's distance; the first search {first_ms:.0f} ms; an upload "
+                f"{median_ms(upload):.0f} ms; "
+                f"the page {median_ms(partial(page.request.get, f'{url}/atlas')):.0f} ms"
+            )
+
+
 def gallery(folder, browser):
     scans = {count: make_scan(folder, accepted=count).name for count in (200, 2000, 20_000)}
     loaded = (
@@ -147,7 +198,7 @@ def watchers(folder, browser):
 def main():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for part in (archive, gallery, watchers):
+        for part in (archive, atlas, gallery, watchers):
             if part.__name__ in sys.argv or not sys.argv[1:]:
                 with tempfile.TemporaryDirectory() as name:
                     part(Path(name), browser)

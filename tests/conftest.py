@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ os.environ["PYTEST_RUNNING"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests already run one to a core
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+on_both_databases = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +30,31 @@ def detector():
     from smearscope.analysis.bacilli.detector import Detector
 
     return Detector(threads=1)
+
+
+@pytest.fixture
+def postgresql():
+    """The address of an empty schema, on the server that SMEARSCOPE_TEST_POSTGRESQL names."""
+    import psycopg
+
+    if not (server := os.environ.get("SMEARSCOPE_TEST_POSTGRESQL")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no PostgreSQL server is named")
+    schema = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as db:
+        db.execute(f"CREATE SCHEMA {schema}")
+        yield f"{server}{'&' if '?' in server else '?'}options=-csearch_path%3D{schema}"
+        db.execute(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.fixture
+def database(request):
+    """Points a data folder at SQLite or, under `on_both_databases`, at each kind in turn."""
+    url = (
+        request.getfixturevalue("postgresql")
+        if getattr(request, "param", "") == "postgresql"
+        else None
+    )
+    return lambda data: url and (data / "database-url").write_text(url)
 
 
 @pytest.fixture
@@ -49,7 +76,7 @@ def cli(tmp_path):
 
 
 @pytest.fixture
-def small_scan(tmp_path, detector):
+def small_scan(tmp_path):
     """A heavy slide on a small rig. Gives the result, the bench and the operator."""
     from tests.rigs import SMALL, Bystander, read, simulated, slide
 
@@ -57,7 +84,7 @@ def small_scan(tmp_path, detector):
         operator, heavy = Bystander(), slide(seed=51, afb_per_field=40)
         with simulated(SMALL, heavy, *changes, operator=operator) as (microscope, bench):
             prepare(microscope, bench)
-            result = read(microscope, tmp_path, operator, detector, **request)
+            result = read(microscope, tmp_path, operator, **request)
         assert bench.collisions == []
         return result, bench, operator
 

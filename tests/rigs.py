@@ -5,7 +5,6 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from smearscope.analysis.bacilli.detector import Detector
 from smearscope.scope.acquisition.operator import CancelledError
 from smearscope.scope.instrument import open_instrument
 from smearscope.scope.protocol import ScanProtocol
@@ -92,9 +91,9 @@ class Bystander:
             raise CancelledError("Stopped.")
 
 
-def read(microscope, data, operator=None, detector=None, protocol=None, **request):
+def read(microscope, data, operator=None, protocol=None, **request):
     request = Request("S-1", ScanProtocol.model_validate(protocol or {}), **request)
-    return read_slide(microscope, detector or Detector(), request, data, operator or Bystander())
+    return read_slide(microscope, request, data, operator or Bystander())
 
 
 def counted(result):

@@ -98,11 +98,11 @@ def test_a_move_can_be_stopped_and_the_next_one_made(connect, name):
 
 
 @pytest.mark.parametrize("name", CONTROLLERS)
-def test_a_whole_scan_runs_through_each_example_rig(connect, tmp_path, detector, name):
+def test_a_whole_scan_runs_through_each_example_rig(connect, tmp_path, name):
     heavy = slide(seed=41, afb_per_field=40)
     with connect(name, heavy, split_replies=True) as (microscope, instrument):
         instrument.expect("S-1", None, None)
-        result, bench = read(microscope, tmp_path, detector=detector), instrument.simulation.bench
+        result, bench = read(microscope, tmp_path), instrument.simulation.bench
     assert (result.manifest.findings.grade, result.manifest.flags) == ("3+", ())
     assert truth.share_in_focus(bench, counted(result)) >= 0.95
     assert bench.collisions == []

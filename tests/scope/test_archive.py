@@ -1,42 +1,42 @@
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine
 
 from smearscope.errors import SmearscopeError
 from smearscope.scope.archive import tables
 from smearscope.scope.archive.store import open_archive
+from tests.conftest import on_both_databases
 from tests.rigs import QUICK, read, simulated, slide
 
 
 @pytest.fixture(scope="module")
-def result(tmp_path_factory, detector):
+def result(tmp_path_factory):
     with simulated(QUICK, slide(afb_per_field=25)) as (microscope, _):
-        return read(microscope, tmp_path_factory.mktemp("data"), detector=detector)
+        return read(microscope, tmp_path_factory.mktemp("data"))
 
 
 @pytest.fixture
-def data(result, tmp_path):
-    return shutil.copytree(result.folder.parents[1], tmp_path / "moved 100%?")
+def data(result, tmp_path, database):
+    database(data := shutil.copytree(result.folder.parents[1], tmp_path / "moved 100%?"))
+    return data
 
 
 def sql(data, query):
-    with closing(sqlite3.connect(data / "archive.sqlite")) as database, database:
-        return database.execute(query).fetchall()
+    with open_archive(data) as archive, archive.transaction(writing=True) as db:
+        rows = db.exec_driver_sql(query)
+        return rows.all() if rows.returns_rows else None
 
 
-def test_migrations_give_the_declared_schema(tmp_path):
-    with open_archive(tmp_path):
-        pass
-    with create_engine(f"sqlite:///{tmp_path}/archive.sqlite").connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+@on_both_databases
+def test_migrations_give_the_declared_schema(data):
+    with open_archive(data) as archive, archive.transaction() as db:
+        assert compare_metadata(MigrationContext.configure(db), tables.metadata) == []
 
 
+@on_both_databases
 def test_a_scan_is_filed_whole_and_once(result, data):
     shutil.copytree(data / "scans" / result.folder.name, data / "scans" / "a copy")
     for _ in range(2):
@@ -49,6 +49,7 @@ def test_a_scan_is_filed_whole_and_once(result, data):
     assert accepted == [(findings.afb_count,)]
 
 
+@on_both_databases
 def test_unreadable_scans_are_named_and_the_rest_filed(data):
     for name, text in {"a": "{", "b": json.dumps({"format_version": 99}), "c.partial": ""}.items():
         (data / "scans" / name).mkdir()

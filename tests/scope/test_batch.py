@@ -28,7 +28,7 @@ HEAVY = slide(afb_per_field=50)
 
 
 @pytest.fixture
-def batch(tmp_path, detector):
+def batch(tmp_path):
     """Gives the summaries, the error that stopped the batch, and the bench."""
     protocol = ScanProtocol.model_validate(BRIEF)
     journal = {"simulator": {"journal": tmp_path / "bench.jsonl"}}
@@ -39,9 +39,7 @@ def batch(tmp_path, detector):
         ]
         lines, error = [], None
         with instrument_of(rig_table(SMALL, HEAVY, journal, *changes), tmp_path) as instrument:
-            job = Batch(
-                instrument, detector, protocol, name, entries, operator or Bystander(), **options
-            )
+            job = Batch(instrument, protocol, name, entries, operator or Bystander(), **options)
             try:
                 for line in job.run():
                     lines.append(line)

@@ -35,7 +35,7 @@ LOOSE = {"xy_backlash_um": 30, "z_backlash_um": 4, "parfocal_error_um": 70}
         ({"camera_mirrored": True, "lamp_factor": 0.1}, {"objectives": {"pilot": None}}),
     ],
 )
-def test_calibration_finds_the_truth_and_makes_the_rig_usable(tmp_path, detector, really, changes):
+def test_calibration_finds_the_truth_and_makes_the_rig_usable(tmp_path, really, changes):
     table = rig_table(SMALL, slide(seed=61, afb_per_field=40), {"simulator": really}, changes)
     with instrument_of(table, tmp_path) as instrument:
         instrument.expect("S-1", None, None)
@@ -46,7 +46,7 @@ def test_calibration_finds_the_truth_and_makes_the_rig_usable(tmp_path, detector
     with instrument_of(table, tmp_path) as instrument:
         instrument.expect("S-1", None, None)
         microscope, bench = instrument.microscope(Bystander()), instrument.simulation.bench
-        result = read(microscope, tmp_path, detector=detector)
+        result = read(microscope, tmp_path)
         microscope.light_up()
         microscope.move(*microscope.rig.slide.search_area_um[:2])
         glass = microscope.snap().pixels

@@ -145,3 +145,48 @@ def test_a_batch_can_be_cancelled_and_a_fault_leaves_the_daemon_usable(daemon, t
         client.batch(tmp_path / "w.csv")
         status = client.wait(lambda prompt: None)
         assert (status.slides_done, status.result["slide_id"], status.error) == (2, "B", None)
+
+
+def test_the_daemon_itself_keeps_the_token_and_the_glass_safe(daemon):
+    def grant(new, token=None):
+        client.ask("grant", token=token, new_token=new, holder="Ann", slide_id="C", oiled=True)
+
+    def steer(token, **how):
+        client.ask("steer", token=token, how=how)
+
+    first, second = "1" * 16, "2" * 16
+    with daemon(options=["--yes"]) as (client, _):
+        client.start("0042")
+        client.pause()
+        with pytest.raises(RefusedError, match="busy"):
+            grant(first)
+        client.cancel()
+        client.wait()
+        with pytest.raises(RefusedError, match="needs a consultation"):
+            steer(None, action="centre")
+        grant(first)
+        assert client.wait().error is None
+        grant(second, first)
+        for attempt in (
+            lambda: steer(first, action="centre"),
+            lambda: grant(first),
+            lambda: client.move(20000, 10000),
+            lambda: client.focus(2000),
+            lambda: client.start("0043"),
+            client.park,
+            client.cancel,
+        ):
+            with pytest.raises(RefusedError, match="Ann has control"):
+                attempt()
+        with pytest.raises(RefusedError, match="slide is oiled"):
+            steer(second, action="objective", objective="pilot")
+        steer(second, action="focus", by=20)
+        steer(second, action="focus", by=20)
+        with pytest.raises(RefusedError, match="no nearer"):
+            steer(second, action="focus", by=20)
+        steer(second, action="lamp", by=0)
+        assert client.latest()[1].max() < 30
+        assert client.release().controller is None
+        with pytest.raises(RefusedError, match="no longer"):
+            steer(second, action="centre")
+        assert client.move(20000, 10000).position_um[2] == pytest.approx(1000, abs=1)

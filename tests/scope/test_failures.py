@@ -164,12 +164,10 @@ def test_09_pure_colours_keep_their_order(pixel_format):
 
 
 @needs_pty
-def test_10_a_cable_pulled_in_mid_scan_fails_it(tmp_path, detector):
+def test_10_a_cable_pulled_in_mid_scan_fails_it(tmp_path):
     with instrument_of(example("asi", faults(unplugged_after_moves=45)), tmp_path) as instrument:
         instrument.expect("S-1", None, None)
-        assert_failed(
-            read(instrument.microscope(Bystander()), tmp_path, None, detector), "was lost"
-        )
+        assert_failed(read(instrument.microscope(Bystander()), tmp_path), "was lost")
 
 
 @needs_pty

@@ -18,11 +18,11 @@ from tests.rigs import QUICK, Bystander, counted, faults, read, simulated, slide
 
 
 @pytest.fixture
-def scan(tmp_path, detector):
+def scan(tmp_path):
     def run(*changes, meddle=lambda step, done, bench, operator: None, **request):
         operator = Bystander(lambda step, done: meddle(step, done, bench, operator))
         with simulated(QUICK, *changes, operator=operator) as (microscope, bench):
-            result = read(microscope, tmp_path, operator, detector, **request)
+            result = read(microscope, tmp_path, operator, **request)
             assert (microscope.z_um(), bench.lamp_on) == (microscope.rig.focus.retract_um, False)
         assert bench.collisions == []
         assert read_manifest(result.folder) == result.manifest

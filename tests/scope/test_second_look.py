@@ -33,16 +33,16 @@ def test_dirt_on_the_optics_makes_no_scanty(tmp_path, detector, frames, looked_a
     clean = slide(seed=31, artefacts_per_field=0)
     with simulated(QUICK, clean, {"simulator": {"dust_specks": 0}}) as (microscope, _):
         with_fibre(microscope, detector, frames)
-        findings = read(microscope, tmp_path, detector=detector, fields=100).manifest.findings
+        findings = read(microscope, tmp_path, fields=100).manifest.findings
     fibres = [each for each in findings.objects if np.hypot(each.x_px - 480, each.y_px - 300) < 9]
     assert findings.grade == "negative"
     assert max(each.first_score or each.score for each in fibres) > 0.5
     assert {(each.state, bool(each.stack)) for each in fibres} == {("rejected", looked_again)}
 
 
-def test_a_few_bacilli_are_confirmed_and_their_stacks_kept(tmp_path, detector):
+def test_a_few_bacilli_are_confirmed_and_their_stacks_kept(tmp_path):
     with simulated(QUICK, slide(seed=32, afb_per_field=0.04, clumping=0)) as (microscope, bench):
-        result = read(microscope, tmp_path, detector=detector, fields=100)
+        result = read(microscope, tmp_path, fields=100)
     accepted = [each for each in result.manifest.findings.objects if each.state == "accepted"]
     assert len(accepted) == truth.bacilli_in(bench, counted(result)) > 0
     for each in accepted:
@@ -60,13 +60,13 @@ def test_one_clear_object_or_several_fair_ones_make_a_slide_positive(scores, pos
     assert any_is_real(scores, 0.85) == positive
 
 
-def test_a_weak_lone_object_is_shown_as_doubtful(tmp_path, detector, monkeypatch):
+def test_a_weak_lone_object_is_shown_as_doubtful(tmp_path, monkeypatch):
     monkeypatch.setattr(second_look, "through_focus", lambda scores, *_: min(max(scores), 0.51))
     with simulated(QUICK, slide(seed=33, artefacts_per_field=0)) as (microscope, bench):
         place_um = bench.exposure(counted(read(microscope, tmp_path, fields=1))[0]).centre_um
     planted = slide(seed=33, artefacts_per_field=0, planted_um=[np.add(place_um, 20).tolist()])
     with simulated(QUICK, planted) as (microscope, _):
-        result = read(microscope, tmp_path, detector=detector, fields=100, oiled=False)
+        result = read(microscope, tmp_path, fields=100, oiled=False)
     assert (result.summary()["grade"], result.summary()["doubtful_objects"] > 0) == (
         "negative",
         True,

@@ -67,7 +67,8 @@ class Lab:
 
 
 @pytest.fixture
-def lab(tmp_path):
+def lab(tmp_path, database):
     (tmp_path / "data").mkdir()
+    database(tmp_path / "data")
     with open_archive(tmp_path / "data") as archive:
         yield Lab(archive)

@@ -24,11 +24,14 @@ FOR_REVIEWERS = {
     f"DELETE {SLIDE}/amendment",
     "POST /api/lots/release",
     "POST /api/rechecks",
+    "PUT /api/atlas",
+    f"POST {SLIDE}/objects/{{number}}/atlas",
 }
 FOR_ADMINISTRATORS = {
     *("GET /settings", "GET /audit", "GET /api/audit", "GET /api/outbox", "POST /api/outbox/retry"),
     *("GET /api/settings", "PUT /api/settings", "GET /api/users", "POST /api/users"),
-    "PUT /api/users",
+    *("PUT /api/users", "GET /administration", "GET /api/administration"),
+    *("POST /api/instruments", "DELETE /api/instruments"),
 }
 
 
@@ -44,7 +47,13 @@ def test_every_route_refuses_a_stranger_and_a_lesser_role(lab):
                 sent_to = reply.headers.get("location", "").partition("?")[0]
                 expected = (401, "") if url.startswith("/api") else (303, "/sign-in")
                 assert (reply.status_code, sent_to) == expected, name
-            least = 2 if name in FOR_ADMINISTRATORS else name in FOR_REVIEWERS
+            least = (
+                3
+                if "/uplink/" in url
+                else 2
+                if name in FOR_ADMINISTRATORS
+                else name in FOR_REVIEWERS
+            )
             for rank, person in enumerate(people if url != "/sign-out" else []):
                 status = person.request(method, url, json={}).status_code
                 if name != "POST /api/me/tokens":
@@ -54,8 +63,14 @@ def test_every_route_refuses_a_stranger_and_a_lesser_role(lab):
     assert [lab.stranger().get(url).status_code for url in ("/health", "/openapi.json")] == [
         200
     ] * 2
-    with pytest.raises(WebSocketDisconnect), lab.stranger().websocket_connect("/api/microscope"):
-        pass
+    room = f"{ORIGIN.replace('http', 'ws')}/api/consultations/socket?scan_id={scan_id}"
+    for client, url, headers in (
+        (lab.stranger(), room, {}),
+        (lab.reviewer, room, {"Origin": "https://elsewhere.example"}),
+        (lab.reviewer, room.replace("consultations/socket", "uplink/link"), {}),
+    ):
+        with pytest.raises(WebSocketDisconnect), client.websocket_connect(url, headers=headers):
+            pass
 
 
 def test_the_first_administrator_needs_the_terminals_code_and_comes_once(lab):

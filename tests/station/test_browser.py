@@ -6,6 +6,7 @@ import re
 import shutil
 import time
 from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -29,12 +30,15 @@ def page():
         page = browser.new_page(viewport={"width": 1366, "height": 768})
         page.set_default_timeout(60_000)
         expect.set_options(timeout=60_000)
-        page.on("request", lambda request: hosts.add(request.url.split("/")[2].split(":")[0]))
+        page.on(
+            "request",
+            lambda request: hosts.add(urlsplit(request.url.removeprefix("blob:")).hostname),
+        )
         page.on("pageerror", errors.append)
         page.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
         yield page
         browser.close()
-    assert (hosts, errors) == ({"127.0.0.1"}, [])
+    assert (hosts - {None}, errors) == ({"127.0.0.1"}, [])
 
 
 def daemons(tmp_path):
@@ -62,6 +66,14 @@ def serve(cli, tmp_path):
 
 
 SERVE = "serve", "--rig", "rig.toml", "--protocol", "protocol.toml", "--port"
+STEER_BY_SOCKET = """() => new Promise((done) => {
+  const socket = new WebSocket(`ws://${location.host}/api/consultations/socket${location.search}`);
+  socket.onopen = () => socket.send('{"do": "steer", "how": {"action": "centre", "at": [0, 0]}}');
+  socket.onmessage = ({ data }) => {
+    const error = typeof data === "string" && JSON.parse(data).error;
+    if (error) (socket.onclose = () => done(error)), socket.close();
+  };
+})"""
 
 
 def next_url(process):
@@ -199,3 +211,131 @@ def test_the_demo_opens_signed_in_and_tells_a_reviewer_of_a_clash(
         ).ok
         page.keyboard.press("a")
         expect(page.get_by_text("was changed by demo")).to_be_visible()
+
+
+def test_two_people_share_a_microscope(page, serve):
+    with serve(*SERVE, 0) as process:
+        url = set_up(page, process)
+        account = {
+            "name": "far",
+            "full_name": "Far <b>",
+            "role": "technician",
+            "password": PASSWORD,
+        }
+        assert page.request.post(f"{url}/api/users", data=account, headers={"Origin": url}).ok
+        far = page.context.browser.new_context().new_page()
+        assert far.request.post(f"{url}/sign-in", data={"name": "far", "password": PASSWORD}).ok
+        expect(page.get_by_role("button", name="Start")).to_be_enabled()
+        page.get_by_role("link", name="Consult").click()
+        page.get_by_label("Slide ID").fill("C-7")
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("In control")).to_be_visible()
+        far.goto(f"{url}/consultations")
+        far.get_by_role("link", name="Join").click()
+
+        def place():
+            return far.request.get(f"{url}/api/microscope").json()["status"]
+
+        def click_view(who, x):
+            expect(who.get_by_role("button", name="Autofocus")).to_be_enabled()
+            before = page.locator("#place").inner_text()
+            who.get_by_alt_text("The shared view").click(position={"x": x, "y": 200})
+            for each in (page, far):
+                expect(each.locator("#place")).not_to_have_text(before)
+
+        while place()["state"] != "idle":
+            time.sleep(0.1)
+        start_um = place()["position_um"]
+        expect(far.get_by_role("button", name="Autofocus")).to_be_disabled()
+        far.get_by_alt_text("The shared view").click()
+        for path, body in (("park", None), ("scan", {"slide_id": "X"})):
+            refusal = far.request.post(
+                f"{url}/api/microscope/{path}", data=body, headers={"Origin": url}
+            )
+            assert refusal.status == 409 and "Рецензент has control" in refusal.text()
+        assert "has control" in far.evaluate(STEER_BY_SOCKET)
+        assert place()["position_um"] == start_um
+
+        far.get_by_role("button", name="Ask for control").click()
+        expect(page.get_by_text("Asks for control")).to_be_visible()
+        page.get_by_role("button", name="Pass control").click()
+        click_view(far, 100)
+        assert place()["position_um"][0] < start_um[0] - 100
+        expect(page.locator(".pointer")).to_have_text("Far <b>")
+        far.get_by_label("Message").fill("Is this <i>one</i>?")
+        far.keyboard.press("Enter")
+        expect(page.get_by_role("log")).to_contain_text("Is this <i>one</i>?")
+
+        far.get_by_role("button", name="High power").click()
+        expect(far.locator("#prompt")).to_contain_text("immersion oil")
+        expect(far.get_by_role("button", name="Done")).to_be_hidden()
+        page.get_by_role("button", name="Take control back").click()  # which declines it
+        expect(far.get_by_role("alert")).to_contain_text("changed hands")
+        page.get_by_role("button", name="Autofocus").click()
+        expect(page.get_by_role("alert")).to_contain_text("Choose an objective")
+        page.get_by_role("button", name="Pass control").click()
+        far.get_by_role("button", name="High power").click()
+        page.get_by_role("button", name="Done").click()
+        expect(far.locator("#place")).to_contain_text("119 µm across")
+        far.get_by_role("button", name="Low power").click()
+        expect(far.get_by_role("alert")).to_contain_text("The slide is oiled")
+        page.get_by_role("button", name="Find bacilli").click()
+        expect(far.locator("#place")).to_contain_text("likely bacilli")
+        page.get_by_role("button", name="Take control back").click()
+        click_view(page, 700)
+        page.get_by_role("button", name="Pass control").click()
+        expect(far.get_by_role("button", name="Autofocus")).to_be_enabled()
+        far.goto(f"{url}/register")
+        expect(page.get_by_text("In control")).to_be_hidden()
+        assert place()["controller"] == ""
+        page.goto(f"{url}/administration")
+        expect(page.get_by_role("row", name="Far <b>")).to_be_visible()
+        while place()["controller"] is not None:
+            time.sleep(0.1)
+        assert (
+            far.request.get(f"{url}/api/consultations/chat?slide_id=c-7").json()[0]["author"]
+            == "Far <b>"
+        )
+
+
+def test_from_start_on_blood_to_a_signed_differential_and_similar_cells(page, serve, tmp_path):
+    write_rig(tmp_path / "protocol.toml", {"leukocytes": {"cells": 12}})
+    with serve(*SERVE, 0) as process:
+        url = set_up(page, process)
+        for slide_id in ("B-1", "B-2"):
+            page.goto(url)
+            expect(page.get_by_role("button", name="Start")).to_be_enabled()
+            page.get_by_label("Assay").select_option("leukocytes")
+            start(page, slide_id)
+            confirm(page, "Add oil")
+            expect(page.locator("#outcome-result")).to_have_text("12 leukocytes")
+            page.locator("#outcome-link").click()
+            expect(page.locator("#case [data-wording]")).to_have_text(
+                "Differential of 12 leukocytes"
+            )
+            page.keyboard.press("l")
+            if slide_id == "B-1":
+                expect(page.locator("#likeliest")).to_contain_text("holds nothing")
+                page.get_by_label("Class", exact=True).fill("hairy cell")
+                page.get_by_label("Case data").fill("CD103+")
+                page.get_by_role("button", name="Approve class and outline").click()
+                expect(page.get_by_text("Saved.")).to_be_attached()
+        expect(page.locator("#likeliest")).to_have_text("Likeliest: hairy cell")
+        expect(page.locator("#matches")).to_contain_text("CD103+")
+        page.keyboard.press("Escape")
+        for _ in range(3):
+            page.keyboard.press("9")
+        expect(page.locator("#gallery h2", has_text="other")).to_have_text("other: 3")
+        while page.locator("#gallery h2", has_text="unclassified").count():
+            page.keyboard.press("d")
+            page.keyboard.press("7")
+        expect(page.locator("#case [data-counts]")).to_contain_text("other 25%")
+        expect(page.locator(".pane [data-obstacle]")).to_be_empty()
+        page.keyboard.press("s")
+        page.keyboard.press("Enter")
+        link = page.get_by_role("link", name="Report").get_attribute("href")
+        text = PdfReader(io.BytesIO(page.request.get(url + link).body())).pages[0].extract_text()
+        assert (
+            all(each in text for each in ("differential count", "Other", "25.0 %"))
+            and "AFB" not in text
+        )

@@ -15,6 +15,7 @@ from hl7apy.parser import parse_message
 from smearscope.scope.archive.store import open_archive
 from smearscope.scope.exchange.courier import deliver
 from smearscope.scope.storage.manifest import Order
+from tests.conftest import on_both_databases
 
 SPECIMEN = {
     "patient_id": "P|1",
@@ -83,6 +84,7 @@ def results(heard):
     return [next((f[5].split("^")[0], f[11]) for f in each if f[0] == "OBX") for each in rows]
 
 
+@on_both_databases
 def test_a_result_and_its_amendment_arrive_in_order_after_an_outage(lab, admin):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1]
@@ -104,6 +106,7 @@ def test_a_result_and_its_amendment_arrive_in_order_after_an_outage(lab, admin):
     assert (heard[0].msh.msh_11.value, patient.pid_7.value) == ("T", "19800229")
 
 
+@on_both_databases
 def test_a_refused_or_held_result_gives_way_to_its_amendment(lab, admin):
     with receiver([("AE", None)]) as (port, heard):
         admin.put("/api/settings", json={"hl7_host": "127.0.0.1", "hl7_port": port})
@@ -121,6 +124,7 @@ def test_a_refused_or_held_result_gives_way_to_its_amendment(lab, admin):
     assert heard[0].msh.msh_11.value == "P"
 
 
+@on_both_databases
 def test_fhir_reports_are_valid_and_are_put_until_accepted(lab, admin):
     heard = []
 

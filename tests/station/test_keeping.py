@@ -5,11 +5,15 @@ import pytest
 
 from smearscope.analysis.training.labels import read_labelled
 from smearscope.errors import InputError
+from smearscope.scope.archive.databases import postgresql_url
+from smearscope.scope.archive.moving import move_archive
 from smearscope.scope.archive.store import open_archive
+from smearscope.scope.archive.tables import metadata
 from smearscope.scope.laboratory import accounts, keeping, register
 from smearscope.scope.laboratory.desk import at_the_machine
 from smearscope.scope.storage.manifest import Order
 from smearscope.scope.storage.slides import OilRecord
+from tests.conftest import on_both_databases
 from tests.station.conftest import PASSWORD
 
 
@@ -52,6 +56,40 @@ def test_a_running_station_is_backed_up_and_restored_without_loss(lab, cli, tmp_
             keeping.back_up(lab.data, wrong, silent)
 
 
+def test_an_archive_moves_to_postgresql_and_back_and_is_backed_up_there(
+    lab, postgresql, cli, tmp_path
+):
+    def everything(data):
+        with open_archive(data) as archive, archive.transaction() as db:
+            rows = {
+                t.name: db.execute(t.select().order_by(*t.primary_key)).all()
+                for t in metadata.sorted_tables
+            }
+        return rows | {"audit": rows["audit"][:entries]}
+
+    slide = lab.scan("Ä 1", accepted=1, doubtful=1)
+    slide.judge("accepted", 0, 1)
+    slide.sign()
+    entries, data = 5, shutil.copytree(lab.data, tmp_path / "copy")
+    before = everything(data)
+    assert all(before[name] for name in ("signatures", "marks", "atlas", "tokens"))
+
+    assert cli("move-archive", postgresql, "--data", data).returncode == 0
+    assert not (data / "archive.sqlite").exists() and everything(data) == before
+    with pytest.raises(InputError, match="holds an archive already"):
+        move_archive(lab.data, postgresql_url(postgresql), False, silent)
+    keeping.back_up(data, tmp_path / "backup", silent)
+    assert keeping.restore(tmp_path / "backup", tmp_path / "new", silent) == (1, True)
+    assert everything(tmp_path / "new") == before
+    move_archive(data, None, False, silent)
+    assert (data / "archive.sqlite").exists() and everything(data) == before
+    with pytest.raises(
+        InputError, match=r"^Write the database's address as [^:]*://USER@HOST/NAME\.$"
+    ):
+        postgresql_url("mysql://me:secret@localhost/lab")
+
+
+@on_both_databases
 def test_pruning_is_explicit_and_spares_all_that_a_signature_rests_on(lab, cli):
     old = {"started_at": datetime(2020, 1, 1, tzinfo=UTC)}
     earlier = lab.scan("A", accepted=50, fields=50, **old)

@@ -4,6 +4,7 @@ import pytest
 
 from smearscope.analysis.agreement import compare, error_class
 from smearscope.scope.storage.manifest import Order
+from tests.conftest import on_both_databases
 from tests.station.conftest import Slide
 
 
@@ -25,6 +26,7 @@ def test_sensitivity_has_an_exact_interval():
     assert found.interval_95 == pytest.approx((0.555, 0.997), abs=0.001)
 
 
+@on_both_databases
 def test_a_failed_control_holds_its_lot_until_it_is_released(lab):
     api, technician = lab.reviewer, lab.person("technician")
     api.post("/api/lots", json={"name": "L/1"}).raise_for_status()
@@ -48,6 +50,7 @@ def test_a_failed_control_holds_its_lot_until_it_is_released(lab):
     assert [week[key] for key in ("scanned", "signed", "positive", "inadequate")] == [4, 4, 0, 1]
 
 
+@on_both_databases
 def test_a_recheck_is_blind_and_a_third_reader_settles_it(lab):
     api, second, third = lab.reviewer, lab.person("administrator"), lab.person("reviewer", "third")
     slides = [lab.scan(name, accepted=1) for name in "AB"]

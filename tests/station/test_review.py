@@ -1,24 +1,27 @@
 import csv
 import io
-import sqlite3
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pypdf import PdfReader
+from sqlalchemy.exc import IntegrityError
 
 from smearscope.analysis.grading import Tally, on_cdc_scale
 from smearscope.scope.assays import review
+from smearscope.scope.assays.afb.rules import SputumRules
 from smearscope.scope.storage.manifest import Order
+from tests.conftest import on_both_databases
 from tests.scans import make_manifest
 from tests.station.conftest import Slide
 
 
 def assess(manifest, marks):
-    return review.assess(manifest, review.marked(manifest, review.machine_items(manifest), marks))
+    return SputumRules().assess(
+        manifest, review.marked(manifest, review.machine_items(manifest), marks)
+    )
 
 
 @given(
@@ -61,6 +64,7 @@ def test_the_cdc_scale(fields, afb, symbol):
     assert on_cdc_scale(Tally(fields, afb)) == symbol
 
 
+@on_both_databases
 def test_the_grade_follows_the_review_and_signing_waits_for_it(lab):
     slide = lab.scan(accepted=1, doubtful=2)
     assert "2 to go" in slide.sign(409)["detail"]
@@ -77,6 +81,7 @@ def test_the_grade_follows_the_review_and_signing_waits_for_it(lab):
     assert (signature["signer"], signature["symbol"]) == ("Reviewer", "scanty")
 
 
+@on_both_databases
 def test_too_little_area_after_review_asks_for_more_and_keeps_what_was_confirmed(lab):
     first = lab.scan("A", accepted=50, fields=50)
     first.send("PUT", "/details", specimen={"patient_id": "P7"})
@@ -90,6 +95,7 @@ def test_too_little_area_after_review_asks_for_more_and_keeps_what_was_confirmed
     assert (signed["standing"]["result"], signed["specimen"]["patient_id"]) == ("scanty", "P7")
 
 
+@on_both_databases
 def test_a_signed_result_changes_only_by_an_amendment_that_keeps_it(lab):
     slide = lab.scan(accepted=1)
     slide.judge("rejected", 0)
@@ -109,13 +115,16 @@ def test_a_signed_result_changes_only_by_an_amendment_that_keeps_it(lab):
     actions = [each["action"] for each in lab.reviewer.get(f"{slide.url}/history").json()]
     assert (actions.count("signed"), actions[-1], len(actions)) == (2, "scan filed", 9)
     assert "Replaced by a later" in text_of(lab.reviewer.get(f"{slide.url}/report.pdf?revision=1"))
-    with closing(sqlite3.connect(lab.data / "archive.sqlite")) as db:
-        for table in ("audit", "signatures"):
-            for change in (f"DELETE FROM {table}", f"UPDATE {table} SET user = ''"):
-                with pytest.raises(sqlite3.IntegrityError, match="append-only"):
-                    db.execute(change)
+    for table in ("signatures", "audit"):
+        for change in (f"DELETE FROM {table}", f"UPDATE {table} SET scan_id = scan_id"):
+            with (
+                pytest.raises(IntegrityError, match="append-only"),
+                lab.archive.transaction(True) as db,
+            ):
+                db.exec_driver_sql(change)
 
 
+@on_both_databases
 def test_two_reviewers_cannot_overwrite_each_other(lab):
     slide = lab.scan(accepted=1)
     people = [lab.person("reviewer", f"reader {n}") for n in range(6)]
@@ -131,6 +140,7 @@ def text_of(reply):
     return page.extract_text()
 
 
+@on_both_databases
 def test_the_report_prints_four_scripts_on_one_page(lab):
     slide = lab.scan("W" * 120, accepted=9, flags=("A flag. " * 20,) * 3)
     names = {"family_name": "Müller Петрова", "given_name": "张伟 कमल"}
@@ -143,6 +153,7 @@ def test_the_report_prints_four_scripts_on_one_page(lab):
     assert all(each in letters for each in ("Müller", "Петрова", "张伟", "कमल", "9AFB", "model"))
 
 
+@on_both_databases
 def test_the_register_searches_filters_and_exports_text_as_text(lab):
     awkward = "=1+1 <b>100%_</b>"
     lab.scan("007", status="failed", fields=1)
@@ -171,6 +182,7 @@ def test_the_register_searches_filters_and_exports_text_as_text(lab):
     assert (row["result"], row["symbol"], row["scale"]) == ("scanty", "doubtful", "CDC")
 
 
+@on_both_databases
 def test_a_technician_enters_details_and_bad_ones_are_named(lab):
     slide = Slide(lab.person("technician"), lab.scan().id)
     assert (

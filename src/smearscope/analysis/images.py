@@ -1,6 +1,6 @@
 """Ordinary image files in, RGB bytes out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
@@ -35,13 +35,21 @@ def find_images(path: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
     )
 
 
+def gather(paths: Sequence[Path], suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
+    """Each file once."""
+    files = {file.resolve(): file for path in paths for file in find_images(path, suffixes)}
+    if not files:
+        raise InputError(f"{', '.join(map(str, paths))}: no JPEG, PNG, BMP or TIFF images")
+    return list(files.values())
+
+
 def read_rgb(path: Path, colour_needed: bool = False) -> np.ndarray:
     """The image as a viewer shows it: upright, without alpha, at 8 bits."""
     with _decoding(path):
         pixels = _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_plain(path)
     if pixels.ndim == 2:
         if colour_needed:
-            raise InputError(f"{path}: a monochrome image; bacilli are told by their red colour")
+            raise InputError(f"{path}: a monochrome image; stains are told by their colour")
         pixels = np.dstack([pixels] * 3)
     if pixels.dtype != np.uint8:
         # Cameras store 10 to 16 bits in a 16-bit file, and do not say which.
@@ -110,9 +118,15 @@ def _decoding(path: Path) -> Iterator[None]:
 
 
 def encode(pixels: np.ndarray, suffix: str, quality: int = 90) -> bytes:
-    """An RGB image as the bytes of a `.jpg` or `.png` file."""
+    """An RGB or grey image as the bytes of a `.jpg` or `.png` file."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
-    return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+    stored = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(suffix, stored, options)[1].tobytes()
+
+
+def decode(content: bytes) -> np.ndarray:
+    """What `encode` made, as RGB."""
+    return np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB))
 
 
 def stored_um_per_px(path: Path) -> float | None:

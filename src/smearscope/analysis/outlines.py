@@ -1,6 +1,9 @@
-"""Closed outlines as arrays of points."""
+"""Outlines and other arrays of points."""
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 
 def evenly_spaced(outline: np.ndarray, count: int) -> np.ndarray:
@@ -9,3 +12,11 @@ def evenly_spaced(outline: np.ndarray, count: int) -> np.ndarray:
     along = np.r_[0, np.cumsum(np.linalg.norm(np.diff(closed, axis=0), axis=1))]
     steps = np.linspace(0, along[-1], count, endpoint=False)
     return np.stack([np.interp(steps, along, axis) for axis in closed.T], axis=1)
+
+
+def merged(places: np.ndarray, apart: float) -> np.ndarray:
+    """Places closer than `apart`, such as the lobes of one nucleus, become their mean."""
+    first, second = KDTree(places).query_pairs(apart, output_type="ndarray").T
+    links = coo_array((np.ones(len(first)), (first, second)), (len(places),) * 2)
+    groups = connected_components(links, directed=False)[1]
+    return np.transpose([np.bincount(groups, axis) / np.bincount(groups) for axis in places.T])

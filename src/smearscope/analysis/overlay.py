@@ -19,10 +19,12 @@ def draw_boxes(pixels: np.ndarray, boxes: Iterable[tuple[Sequence[float], bool]]
     return drawn
 
 
-def crop(pixels: np.ndarray, x_px: float, y_px: float, side_px: int) -> np.ndarray:
-    """A square of unaltered pixels centred on a point; what lies outside the frame is grey."""
+def crop(
+    pixels: np.ndarray, x_px: float, y_px: float, side_px: int, fill: np.ndarray | int = 200
+) -> np.ndarray:
+    """A square of unaltered pixels centred on a point; what lies outside the frame is `fill`."""
     left, top = round(x_px - side_px / 2), round(y_px - side_px / 2)
     part = pixels[max(top, 0) : max(top + side_px, 0), max(left, 0) : max(left + side_px, 0)]
-    square = np.full((side_px, side_px, 3), 200, np.uint8)
+    square = np.full((side_px, side_px, 3), fill, np.uint8)
     square[max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
     return square

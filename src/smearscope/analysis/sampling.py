@@ -1,7 +1,7 @@
 """Which fields to read: runs of neighbours, spread over the smear, chosen for quality alone."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 
 import cv2
 import numpy as np
@@ -13,6 +13,7 @@ _GAP_UM = 15  # more than backlash plus a bacillus, so that no object shows in t
 _WELL_MADE_DENSITY = 1.1
 _OPAQUE_DENSITY = 2.5
 _SHORT_RUNS, _LONGER = 5, 6  # a long run also steps over small holes
+_PATCH_SPOTS, _THIN_SHARE = 25, 0.7
 _TOUR = 5  # runs that are ordered for travel together; about what a negative needs
 
 
@@ -62,6 +63,30 @@ def plan_runs(
         runs = _runs(centres_um, chosen, _LONGER * run_fields)
         while tour := [centres_um[line, run] for line, run in islice(runs, _TOUR)]:
             yield from _in_travel_order(tour)
+
+
+def visit_spots(smear_map: SmearMap, run_length: Callable[[], int]) -> Iterator[np.ndarray]:
+    """The map's spots, in patches of neighbours spread over the smear's thinner parts first."""
+    spots_um = smear_map.spots_um
+    cells = ((spots_um - smear_map.origin_um) // smear_map.cell_um).astype(int)
+    cells = np.clip(cells, 0, np.subtract(smear_map.textured.shape[::-1], 1))
+    # Over some 0.3 mm, so that a cell's own stain does not count against it.
+    density = cv2.blur(smear_map.thickness(), (21, 21))[cells[:, 1], cells[:, 0]]
+    thin = density <= 1.3 * np.quantile(density, _THIN_SHARE) if len(density) else np.empty(0, bool)
+
+    def in_order(left_um: np.ndarray) -> Iterator[np.ndarray]:
+        unseen = np.ones(len(left_um), bool)
+        for index in spread(left_um):
+            for _ in range(min(_PATCH_SPOTS, unseen.sum())):
+                index = int(
+                    np.where(unseen, np.abs(left_um - left_um[index]).max(axis=1), np.inf).argmin()
+                )
+                unseen[index] = False
+                yield left_um[index]
+
+    spots = chain(in_order(spots_um[thin]), in_order(spots_um[~thin]))
+    while run := list(islice(spots, max(run_length(), 1))):
+        yield np.array(run)
 
 
 def _runs(

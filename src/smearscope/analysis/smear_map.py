@@ -1,6 +1,6 @@
 """The slide at a glance: where smear lies and how thick it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -27,6 +27,7 @@ class SmearMap:
     origin_um: tuple[float, float]  # the top left corner, in stage coordinates
     cell_um: float
     coarse: bool = False  # from scattered, blurred samples: a hint, and no more
+    spots_um: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))  # that an assay marked
 
     def smear(self) -> np.ndarray:
         """Stain so dense that it hides its own texture is smear too."""

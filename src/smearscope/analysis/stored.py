@@ -1,12 +1,14 @@
-"""Models as JSON: arrays travel in NumPy's own format, and nothing is pickled."""
+"""Models as ONNX and JSON. Arrays travel in NumPy's own format, and nothing is pickled."""
 
 import base64
 import io
 from typing import Annotated
 
 import numpy as np
+import onnxruntime
 from pydantic import ConfigDict, Field, PlainSerializer, PlainValidator
 
+from smearscope.errors import InputError
 from smearscope.frozen import Frozen
 
 
@@ -31,3 +33,14 @@ class Stored(Frozen):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     format_version: int = Field(default=1, ge=1, le=1)
+
+
+def open_session(onnx: bytes, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Idle threads that spin would take a core from the scan loop.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
+    except Exception as error:  # the runtime's errors share no narrower base
+        raise InputError("not an ONNX file") from error

@@ -1,11 +1,13 @@
 """Work shared out among this computer's cores, or among a Dask cluster's."""
 
+import socket
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 import cv2
 
@@ -51,6 +53,11 @@ def open_workers(scheduler: str | None = None) -> Iterator[Workers]:
     except ModuleNotFoundError as error:
         raise SmearscopeError("--scheduler needs Smearscope's `cluster` extra.") from error
     try:
+        parts = urlsplit(scheduler if "://" in scheduler else f"tcp://{scheduler}")
+        if parts.scheme not in ("tcp", "tls") or not (parts.hostname and parts.port):
+            raise ValueError
+        # Dask would try for a minute, and then fail again while it closed.
+        socket.create_connection((parts.hostname, parts.port), _CONNECT_S).close()
         client = Client(scheduler, timeout=_CONNECT_S, set_as_default=False)
     except ValueError as error:
         raise InputError(f"--scheduler {scheduler}: write it as tcp://HOST:PORT") from error

@@ -225,12 +225,16 @@ class Microscope:
 
     def park(self) -> None:
         """Leave the slide free to be taken out, and the lamp off."""
-        self._lit, self._turned_by_hand = False, None
+        self._turned_by_hand = None
         try:
             self.retract()
         finally:
-            if self._labels.lamp:
-                self._switch(self._labels.lamp, False)
+            self.lamp_off()
+
+    def lamp_off(self) -> None:
+        self._lit = False
+        if self._labels.lamp:
+            self._switch(self._labels.lamp, False)
 
     def _arrive(self) -> None:
         if self._under_way:

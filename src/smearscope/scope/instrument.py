@@ -63,12 +63,19 @@ class Instrument:
             raise InputError(f"{sample.place} works only with a simulated rig")
 
     def expect(
-        self, slide_id: str, slot: int | None, sample: Sample | None, one_of_many: bool = False
+        self,
+        slide_id: str,
+        slot: int | None,
+        sample: Sample | None,
+        assay: str = "afb",
+        one_of_many: bool = False,
     ) -> None:
         """Say which slide has been loaded, so that a simulator can make it."""
         self.check_sample(sample)
         if simulation := self.simulation:
-            simulation.stock(slot, slide_id, simulation.describe(slide_id, sample, one_of_many))
+            simulation.stock(
+                slot, slide_id, simulation.describe(slide_id, sample, one_of_many, assay)
+            )
 
     def _connect(self) -> Microscope:
         rig, simulation, enter = self.file.rig, self.simulation, self._connection.enter_context

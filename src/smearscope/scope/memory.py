@@ -1,6 +1,7 @@
 """Keeping a process that reads slide after slide at a steady size."""
 
 import ctypes
+import gc
 import platform
 
 _M_ARENA_MAX = -8
@@ -14,5 +15,6 @@ def share_heaps() -> None:
 
 def give_back() -> None:
     """Left alone, glibc would keep a little more after every slide."""
+    gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

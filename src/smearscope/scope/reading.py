@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import smearscope
-from smearscope.analysis.bacilli.detector import Detector
 from smearscope.drivers.hands import Chore
 from smearscope.drivers.microscope import Microscope
 from smearscope.errors import SmearscopeError
@@ -17,8 +16,8 @@ from smearscope.scope.acquisition.handling import Handling, unload
 from smearscope.scope.acquisition.operator import CancelledError, Operator
 from smearscope.scope.acquisition.pilot import tile_centres
 from smearscope.scope.acquisition.scan import Outcome, Scan
-from smearscope.scope.assays.afb.assay import AfbAssay
 from smearscope.scope.assays.afb.carry_over import CarryOver
+from smearscope.scope.assays.scanning import prepare
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.reports.html import write_report
 from smearscope.scope.result import Result
@@ -47,12 +46,12 @@ class Reading:
     def __init__(
         self,
         microscope: Microscope,
-        detector: Detector,
         request: Request,
         data: Path,
         operator: Operator,
     ) -> None:
         protocol, oil = request.protocol, OilRecord(data, request.slide_id)
+        start, _ = prepare(protocol, request.fields)
         tile_centres(microscope, protocol.survey)  # refuses an impossible search area up front
         if request.oiled is not None:
             oil.set(request.oiled)
@@ -60,9 +59,7 @@ class Reading:
         self._request, self._data, self._started_at = request, data, datetime.now(UTC)
         self._rig, self._frame_px = handling.rig, microscope.frame_px
         self.folder = ScanFolder.create(data, request.fields or protocol.afb.fields_for_negative)
-        self._assay = assay = AfbAssay(
-            protocol.afb, detector, self._rig, self._frame_px, self.folder, request.fields
-        )
+        assay = start(self._rig, self._frame_px, self.folder)
         self.scan = Scan(
             handling, assay, self.folder, oil, operator, protocol.survey, protocol.autofocus
         )
@@ -99,7 +96,7 @@ class Reading:
         return Manifest(
             scan_id=self.folder.scan_id,
             slide_id=request.slide_id,
-            assay=self._assay.name,
+            assay=request.protocol.assay,
             status=ending.status if ending else "inadequate" if findings.reason else "complete",
             started_at=self._started_at,
             finished_at=datetime.now(UTC),
@@ -119,11 +116,9 @@ class Reading:
         )
 
 
-def read_slide(
-    microscope: Microscope, detector: Detector, request: Request, data: Path, operator: Operator
-) -> Result:
+def read_slide(microscope: Microscope, request: Request, data: Path, operator: Operator) -> Result:
     """Whatever happens, the microscope ends parked, if it still can be."""
-    reading = Reading(microscope, detector, request, data, operator)
+    reading = Reading(microscope, request, data, operator)
     try:
         reading.scan.survey()
         result = reading.finish()

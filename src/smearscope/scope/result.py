@@ -22,6 +22,7 @@ class Result:
             **self.manifest.model_dump(mode="json", include=own),
             **findings.model_dump(mode="json", exclude={"fields", "objects"}),
             "doubtful_objects": sum(each.state == "doubtful" for each in findings.objects),
+            "continues": self.manifest.order and self.manifest.order.continues,
             "provisional": True,
             "folder": str(self.folder),
             "report": str(self.folder / REPORT),

@@ -12,15 +12,18 @@ from smearscope.drivers.rig import Rig
 from smearscope.errors import InputError
 from smearscope.scope.settings import validate
 from smearscope.simulators.bench import Bench
+from smearscope.simulators.blood import PracticeCell, practice_cells
 from smearscope.simulators.practice import PracticeField, practice_fields
 from smearscope.simulators.settings import SAMPLES, SimulatorSettings, SlideSettings
 from smearscope.simulators.tray import Specimen
+from smearscope.simulators.window import FINEST_UM
 from smearscope.simulators.wire.asi import AsiEmulator
 from smearscope.simulators.wire.emulator import Emulator
 from smearscope.simulators.wire.grbl import GrblEmulator
 from smearscope.simulators.wire.prior import PriorEmulator
 from smearscope.simulators.wire.sangaboard import SangaboardEmulator
 
+GENERATED_UM_PER_PX = FINEST_UM  # of practice cells
 SAMPLE_NAMES = tuple(SAMPLES)
 _EMULATORS: dict[str, type[Emulator]] = {
     "prior": PriorEmulator,
@@ -60,13 +63,16 @@ class Simulation:
         with _EMULATORS[serial.controller](self.bench) as self.emulator:
             yield
 
-    def describe(self, slide_id: str, sample: Sample | None, one_of_many: bool) -> SlideSettings:
+    def describe(
+        self, slide_id: str, sample: Sample | None, one_of_many: bool, assay: str = "afb"
+    ) -> SlideSettings:
         """An ID always gives the same slide. A seed in the rig file fixes a single scan's."""
         slide = self.bench.settings.slide.model_dump(exclude_unset=True)
         if one_of_many or "seed" not in slide:
             slide["seed"] = slide.get("seed", 0) + zlib.crc32(slide_id.encode())
+        slide.setdefault("smear", "blood" if assay == "leukocytes" else "sputum")
         if sample:
-            slide |= {"afb_per_field": 0, "folder": None} | _describe(sample)
+            slide |= {"smear": "sputum", "afb_per_field": 0, "folder": None} | _describe(sample)
         return validate(SlideSettings, slide, Path(sample.place if sample else "simulator.slide"))
 
     def stock(self, slot: int | None, slide_id: str, slide: SlideSettings) -> None:
@@ -82,6 +88,10 @@ class Simulation:
 
 def generated_fields(count: int, seed: int) -> Iterator[PracticeField]:
     return practice_fields(count, seed)
+
+
+def generated_cells(count: int, seed: int) -> Iterator[PracticeCell]:
+    return practice_cells(count, seed)
 
 
 def _describe(sample: Sample) -> dict[str, object]:

@@ -8,6 +8,7 @@ import numpy as np
 from smearscope.drivers.clock import Clock, RealClock
 from smearscope.drivers.hands import Chore
 from smearscope.drivers.rig import Rig
+from smearscope.simulators.blood import BloodSlide
 from smearscope.simulators.generated import GeneratedSlide
 from smearscope.simulators.mechanics import Drive, VirtualClock, travel_s
 from smearscope.simulators.optics import Lens, Optics
@@ -78,7 +79,7 @@ class Bench:
         return self.tray.at(*self.xy.load_um())
 
     @property
-    def slide(self) -> GeneratedSlide | PavedSlide:
+    def slide(self) -> GeneratedSlide | BloodSlide | PavedSlide:
         return self.specimen.slide
 
     @property

@@ -13,6 +13,8 @@ class SlideSettings(Frozen):
     seed: int = Field(default=0, ge=0)
     centre_um: tuple[float, float] = (20000, 10000)
     size_um: tuple[PositiveFloat, PositiveFloat] = (20000, 10000)
+    smear: Literal["sputum", "blood"] = "sputum"
+    leukocytes_per_mm2: float = Field(default=20, ge=0, le=1000)
     afb_per_field: float = Field(default=0, ge=0, le=2000)
     planted_um: tuple[tuple[float, float], ...] = ()  # one more bacillus at each place
     clumping: float = Field(default=0.15, ge=0, le=1)  # share of objects that are pairs or clumps
@@ -36,6 +38,7 @@ SAMPLES: dict[str, dict[str, object]] = {
     "too-thick": {"thickness": 12},
     "under-decolourised": {"leftover_fuchsin": 1},
     "not-zn": {"counterstain": "purple"},
+    "blood": {"smear": "blood"},
 }
 
 

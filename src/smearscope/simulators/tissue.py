@@ -6,7 +6,7 @@ import numpy as np
 from smearscope.simulators.window import FINEST_UM, Texture
 
 
-def _noise(rng: np.random.Generator, size: int, grain_px: float) -> np.ndarray:
+def noise(rng: np.random.Generator, size: int, grain_px: float) -> np.ndarray:
     """Smooth noise of unit variance whose opposite edges match."""
     cells = max(round(size / grain_px), 2)
     coarse = np.pad(rng.standard_normal((cells, cells), np.float32), 2, mode="wrap")
@@ -41,11 +41,11 @@ def _strands(rng: np.random.Generator, size: int, count: int, length_px: float) 
 def fine_mucus(rng: np.random.Generator) -> Texture:
     """Grain, threads and cocci, which only the oil objective resolves."""
     size = 1200
-    grain = 0.06 * _noise(rng, size, 3) + 0.08 * _noise(rng, size, 7)
-    patchy = np.clip(1 + 0.5 * _noise(rng, size, 150), 0.3, None)
-    mottle = 0.13 * _noise(rng, size, 18) + 0.16 * _noise(rng, size, 60)
+    grain = 0.06 * noise(rng, size, 3) + 0.08 * noise(rng, size, 7)
+    patchy = np.clip(1 + 0.5 * noise(rng, size, 150), 0.3, None)
+    mottle = 0.13 * noise(rng, size, 18) + 0.16 * noise(rng, size, 60)
     threads = cv2.GaussianBlur(_strands(rng, size, int(rng.integers(8, 50)), 500), (0, 0), 1.6)
-    threads *= np.clip(0.8 + 0.6 * _noise(rng, size, 70), 0, None)
+    threads *= np.clip(0.8 + 0.6 * noise(rng, size, 70), 0, None)
     cocci = np.zeros((size, size), np.float32)
     count = int(rng.integers(200, 1500))
     cocci[*rng.integers(0, size, (2, count))] = rng.exponential(12, count)
@@ -56,9 +56,9 @@ def fine_mucus(rng: np.random.Generator) -> Texture:
 def coarse_mucus(rng: np.random.Generator) -> Texture:
     """Clouds and ropes. Its period shares no factor with the fine one's, hiding both repeats."""
     size = 1130
-    clouds = sum(0.22 * _noise(rng, size, grain_px) for grain_px in (14, 45, 140))
+    clouds = sum(0.22 * noise(rng, size, grain_px) for grain_px in (14, 45, 140))
     ropes = cv2.GaussianBlur(_strands(rng, size, 160, 420), (0, 0), 1.8)
-    ropes *= np.clip(0.7 + 0.6 * _noise(rng, size, 40), 0, None)
+    ropes *= np.clip(0.7 + 0.6 * noise(rng, size, 40), 0, None)
     return Texture(0.8 * np.exp(clouds) + 1.2 * ropes, binning=5)
 
 
@@ -66,8 +66,8 @@ def cell(rng: np.random.Generator, squamous: bool) -> np.ndarray:
     """A pus cell with a lobed nucleus or, rarely, a wide flat cell from the mouth."""
     size = 300 if squamous else 120
     y_um, x_um = (np.indices((size, size), np.float32) - size / 2) * FINEST_UM
-    x_um = x_um + 0.3 * _noise(rng, size, 16)
-    y_um = y_um + 0.3 * _noise(rng, size, 16)
+    x_um = x_um + 0.3 * noise(rng, size, 16)
+    y_um = y_um + 0.3 * noise(rng, size, 16)
 
     def blob(centre_um: np.ndarray, radius_um: float, edge_um: float) -> np.ndarray:
         angle, stretch = rng.uniform(0, np.pi), rng.uniform(1, 1.3)
@@ -85,8 +85,8 @@ def cell(rng: np.random.Generator, squamous: bool) -> np.ndarray:
         blob(centre_um, radius_um * rng.uniform(0.8, 1.2), edge_um) ** 2
         for centre_um in centres_um - centres_um.mean(axis=0)
     )
-    chromatin = 1 + 0.13 * _noise(rng, size, 9) + 0.06 * _noise(rng, size, 4)
+    chromatin = 1 + 0.13 * noise(rng, size, 9) + 0.06 * noise(rng, size, 4)
     body_um, body_edge_um = (rng.uniform(14, 19), 0.5) if squamous else (rng.uniform(4.5, 6), 1.1)
-    cytoplasm = blob(np.zeros(2), body_um, body_edge_um) * (1 + 0.2 * _noise(rng, size, 5))
+    cytoplasm = blob(np.zeros(2), body_um, body_edge_um) * (1 + 0.2 * noise(rng, size, 5))
     density = np.sqrt(nucleus) * chromatin + rng.uniform(0.03, 0.2) * cytoplasm
     return density.astype(np.float32)

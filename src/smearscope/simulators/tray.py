@@ -7,6 +7,7 @@ from pathlib import Path
 
 from smearscope.drivers.rig import SlideArea
 from smearscope.errors import InputError
+from smearscope.simulators.blood import BloodSlide
 from smearscope.simulators.generated import GeneratedSlide
 from smearscope.simulators.paved import PavedSlide
 from smearscope.simulators.settings import SlideSettings
@@ -18,10 +19,10 @@ class Specimen:
     settings: SlideSettings
 
     @cached_property
-    def slide(self) -> GeneratedSlide | PavedSlide:
+    def slide(self) -> GeneratedSlide | BloodSlide | PavedSlide:
         settings = self.settings
         if settings.folder is None:
-            return GeneratedSlide(settings)
+            return (BloodSlide if settings.smear == "blood" else GeneratedSlide)(settings)
         if settings.folder_um_per_px is None:
             raise InputError("simulator.slide.folder_um_per_px: a paved slide needs its pixel size")
         return PavedSlide(settings, settings.folder, settings.folder_um_per_px)

@@ -58,6 +58,11 @@ def find_candidates(maps: Maps) -> np.ndarray:
     return np.concatenate([singles[distinct | (on_patch == 0)], clusters[remains]])
 
 
+def in_the_middle(maps: Maps, size_px: tuple[int, ...]) -> np.ndarray:
+    """A candidate at the centre of a crop, whatever the network makes of it."""
+    return _at(np.array([size_px]) / 2, maps.single, maps.clump)
+
+
 def _singles(single: np.ndarray, clump: np.ndarray, density: np.ndarray) -> np.ndarray:
     """Strongest first."""
     sharp = cv2.addWeighted(single, 1, cv2.GaussianBlur(single, (7, 7), 1.3), -_SHARPENING, 0)

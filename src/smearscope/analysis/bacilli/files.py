@@ -6,7 +6,7 @@ from pathlib import Path
 
 from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.bacilli.jobs import Examiner
-from smearscope.analysis.images import SUFFIXES, encode, find_images, read_rgb, stored_um_per_px
+from smearscope.analysis.images import SUFFIXES, encode, read_rgb, stored_um_per_px
 from smearscope.analysis.overlay import draw_boxes
 from smearscope.analysis.sections.reader import SCANNER_SUFFIXES, is_whole_slide, open_slide
 from smearscope.analysis.workers import Workers
@@ -16,14 +16,6 @@ COARSEST_UM_PER_PX = 0.6  # a bacillus is no wider than this
 MADE_HERE = ".afb"  # ends the stem of every picture that `detect` writes
 WITH_SLIDES = SUFFIXES | SCANNER_SUFFIXES - {".dcm"}  # a DICOM slide is many files: name one
 Outcome = tuple[list[Detection], bytes | None] | InputError  # with a copy that has boxes drawn
-
-
-def gather(paths: Sequence[Path], suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
-    """Each file once."""
-    files = {file.resolve(): file for path in paths for file in find_images(path, suffixes)}
-    if not files:
-        raise InputError(f"{', '.join(map(str, paths))}: no JPEG, PNG, BMP or TIFF images")
-    return list(files.values())
 
 
 def recorded_um_per_px(file: Path) -> float | None:

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import onnxruntime
 
-from smearscope.errors import InputError
+from smearscope.analysis.stored import open_session
 
 WORKING_UM_PER_PX = 0.18
 STRIDE_PX = 4
@@ -54,17 +53,6 @@ def log_ratio(pixels: np.ndarray, level: np.ndarray) -> np.ndarray:
         table = np.log((np.arange(256) + _BLACK_DN) / (middle + _BLACK_DN)).astype(np.float32)
         cv2.LUT(channel, table, plane)
     return planes
-
-
-def open_session(onnx: bytes, threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Idle threads that spin would take a core from the scan loop.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    try:
-        return onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
-    except Exception as error:  # the runtime's errors share no narrower base
-        raise InputError("not an ONNX file") from error
 
 
 class Network:

@@ -7,7 +7,8 @@ from scipy.special import softmax
 
 from smearscope.analysis.bacilli.features import close_ups, describe
 from smearscope.analysis.bacilli.finding import Scoring
-from smearscope.analysis.bacilli.network import Maps, open_session
+from smearscope.analysis.bacilli.network import Maps
+from smearscope.analysis.stored import open_session
 
 METADATA_KEY = "smearscope"
 _BATCH = 256
@@ -28,10 +29,14 @@ class SecondStage(Scoring):
     weights: list[list[list[float]]]
     biases: list[list[float]]
 
+    def hidden(self, evidence: np.ndarray) -> np.ndarray:
+        return np.tanh(evidence @ self.weights[0] + self.biases[0])
+
     def judge(self, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's score, and whether it is a cluster."""
-        hidden = np.tanh(evidence @ self.weights[0] + self.biases[0])
-        none, single, cluster = softmax(hidden @ self.weights[1] + self.biases[1], axis=1).T
+        none, single, cluster = softmax(
+            self.hidden(evidence) @ self.weights[1] + self.biases[1], axis=1
+        ).T
         is_cluster = cluster > _CLUSTER_ODDS * single
         share = np.where(is_cluster, 1, _DOUBTFUL_SHAPE)
         odds = (single + share * cluster + 1e-9) / (none + (1 - share) * cluster + 1e-9)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from smearscope.analysis.bacilli.candidates import find_candidates
+from smearscope.analysis.bacilli.candidates import find_candidates, in_the_middle
 from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.bacilli.network import Network
 from smearscope.analysis.bacilli.second_stage import METADATA_KEY, Evidence, SecondStage
@@ -41,3 +41,9 @@ class TwoStages:
                 found, scores.tolist(), clustered, counts, strict=True
             )
         ], maps.density
+
+    def embed(self, crop: np.ndarray) -> np.ndarray:
+        """What the perceptron makes of the object in the middle, as a unit vector."""
+        maps = self._network(crop)
+        hidden = self.model.hidden(self._evidence(maps, in_the_middle(maps, crop.shape[1::-1])))[0]
+        return hidden / np.linalg.norm(hidden)

@@ -12,8 +12,9 @@ from torch.nn import functional
 
 from smearscope.analysis.bacilli.candidates import find_candidates
 from smearscope.analysis.bacilli.features import CLOSE_UP_PX, describe
-from smearscope.analysis.bacilli.network import Network, log_ratio, open_session
+from smearscope.analysis.bacilli.network import Network, log_ratio
 from smearscope.analysis.bacilli.second_stage import Kind
+from smearscope.analysis.stored import open_session
 from smearscope.analysis.training.crops import as_seen_elsewhere, random_zoom
 from smearscope.analysis.training.examples import Example, Role, places_of
 from smearscope.analysis.training.net import CloseUpNet, export, optimise

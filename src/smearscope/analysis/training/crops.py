@@ -69,7 +69,7 @@ def as_seen_elsewhere(
     pixels: np.ndarray, level: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """The network's input, had another laboratory stained and photographed this."""
-    return _restain(log_ratio(_degrade(pixels, rng), level), rng)
+    return _restain(log_ratio(degrade(pixels, rng), level), rng)
 
 
 def seen_elsewhere(example: Example, rng: np.random.Generator) -> Example:
@@ -112,7 +112,7 @@ def _cut(example: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.nda
     return pixels, marked(places[near], example.marks[near, 2])
 
 
-def _degrade(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def degrade(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.2:  # an achromat focuses one colour worse, which fringes dark specks
         channels = list(cv2.split(pixels))
         worse = rng.integers(3)

@@ -1,14 +1,21 @@
 """The networks in PyTorch: their layers, their optimiser and their export."""
 
+import copy
 import io
+import sys
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.data import DataLoader, Dataset
 
+Batch = tuple[np.ndarray, np.ndarray]  # inputs and targets
 _PLANES = [4, 1, 1]  # the four fine cells of `single` in a coarse one, `clump`, `density`
 
 
@@ -91,22 +98,43 @@ class CloseUpNet(nn.Module):
         return self.layers(log_image)
 
 
+def batches(make: Callable[[np.random.Generator], Batch], seed: int) -> Callable[[], Batch]:
+    """A GPU would wait for its batches, so other processes make them for it."""
+    helpers = (
+        cv2.getNumberOfCPUs() - 2 if torch.cuda.is_available() and sys.platform == "linux" else 0
+    )
+    cv2.setNumThreads(0)  # its threads do not survive a fork
+    loader = DataLoader(_Batches(make, seed), None, sampler=count(), num_workers=max(helpers, 0))
+    return iter(loader).__next__
+
+
+@dataclass
+class _Batches(Dataset):
+    make: Callable[[np.random.Generator], Batch]
+    seed: int
+
+    def __getitem__(self, number: int) -> Batch:
+        return self.make(np.random.default_rng([self.seed, number]))
+
+
 def optimise(
     net: nn.Module,
     logits: Callable[[Tensor], Tensor],
     error: Callable[[Tensor, Tensor], Tensor],
-    batch: Callable[[], tuple[np.ndarray, np.ndarray]],
+    batch: Callable[[], Batch],
     steps: int,
+    rate: float = 5e-3,
 ) -> Iterator[int]:
     """Yields the number of steps done after each."""
-    net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    net.train().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.03, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, steps + 1, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps + 1, pct_start=0.1)
     # Half precision is several times faster where the processor has it, and far slower elsewhere.
-    half = torch.cpu._is_avx512_bf16_supported()
+    half = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
     for step in range(steps):
-        inputs, targets = map(torch.from_numpy, batch())
-        with torch.autocast("cpu", torch.bfloat16, enabled=half):
+        inputs, targets = (torch.as_tensor(each).to(device) for each in batch())
+        with torch.autocast(device, torch.bfloat16, enabled=half):
             outputs = logits(inputs.contiguous(memory_format=torch.channels_last))
         optimiser.zero_grad()
         error(outputs.float(), targets).backward()  # type: ignore[no-untyped-call]
@@ -116,13 +144,17 @@ def optimise(
 
 
 def export(
-    net: nn.Module, outputs: list[str], shape: tuple[int, ...], free_axes: list[int]
+    net: nn.Module,
+    outputs: list[str],
+    shape: tuple[int, ...],
+    free_axes: list[int],
+    fold: bool = True,
 ) -> bytes:
-    """The network as ONNX, taking any size along `free_axes`."""
+    """The network as ONNX, taking any size along `free_axes`. Unfolded, it can be trained on."""
     file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            net,
+            copy.deepcopy(net).cpu(),
             (torch.zeros(1, *shape),),
             file,  # type: ignore[arg-type]
             input_names=["log_image"],
@@ -131,6 +163,7 @@ def export(
                 name: {axis: f"{name}_{axis}" for axis in free_axes}
                 for name in ("log_image", *outputs)
             },
+            do_constant_folding=fold,
             opset_version=17,
             dynamo=False,
         )

@@ -16,7 +16,8 @@ from smearscope.scope.storage.manifest import FieldRecord, Findings
 class Assay(Protocol):
     """One instance reads one slide."""
 
-    name: str
+    def spot(self, tile: np.ndarray, um_per_px: float) -> np.ndarray:
+        """Places to mark on the map, as x and y in a pilot tile. Runs on a worker thread."""
 
     def targets(self, smear_map: SmearMap) -> Iterator[np.ndarray]:
         """Runs of stage positions, best first."""

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +10,14 @@ from pydantic import Field
 
 from smearscope.analysis import smear_map
 from smearscope.analysis.images import encode, read_rgb
+from smearscope.analysis.outlines import merged
 from smearscope.analysis.stitching.mosaic import write_mosaic
 from smearscope.analysis.stitching.registration import Registration
 from smearscope.analysis.stitching.shading import FlatField, estimate_light
 from smearscope.drivers.microscope import Frame, Microscope
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen
+from smearscope.scope.acquisition.assay import Assay
 from smearscope.scope.acquisition.autofocus import Autofocus, with_next
 from smearscope.scope.acquisition.frames import FrameStream
 from smearscope.scope.acquisition.operator import Operator
@@ -25,6 +27,7 @@ from smearscope.scope.storage.manifest import MapRecord
 MAX_TILES = 5000
 _STAGE_ERROR_UM = 25  # the most by which a step between neighbours may be wrong
 _SPOOL_QUALITY = 93
+_SPOT_UM = 8  # sightings closer than this are one
 
 
 class SurveySettings(Frozen):
@@ -91,13 +94,23 @@ class Survey:
         )
 
 
-def survey(autofocus: Autofocus, centres_um: np.ndarray, spool: Path, operator: Operator) -> Survey:
+def survey(
+    autofocus: Autofocus, centres_um: np.ndarray, spool: Path, operator: Operator, assay: Assay
+) -> Survey:
     size_px, um_per_px = autofocus.eye.microscope.frame_px, autofocus.eye.objective.um_per_px
     half_px, cell_px = np.divide(size_px, 2), smear_map.cell_px(um_per_px)
     reach_px = round(_STAGE_ERROR_UM / um_per_px) + 4
     registration = Registration(centres_um / um_per_px - half_px, np.array(size_px), reach_px)
     thumbnails: list[smear_map.Thumbnail] = []
     reported_um: list[tuple[float, float]] = []
+
+    spots_px: list[np.ndarray] = []
+
+    def spot(tile: Frame) -> None:
+        found = assay.spot(tile.pixels, um_per_px)  # what a tile cuts off, its neighbour sees whole
+        spots_px.append(
+            found[np.all(np.abs(found - half_px) < half_px - _SPOT_UM / um_per_px, axis=1)]
+        )
 
     def register(tile: Frame) -> None:
         registration.add(len(thumbnails), tile.pixels)
@@ -109,7 +122,7 @@ def survey(autofocus: Autofocus, centres_um: np.ndarray, spool: Path, operator: 
 
     spool.mkdir()
     try:
-        with FrameStream(registration=register, writer=write) as stream:
+        with FrameStream(registration=register, writer=write, spotter=spot) as stream:
             for done, (place_um, next_um) in enumerate(with_next(centres_um), 1):
                 stream.send(autofocus.glance(*place_um, next_um).frame)
                 operator.progress("Mapping the slide", done, len(centres_um))
@@ -121,4 +134,6 @@ def survey(autofocus: Autofocus, centres_um: np.ndarray, spool: Path, operator: 
     corners_px += np.divide(autofocus.eye.microscope.rig.objectives.detail.offset_um[:2], um_per_px)
     light = estimate_light(thumbnails)
     overview = smear_map.assemble(thumbnails, light, corners_px * um_per_px, cell_px * um_per_px)
+    spots_um = np.concatenate(list(map(np.add, spots_px, corners_px))) * um_per_px
+    overview = replace(overview, spots_um=merged(spots_um, _SPOT_UM))
     return Survey(overview, corners_px, matched, light, size_px, um_per_px, spool)

@@ -75,7 +75,9 @@ class Scan:
         self.close()
         findings = self._assay.conclude()
         if self.ending:
-            findings = findings.model_copy(update={"grade": None, "reason": self.ending.reason})
+            findings = findings.model_copy(
+                update={"grade": None, "headline": None, "reason": self.ending.reason}
+            )
         return Outcome(self.ending, findings, map_record, self._rig_time_s)
 
     def close(self) -> None:
@@ -146,7 +148,9 @@ class Scan:
             raise NoSmearError
         assert autofocus.sharpest
         StageCheck(autofocus.eye).consider(autofocus.sharpest)
-        survey = pilot.survey(autofocus, centres_um, self._folder.path / "tiles", self._operator)
+        survey = pilot.survey(
+            autofocus, centres_um, self._folder.path / "tiles", self._operator, self._assay
+        )
         self._map = self._background.submit(survey.write_map, self._folder, self._operator.check)
         self.smear_map = survey.smear_map
         autofocus.eye.back_off(autofocus.sharpest)

@@ -2,6 +2,7 @@
 
 from sqlalchemy import (
     JSON,
+    BigInteger,
     Boolean,
     Column,
     Date,
@@ -10,6 +11,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -181,4 +183,48 @@ settings = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("value", JSON, nullable=False),
+)
+
+atlas = Table(
+    "atlas",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("serial", Integer, nullable=False, index=True),  # of its latest change of state
+    *(Column(name, Text, nullable=False) for name in ("kind", "state", "label", "user")),
+    *(Column(name, Text, nullable=False) for name in ("diagnosis", "case_data", "case_name")),
+    Column("at", DateTime, nullable=False),
+    Column("scan_id", Text, index=True),
+    Column("number", Integer),
+    Column("um_per_px", Float, nullable=False),
+    Column("digest", Text, nullable=False, index=True),  # of the picture
+    Column("embedding", LargeBinary, nullable=False),
+    Column("signature", LargeBinary),
+    Column("outline", LargeBinary),
+    Column("picture", LargeBinary, nullable=False),
+    Index("ix_atlas_census", "kind", "state", "label"),
+)
+
+instruments = Table(
+    "instruments",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("digest", Text, unique=True),  # of its key; none once that is revoked
+)
+
+holdings = Table(
+    "holdings",
+    metadata,
+    Column("scan_id", Text, primary_key=True),
+    Column("instrument", Text),  # that delivered it
+    Column("images", Integer, nullable=False),
+    Column("size_bytes", BigInteger, nullable=False),
+)
+
+chat = Table(
+    "chat",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("slide_key", Text, nullable=False, index=True),
+    Column("at", DateTime, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("user", "author", "text")),
 )

@@ -61,7 +61,8 @@ class Standing(Frozen):
     fields_needed: int | None = None  # where reading so many would give a grade
     obstacle: str | None  # to signing
     area_mm2: float | None = None  # of tissue read
-    cells: dict[str, int] = Field(default_factory=dict)  # by class
+    cells: dict[str, int] = Field(default_factory=dict)  # leukocytes, by class
+    other_cells: dict[str, int] = Field(default_factory=dict)
 
     @property
     def conclusive(self) -> bool:
@@ -91,7 +92,6 @@ class Rules:
     has_controls: ClassVar[bool] = False  # and so belongs to the stain lot in use
     noun: ClassVar[tuple[str, str]] = "bacillus", "bacilli"
     crop_um: ClassVar[float] = 11
-    same_object_um: ClassVar[float] = 0.7
     caveat: ClassVar[str] = "The stain shows acid-fast bacilli (AFB) and cannot name their species."
 
     def assess(

@@ -15,7 +15,7 @@ from smearscope.scope.storage.folder import read_manifest
 
 _COLUMNS = (
     *("slide_id", "slot", "status", "grade", "scale", "afb_count", "standard_fields"),
-    *("doubtful_objects", "flags", "reason", "started_at", "simulated", "report"),
+    *("doubtful_objects", "flags", "reason", "started_at", "simulated", "report", "headline"),
 )
 
 

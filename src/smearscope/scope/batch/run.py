@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.images import read_rgb
 from smearscope.analysis.same_smear import same_smear
 from smearscope.drivers.hands import Chore
@@ -14,6 +13,7 @@ from smearscope.errors import SmearscopeError
 from smearscope.scope.acquisition import handling
 from smearscope.scope.acquisition.endings import HeldError, explain
 from smearscope.scope.acquisition.operator import CancelledError, Operator
+from smearscope.scope.assays.scanning import prepare
 from smearscope.scope.batch.journal import Journal
 from smearscope.scope.batch.loads import plan_loads
 from smearscope.scope.batch.worklist import Entry
@@ -34,7 +34,6 @@ class Batch:
     def __init__(
         self,
         instrument: Instrument,
-        detector: Detector,
         protocol: ScanProtocol,
         name: str,
         entries: Sequence[Entry],
@@ -44,8 +43,9 @@ class Batch:
         order: Order | None = None,
     ) -> None:
         """Checks the whole worklist, and moves nothing."""
-        self._instrument, self._detector, self._operator = instrument, detector, operator
+        self._instrument, self._operator = instrument, operator
         self._protocol, self._fields, self._order = protocol, fields, order
+        prepare(protocol, fields)
         rig = instrument.file.rig
         # Only a loader has to be asked for its size. Connecting may home a stage.
         slots = len(rig.slide.slots_um)
@@ -58,6 +58,8 @@ class Batch:
         for entry in entries:
             instrument.check_sample(self._sample(entry))
         self._microscope = instrument.microscope(operator)
+        # One worklist may be read with each assay, and neither resumes the other.
+        name += "" if protocol.assay == "afb" else f" for {protocol.assay}"
         self.journal = Journal(instrument.data, name, self._entries, rescan)
         self._last_map: tuple[str, np.ndarray] | None = None
         self._defects = 0
@@ -123,7 +125,9 @@ class Batch:
             handling.make_way(self._microscope)
             self._microscope.ask(Chore("slide", message))
         for entry in entries:
-            self._instrument.expect(entry.slide_id, entry.slot, self._sample(entry), True)
+            self._instrument.expect(
+                entry.slide_id, entry.slot, self._sample(entry), self._protocol.assay, True
+            )
 
     def _survey(self, entry: Entry) -> Reading:
         self._operator.check()
@@ -133,7 +137,7 @@ class Batch:
             entry.slide_id, self._protocol, self._fields, oiled, entry.slot, batch_id, self._order
         )
         data = self._instrument.data
-        reading = Reading(self._microscope, self._detector, request, data, self._operator)
+        reading = Reading(self._microscope, request, data, self._operator)
         self.journal.starting(entry, reading.folder.scan_id)
         scan = reading.scan
         scan.survey()

@@ -8,7 +8,17 @@ import typer
 import smearscope
 from smearscope.errors import InputError, SmearscopeError
 from smearscope.scope import memory
-from smearscope.scope.cli import detect, imports, models, rigs, scans, station, stitch
+from smearscope.scope.cli import (
+    cells,
+    detect,
+    exports,
+    imports,
+    models,
+    rigs,
+    scans,
+    station,
+    stitch,
+)
 from smearscope.scope.cli.terminal import complain
 
 
@@ -32,7 +42,9 @@ def make_app() -> typer.Typer:
         station.user,
         station.backup,
         station.restore,
+        station.move_archive,
         station.prune,
+        exports.export,
         station.export_training,
         imports.reanalyse,
         detect.detect,
@@ -42,11 +54,12 @@ def make_app() -> typer.Typer:
     ):
         app.command()(command)
     app.command("import")(imports.import_slide)
+    app.add_typer(cells.make_app(), name="cells")
     return app
 
 
 def _options(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
-    """An automated microscope that reads Ziehl-Neelsen sputum smears."""
+    """An automated microscope that reads Ziehl-Neelsen sputum smears, and blood smears."""
     if version:
         print(smearscope.__version__)
         raise typer.Exit

@@ -43,6 +43,7 @@ def detect(
     """Find bacilli in JPEG, PNG, BMP and TIFF images, and in whole slides."""
     from smearscope.analysis.bacilli import files
     from smearscope.analysis.bacilli.jobs import Examiner
+    from smearscope.analysis.images import gather
     from smearscope.analysis.sections.layout import lay_out
     from smearscope.analysis.sections.reader import is_whole_slide, open_slide
     from smearscope.analysis.sections.section import read_section
@@ -53,7 +54,7 @@ def detect(
     home = (overlays or out.with_name(f"{out.stem}-slides")).resolve()
     inputs = [
         file
-        for file in files.gather(paths, files.WITH_SLIDES)
+        for file in gather(paths, files.WITH_SLIDES)
         if not (file.stem.endswith(files.MADE_HERE) and file.resolve().is_relative_to(home))
     ]
     slides = dict.fromkeys(filter(is_whole_slide, inputs))

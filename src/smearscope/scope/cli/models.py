@@ -57,11 +57,11 @@ def train(
     """Train a bacillus detector on the CPU, and evaluate it on held-out images."""
     # Threads that spin make training many times slower on a computer with other work to do.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    with _train_extra():
+    with train_extra():
         from smearscope.analysis.training import evaluation, examples, labels, material, model_file
         from smearscope.analysis.training.published.khutlang import Choices
     from smearscope.analysis.bacilli.detector import Detector
-    from smearscope.analysis.bacilli.files import gather
+    from smearscope.analysis.images import gather
     from smearscope.scope.simulation import generated_fields
 
     if out.suffix != (suffix := ".onnx" if method == "network" else ".json") or out.is_dir():
@@ -103,7 +103,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a detector against labelled images."""
-    with _train_extra():
+    with train_extra():
         from smearscope.analysis.training import evaluation, labels
     from smearscope.analysis.bacilli.detector import Detector
 
@@ -135,7 +135,7 @@ def _parse(classes: list[str] | None) -> dict[str, str]:
 
 
 @contextmanager
-def _train_extra() -> Iterator[None]:
+def train_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:

@@ -9,7 +9,9 @@ from typer import Option
 
 from smearscope.analysis.bacilli.methods import Method
 from smearscope.errors import InputError
+from smearscope.scope.assays import ScannedAssay
 
+Assay = Annotated[ScannedAssay | None, Option(help="By default, the protocol file's, or else afb.")]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 Data = Annotated[
     Path | None, Option(envvar="SMEARSCOPE_DATA", help="The folder for scans and the archive.")
@@ -39,9 +41,9 @@ def data_folder(given: Path | None) -> Path:
     return data
 
 
-def refuse_image_name(table: Path) -> None:
+def refuse_image_name(table: Path, what: str = "CSV") -> None:
     """`--out *.jpg` is an easy slip, and would destroy an image."""
     from smearscope.analysis.bacilli.files import WITH_SLIDES
 
     if table.suffix.lower() in WITH_SLIDES or table.is_dir():
-        raise InputError(f"{table}: give the name of a CSV file to write")
+        raise InputError(f"{table}: give the name of a {what} file to write")

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -67,6 +68,15 @@ def daemon(
     yes: Yes = False,
     protocol: Protocol = None,
     data: Data = None,
+    station: Annotated[
+        str | None, Option(help="The address of a station on another computer.")
+    ] = None,
+    key_file: Annotated[
+        Path | None, Option(help="Holds this instrument's key for that station.")
+    ] = None,
+    station_certificate: Annotated[
+        Path | None, Option(help="A PEM file, for a station whose certificate is its own.")
+    ] = None,
     for_station: Annotated[bool, Option("--for-station", hidden=True)] = False,
 ) -> None:
     """Own the microscope, and take commands over ZeroMQ."""
@@ -74,11 +84,13 @@ def daemon(
     from smearscope.scope.daemon.service import run_daemon
     from smearscope.scope.protocol import load_protocol
     from smearscope.scope.rig_file import SIMULATED, load_rig
+    from smearscope.scope.uplink.address import StationAddress
 
+    address = StationAddress.checked(station, key_file, station_certificate) if station else None
     file = load_rig(rig, data)
     if for_station and rig == SIMULATED:  # a person is watching
         file = replace(file, simulator=file.simulator | {"clock": "real"})
-    run_daemon(file, load_protocol(protocol), data, port, yes, for_station)
+    run_daemon(file, load_protocol(protocol), data, port, yes, for_station, address)
 
 
 def _describe(found: "Calibration", file: "RigFile") -> None:

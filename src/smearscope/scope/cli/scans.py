@@ -11,7 +11,16 @@ from platformdirs import user_data_path
 from typer import Argument, Option
 
 from smearscope.errors import SmearscopeError
-from smearscope.scope.cli.options import AsJson, Data, Fields, Protocol, Rig, Yes, data_folder
+from smearscope.scope.cli.options import (
+    AsJson,
+    Assay,
+    Data,
+    Fields,
+    Protocol,
+    Rig,
+    Yes,
+    data_folder,
+)
 from smearscope.scope.cli.station import open_station
 from smearscope.scope.cli.terminal import TerminalOperator, complain
 
@@ -22,7 +31,7 @@ Sample = Annotated[
     str | None,
     Option(
         help="For a simulated rig: negative, scanty, 1+, 2+, 3+, blank, too-thick, "
-        "under-decolourised, not-zn, or a folder of real fields to pave the slide with."
+        "under-decolourised, not-zn, blood, or a folder of real fields to pave the slide with."
     ),
 ]
 SampleScale = Annotated[
@@ -41,7 +50,8 @@ def demo(
     data = data or user_data_path("smearscope") / "demo"
     if not (headless or sample or as_json):
         return open_station(data, "simulated", demo=True)
-    result = _read("simulated", "DEMO", data, True, (sample, sample_um_per_px), oiled=False)
+    assay: Assay = "leukocytes" if sample == "blood" else None
+    result = _read("simulated", "DEMO", data, True, (sample, sample_um_per_px), False, assay=assay)
     if not headless:
         webbrowser.open(Path(result.summary()["report"]).as_uri())
     return announce(result.summary(), as_json)
@@ -50,6 +60,7 @@ def demo(
 def scan(
     rig: Rig,
     slide_id: Annotated[str, Option(help="The slide's number or barcode.")],
+    assay: Assay = None,
     fields: Fields = None,
     yes: Yes = False,
     oiled: Annotated[
@@ -65,15 +76,16 @@ def scan(
     data: Data = None,
     as_json: AsJson = False,
 ) -> None:
-    """Read one slide, and propose a grade."""
+    """Read one slide, and propose a grade or a differential count."""
     on_stage = sample, sample_um_per_px
-    result = _read(rig, slide_id, data, yes, on_stage, oiled, protocol, fields, slot)
+    result = _read(rig, slide_id, data, yes, on_stage, oiled, protocol, fields, slot, assay)
     announce(result.summary(), as_json)
 
 
 def batch(
     worklist: Annotated[Path, Argument(help="A CSV or xlsx file with a slide_id column.")],
     rig: Rig,
+    assay: Assay = None,
     fields: Fields = None,
     yes: Yes = False,
     rescan: Annotated[bool, Option("--rescan", help="Start afresh, and do not resume.")] = False,
@@ -85,22 +97,22 @@ def batch(
     from smearscope.scope.batch.worklist import read_worklist
 
     entries, data = read_worklist(worklist), data_folder(data)
-    from smearscope.analysis.bacilli.detector import Detector
     from smearscope.scope.batch.run import Batch
     from smearscope.scope.instrument import open_instrument
     from smearscope.scope.protocol import load_protocol
     from smearscope.scope.rig_file import SIMULATED, load_rig
 
-    rig_file, settings, complete = load_rig(rig, data), load_protocol(protocol), True
-    detector, name = (
-        Detector(settings.afb.model, method=settings.afb.method),
-        str(worklist.resolve()),
+    rig_file, settings, complete = (
+        load_rig(rig, data),
+        load_protocol(protocol).for_assay(assay),
+        True,
     )
+    name = str(worklist.resolve())
     with (
         TerminalOperator(yes, unattended=rig == SIMULATED) as operator,
         open_instrument(rig_file, data) as instrument,
     ):
-        job = Batch(instrument, detector, settings, name, entries, operator, fields, rescan)
+        job = Batch(instrument, settings, name, entries, operator, fields, rescan)
         try:
             for summary in job.run():
                 complete &= summary["status"] == "complete"
@@ -148,28 +160,29 @@ def _read(
     protocol: Path | None = None,
     fields: int | None = None,
     slot: int | None = None,
+    assay: Assay = None,
 ) -> "Result":
     from smearscope.scope.storage.slides import clean_slide_id
 
     slide_id, data = clean_slide_id(slide_id), data_folder(data)
-    from smearscope.analysis.bacilli.detector import Detector
     from smearscope.scope import simulation
     from smearscope.scope.acquisition.handling import check_slot
+    from smearscope.scope.assays.scanning import prepare
     from smearscope.scope.instrument import open_instrument
     from smearscope.scope.protocol import load_protocol
     from smearscope.scope.reading import Request, ask_for_wipe, read_slide
     from smearscope.scope.rig_file import load_rig
 
     rig_file = load_rig(rig, data)
-    request = Request(slide_id, load_protocol(protocol), fields, oiled, slot)
-    detector = Detector(request.protocol.afb.model, method=request.protocol.afb.method)
+    request = Request(slide_id, load_protocol(protocol).for_assay(assay), fields, oiled, slot)
+    prepare(request.protocol, fields)  # before anything moves
     on_stage = simulation.Sample(sample[0], sample[1]) if sample[0] else None
     with TerminalOperator(yes) as operator, open_instrument(rig_file, data) as instrument:
         instrument.check_sample(on_stage)
         microscope = instrument.microscope(operator)
         check_slot(microscope, slot, "--slot")
-        instrument.expect(slide_id, slot, on_stage)
-        result = read_slide(microscope, detector, request, data, operator)
+        instrument.expect(slide_id, slot, on_stage, request.protocol.assay)
+        result = read_slide(microscope, request, data, operator)
         file_away(data, result.folder)
         ask_for_wipe(microscope, result)
     return result

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from smearscope.errors import InputError
+from smearscope.errors import InputError, RefusedError
 from smearscope.scope.cli.options import Data, Protocol, data_folder
 from smearscope.scope.cli.terminal import Steps, complain
 
@@ -103,8 +103,35 @@ def restore(folder: Annotated[Path, Argument(help="A backup.")], data: Data = No
         copied, whole = keeping.restore(folder.resolve(), data_folder(data), shown.progress)
     with open_desk(data) as desk, desk(writing=True) as work:
         work.note("backup restored", source=str(folder.resolve()), archive=whole)
-    kept = "The archive holds later work, and was kept; restore to another --data for the old one."
+    kept = "The archive in use was kept; restore to another --data for the old one."
     print(f"Scans brought back: {copied}. {'The archive was restored.' if whole else kept}")
+
+
+def move_archive(
+    target: Annotated[str, Argument(help="postgresql://USER@HOST/NAME, or 'sqlite'.")],
+    attach: Annotated[
+        bool, Option("--attach", help="Copy nothing, and use what it holds already.")
+    ] = False,
+    data: Data = None,
+) -> None:
+    """Move the archive to another database, which this data folder then uses."""
+    from filelock import Timeout
+
+    from smearscope.scope.archive import databases, moving
+    from smearscope.scope.daemon import access
+
+    url, data = (
+        None if target.lower() == "sqlite" else databases.postgresql_url(target),
+        data_folder(data),
+    )
+    if attach and not url:
+        raise InputError("--attach is for PostgreSQL.")
+    try:
+        with access.lock(data, "station"), Steps() as shown:
+            before = moving.move_archive(data, url, attach, shown.progress)
+    except Timeout as error:
+        raise RefusedError("Stop the station first.") from error
+    print(f"The archive is now {databases.name_of(databases.url_of(data))}. Left behind: {before}")
 
 
 def prune(

@@ -13,11 +13,11 @@ import numpy as np
 from pymmcore_plus import CMMCorePlus
 
 from smearscope.analysis import texture
-from smearscope.analysis.bacilli.detector import Detector
 from smearscope.drivers.microscope import DARK_DN, Microscope
 from smearscope.errors import DeviceError, InputError, SmearscopeError
 from smearscope.scope.acquisition.operator import Operator
 from smearscope.scope.archive.store import open_archive
+from smearscope.scope.assays.scanning import prepare
 from smearscope.scope.instrument import open_instrument
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.rig_file import RigFile, load_rig
@@ -51,8 +51,7 @@ class Doctor:
         with self._checking("archive"), open_archive(self._data):
             self._say("archive", "It opens.")
         with self._checking("model"):
-            detector = Detector(self._protocol.afb.model, method=self._protocol.afb.method)
-            self._say("model", f"Version {detector.version} loads.")
+            self._say("model", f"Version {prepare(self._protocol)[1]} loads.")
         with self._checking("adapters"):
             self._adapters(file.rig.devices.config)
         with self._checking("devices"), open_instrument(file, self._data) as instrument:

@@ -73,6 +73,5 @@ def read_ticket(data: Path) -> Ticket:
 
 
 def _write_secret(file: Path, secret: Frozen) -> Path:
-    write_whole(file, secret.model_dump_json(indent=2).encode())
-    file.chmod(0o600)
+    write_whole(file, secret.model_dump_json(indent=2).encode(), private=True)
     return file

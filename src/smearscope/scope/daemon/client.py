@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-import cv2
 import numpy as np
 import zmq
 
+from smearscope.analysis.images import decode
 from smearscope.errors import DeviceError, InputError, RefusedError, SmearscopeError
 from smearscope.scope.batch.worklist import Entry, read_worklist
 from smearscope.scope.daemon.access import public_key, read_ticket
@@ -19,64 +19,57 @@ _ERRORS = {"input": InputError, "refused": RefusedError, "device": DeviceError}
 _POLL_S = 0.05
 
 
-class Client:
-    def __init__(self, data: Path | str, timeout_s: float = 60) -> None:
-        """`data` is the daemon's data folder."""
-        self._ticket, self._timeout_s = read_ticket(Path(data)), timeout_s
-        self._context = zmq.Context()
-        self._commands = self._connect(zmq.REQ, self._ticket.commands)
+class Commands:
+    """What a daemon can be asked, whatever carries the asking."""
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._context.destroy(linger=0)
+    def exchange(self, command: dict[str, Any]) -> list[bytes]:
+        raise NotImplementedError
 
     def status(self) -> Status:
-        return self._ask("status")[0]
+        return self.ask("status")[0]
 
     def start(self, slide_id: str, **options: Any) -> Status:
-        """Options: `fields`, `oiled`, `slot` and `sample`."""
-        return self._ask("start", slide_id=slide_id, **options)[0]
+        """Options: `assay`, `fields`, `oiled`, `slot` and `sample`."""
+        return self.ask("start", slide_id=slide_id, **options)[0]
 
     def batch(self, worklist: Path | str, **options: Any) -> Status:
-        """Options: `fields` and `rescan`."""
+        """Options: `assay`, `fields` and `rescan`."""
         path = Path(worklist)
         return self.batch_of(str(path.resolve()), read_worklist(path), **options)
 
     def batch_of(self, name: str, entries: Iterable[Entry], **options: Any) -> Status:
         slides = [entry.model_dump() for entry in entries]
-        return self._ask("batch", name=name, slides=slides, **options)[0]
+        return self.ask("batch", name=name, slides=slides, **options)[0]
 
     def pause(self) -> Status:
-        return self._ask("pause")[0]
+        return self.ask("pause")[0]
 
     def resume(self) -> Status:
-        return self._ask("resume")[0]
+        return self.ask("resume")[0]
 
     def cancel(self) -> Status:
-        return self._ask("cancel")[0]
+        return self.ask("cancel")[0]
 
     def answer(self, prompt: Question) -> Status:
-        return self._ask("answer", prompt_id=prompt.prompt_id)[0]
+        return self.ask("answer", prompt_id=prompt.prompt_id)[0]
 
     def move(self, x_um: float, y_um: float) -> Status:
-        return self._ask("move", x_um=x_um, y_um=y_um)[0]
+        return self.ask("move", x_um=x_um, y_um=y_um)[0]
 
     def focus(self, z_um: float) -> Status:
-        return self._ask("focus", z_um=z_um)[0]
+        return self.ask("focus", z_um=z_um)[0]
 
     def snap(self) -> tuple[Picture, np.ndarray]:
-        return _picture(*self._ask("snap")[1])
+        return _picture(*self.ask("snap")[1])
 
     def visit(self, scan_id: str, field: int, x_px: float, y_px: float) -> np.ndarray:
         """Centre a point of a stored field, if its slide is still loaded."""
-        return _picture(*self._ask("visit", scan_id=scan_id, field=field, x_px=x_px, y_px=y_px)[1])[
+        return _picture(*self.ask("visit", scan_id=scan_id, field=field, x_px=x_px, y_px=y_px)[1])[
             1
         ]
 
     def park(self) -> Status:
-        return self._ask("park")[0]
+        return self.ask("park")[0]
 
     def wait(self, on_prompt: Callable[[Question], object] | None = None) -> Status:
         """Until idle. A prompt is confirmed once `on_prompt` returns, or else ends the wait."""
@@ -88,6 +81,35 @@ class Client:
                 self.answer(status.prompt)
             time.sleep(_POLL_S)
         return status
+
+    def latest(self) -> tuple[Picture, np.ndarray]:
+        """The last frame taken, at full size. It disturbs nothing."""
+        return _picture(*self.ask("latest")[1])
+
+    def release(self) -> Status:
+        """End a consultation's hold on the microscope."""
+        return self.ask("release")[0]
+
+    def ask(self, command: str, **arguments: Any) -> tuple[Status, list[bytes]]:
+        text, *rest = self.exchange({"command": command, **arguments})
+        reply = Reply.model_validate_json(text)
+        if reply.kind:
+            raise _ERRORS[reply.kind](reply.error)
+        return reply.status, rest
+
+
+class Client(Commands):
+    def __init__(self, data: Path | str, timeout_s: float = 60) -> None:
+        """`data` is the daemon's data folder."""
+        self._ticket, self._timeout_s = read_ticket(Path(data)), timeout_s
+        self._context = zmq.Context()
+        self._commands = self._connect(zmq.REQ, self._ticket.commands)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._context.destroy(linger=0)
 
     def events(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each `status` and `result` from now on."""
@@ -106,19 +128,15 @@ class Client:
         socket.subscribe(b"")
         return iter(lambda: self._receive(socket), None)
 
-    def _ask(self, command: str, **arguments: Any) -> tuple[Status, list[bytes]]:
-        self._commands.send_json({"command": command, **arguments})
+    def exchange(self, command: dict[str, Any]) -> list[bytes]:
+        self._commands.send_json(command)
         try:
-            text, *rest = self._receive(self._commands)
+            return self._receive(self._commands)
         except BaseException:
             # Left in the queue, the command would move the stage whenever a daemon next starts.
             self._commands.close(linger=0)
             self._commands = self._connect(zmq.REQ, self._ticket.commands)
             raise
-        reply = Reply.model_validate_json(text)
-        if reply.kind:
-            raise _ERRORS[reply.kind](reply.error)
-        return reply.status, rest
 
     def _subscribe(self, endpoint: str, topic: bytes = b"") -> Iterator[list[bytes]]:
         socket = self._connect(zmq.SUB, endpoint)
@@ -140,5 +158,4 @@ class Client:
 
 
 def _picture(header: bytes, image: bytes) -> tuple[Picture, np.ndarray]:
-    pixels = cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_COLOR_RGB)
-    return Picture.model_validate_json(header), np.asarray(pixels)
+    return Picture.model_validate_json(header), decode(image)

@@ -6,6 +6,7 @@ from pydantic import Field, PositiveInt
 
 from smearscope.drivers.hands import Prompt
 from smearscope.frozen import Frozen
+from smearscope.scope.assays import ScannedAssay
 from smearscope.scope.assays.afb.settings import MAX_FIELDS
 from smearscope.scope.batch.worklist import MAX_SLIDES, Entry
 from smearscope.scope.storage.manifest import Order
@@ -17,13 +18,18 @@ MAX_COMMANDS_PER_S = 200
 FieldCount = Annotated[int, Field(ge=1, le=MAX_FIELDS)]
 
 
-class Plain(Frozen):
-    command: Literal["status", "pause", "resume", "cancel", "snap", "park"]
+class Controlled(Frozen):
+    token: str | None = Field(default=None, max_length=100)  # needed during a consultation
 
 
-class Start(Frozen):
+class Plain(Controlled):
+    command: Literal["status", "pause", "resume", "cancel", "snap", "park", "latest", "release"]
+
+
+class Start(Controlled):
     command: Literal["start"] = "start"
     slide_id: SlideId
+    assay: ScannedAssay | None = None  # by default, the protocol file's
     fields: FieldCount | None = None
     oiled: bool | None = None
     slot: PositiveInt | None = None
@@ -31,32 +37,33 @@ class Start(Frozen):
     order: Order | None = None
 
 
-class StartBatch(Frozen):
+class StartBatch(Controlled):
     command: Literal["batch"] = "batch"
     name: str
     slides: tuple[Entry, ...] = Field(min_length=1, max_length=MAX_SLIDES)
+    assay: ScannedAssay | None = None  # by default, the protocol file's
     fields: FieldCount | None = None
     rescan: bool = False
     order: Order | None = None
 
 
-class Answer(Frozen):
+class Answer(Controlled):
     command: Literal["answer"] = "answer"
     prompt_id: str
 
 
-class Move(Frozen):
+class Move(Controlled):
     command: Literal["move"] = "move"
     x_um: float
     y_um: float
 
 
-class Focus(Frozen):
+class Focus(Controlled):
     command: Literal["focus"] = "focus"
     z_um: float
 
 
-class Visit(Frozen):
+class Visit(Controlled):
     command: Literal["visit"] = "visit"
     scan_id: str
     field: int
@@ -64,8 +71,37 @@ class Visit(Frozen):
     y_px: float
 
 
+class Grant(Controlled):
+    """Begins a consultation, or passes or renews its token."""
+
+    command: Literal["grant"] = "grant"
+    new_token: str = Field(min_length=16, max_length=100)
+    holder: str = Field(max_length=100)
+    slide_id: SlideId
+    slot: PositiveInt | None = None
+    oiled: bool = False  # false leaves it to the record
+
+
+Beside = Annotated[float, Field(ge=-1, le=2)]  # a share of the view, or of one next to it
+
+
+class Steering(Frozen):
+    """The last three actions are for a stored slide."""
+
+    action: Literal["centre", "objective", "focus", "autofocus", "lamp", "zoom", "field", "object"]
+    at: tuple[Beside, Beside] = (0.5, 0.5)
+    by: float = Field(default=0, ge=-20, le=20)  # depths of field; for the lamp, 0 is off
+    objective: Literal["pilot", "detail"] = "detail"
+
+
+class Steer(Controlled):
+    command: Literal["steer"] = "steer"
+    how: Steering
+
+
 Command = Annotated[
-    Plain | Start | StartBatch | Answer | Move | Focus | Visit, Field(discriminator="command")
+    Plain | Start | StartBatch | Answer | Move | Focus | Visit | Grant | Steer,
+    Field(discriminator="command"),
 ]
 
 
@@ -102,7 +138,10 @@ class Status(Frozen):
     slides: tuple[Line, ...] = ()  # those around the one under way
     loaded: tuple[str, ...] = ()  # scans whose slides were left on the stage
     simulated: bool = False
+    assay: ScannedAssay = "afb"  # the default one
     slots: int = 0  # of the holder or the loader, where there is one
+    controller: str | None = None  # who has the token; empty if a consultation has it for nobody
+    undelivered: int = 0  # scans that a station elsewhere has yet to receive
     position_um: tuple[float, float, float] | None = None
 
 
@@ -120,3 +159,5 @@ class Picture(Frozen):
     y_um: float
     z_um: float
     frame_px: tuple[int, int]  # before any reduction
+    um_per_px: float | None = None
+    time_s: float = 0  # of the exposure, on the daemon's monotonic clock

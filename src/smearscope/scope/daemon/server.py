@@ -18,8 +18,8 @@ from smearscope.analysis.images import encode
 from smearscope.drivers.microscope import Frame
 from smearscope.errors import InputError, RefusedError, SmearscopeError
 from smearscope.scope.daemon import access, messages
-from smearscope.scope.daemon.live_map import LiveMap
-from smearscope.scope.daemon.messages import Answer, Picture, Plain, Reply, Status
+from smearscope.scope.daemon.control import Control
+from smearscope.scope.daemon.messages import Answer, Grant, Picture, Plain, Reply, Status
 from smearscope.scope.daemon.remote import RemoteOperator
 from smearscope.scope.daemon.worker import Worker
 
@@ -31,7 +31,7 @@ _PREVIEW_PX, _PREVIEW_QUALITY = 960, 80
 class Server:
     def __init__(self, data: Path, port: int, operator: RemoteOperator) -> None:
         """Takes `port` and the two after it, or any free ones for 0."""
-        self._operator = operator
+        self._operator, self._control = operator, Control()
         self._parser: TypeAdapter[messages.Command] = TypeAdapter(messages.Command)
         self._outbox: SimpleQueue[Callable[[], object]] = SimpleQueue()  # sockets have one thread
         self._context = zmq.Context()
@@ -74,9 +74,11 @@ class Server:
                     self._note_viewer(self._frames.recv_multipart()[0])
                 if self._commands in ready:
                     *address, text = self._commands.recv_multipart()
-                    self._obey(worker, text, partial(self._respond, address))
+                    self._obey(worker, text, partial(self._respond, worker, address))
+                if self._control.lapsed:
+                    self._release(worker)
                 self._flush()
-                self._publish(worker.latest_frame, worker.live_map)
+                self._publish(worker)
                 if ready:
                     time.sleep(1 / messages.MAX_COMMANDS_PER_S)
         self._flush()
@@ -108,13 +110,25 @@ class Server:
         else:
             self._topics.discard(message[1:])
 
-    def _obey(self, worker: Worker, text: bytes, respond: Callable[[Any], None]) -> None:
+    def _obey(self, worker: Worker, text: bytes, respond: Callable[..., None]) -> None:
         try:
             command = self._parse(text)
+            if command.command not in ("status", "latest", "release"):
+                self._control.check(command.token)
             if isinstance(command, Answer):
                 self._operator.answer(command.prompt_id)
+            elif isinstance(command, Grant):
+                self._grant(worker, command)
             elif not isinstance(command, Plain) or command.command in ("snap", "park"):
                 return worker.submit(command, respond)
+            elif command.command == "latest":
+                return respond(
+                    worker.latest_frame or RefusedError("There is no picture yet."), ".jpg"
+                )
+            elif command.command == "release":
+                if command.token is not None:  # without one, it is the person at this computer
+                    self._control.check(command.token)
+                self._release(worker)
             elif command.command == "cancel":
                 self._operator.cancel("Stopped by the operator.")
             elif command.command != "status":
@@ -122,6 +136,21 @@ class Server:
         except SmearscopeError as error:
             return respond(error)
         return respond(None)
+
+    def _grant(self, worker: Worker, grant: Grant) -> None:
+        """The first is refused while a scan runs. It is answered before focus has been found."""
+        if self._control.grant is None:
+            worker.submit(grant, lambda error: self._operator.update(error=error and str(error)))
+        elif grant.new_token != grant.token and self._operator.status.prompt:
+            self._operator.cancel("Control has changed hands.")  # which is how a host says no
+        self._control.give(grant)
+        self._operator.update(controller=grant.holder)
+
+    def _release(self, worker: Worker) -> None:
+        if self._control.grant:
+            self._control.grant = None
+            self._operator.update(controller=None)
+            worker.end_consultation()
 
     def _parse(self, text: bytes) -> messages.Command:
         try:
@@ -131,12 +160,18 @@ class Server:
             where = ".".join(map(str, first["loc"]))[:200] or "command"
             raise InputError(f"{where}: {first['msg'][:300]}") from error
 
-    def _respond(self, address: list[bytes], outcome: Exception | Frame | None) -> None:
+    def _respond(
+        self,
+        worker: Worker,
+        address: list[bytes],
+        outcome: Exception | Frame | None,
+        suffix: str = ".png",
+    ) -> None:
         reply, picture = Reply(status=self._operator.status), []
         if isinstance(outcome, Exception):
             reply = Reply(status=reply.status, error=str(outcome), kind=_kind(outcome))
         elif outcome:
-            picture = [_header(outcome), encode(outcome.pixels, ".png", 0)]
+            picture = [_header(outcome, worker), encode(outcome.pixels, suffix)]
         parts = [*address, reply.model_dump_json().encode(), *picture]
         self._outbox.put(partial(self._commands.send_multipart, parts))
 
@@ -144,9 +179,13 @@ class Server:
         while not self._outbox.empty():
             self._outbox.get()()
 
-    def _publish(self, frame: Frame | None, live_map: LiveMap) -> None:
+    def _publish(self, worker: Worker) -> None:
+        frame, live_map = worker.latest_frame, worker.live_map
         now_s, status = time.monotonic(), self._operator.status
-        if now_s < self._published_s + _PUBLISH_S:
+        steered = (
+            status.controller is not None and status.state == "idle" and frame is not self._shown
+        )
+        if now_s < self._published_s + _PUBLISH_S * (not steered):
             return
         self._published_s = now_s
         if status is not self._told or now_s > self._told_s + _HEARTBEAT_S:
@@ -156,7 +195,7 @@ class Server:
             self._shown, scale = frame, min(_PREVIEW_PX / max(frame.pixels.shape), 1)
             small = cv2.resize(frame.pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
             jpeg = encode(small, ".jpg", _PREVIEW_QUALITY)
-            self._frames.send_multipart([b"frame", _header(frame), jpeg])
+            self._frames.send_multipart([b"frame", _header(frame, worker), jpeg])
         elif live_map.changes == self._map_shown:
             return
         if self._topics and now_s > self._mapped_s + _MAP_S:
@@ -164,9 +203,13 @@ class Server:
             self._frames.send_multipart([b"map", encode(live_map.pixels, ".jpg", _PREVIEW_QUALITY)])
 
 
-def _header(frame: Frame) -> bytes:
-    place = {key: getattr(frame, key) for key in ("number", "x_um", "y_um", "z_um")}
-    return Picture(**place, frame_px=frame.pixels.shape[1::-1]).model_dump_json().encode()
+def _header(frame: Frame, worker: Worker) -> bytes:
+    place = {key: getattr(frame, key) for key in ("number", "x_um", "y_um", "z_um", "time_s")}
+    return (
+        Picture(**place, um_per_px=worker.um_per_px, frame_px=frame.pixels.shape[1::-1])
+        .model_dump_json()
+        .encode()
+    )
 
 
 def _kind(error: Exception) -> Literal["input", "refused", "device"]:

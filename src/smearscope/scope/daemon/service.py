@@ -5,13 +5,14 @@ import signal
 import sys
 import threading
 from contextlib import ExitStack, closing
+from functools import partial
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from filelock import Timeout
 
-from smearscope.analysis.bacilli.detector import Detector
 from smearscope.errors import SmearscopeError
+from smearscope.scope.assays.scanning import prepare
 from smearscope.scope.daemon import access
 from smearscope.scope.daemon.remote import RemoteOperator
 from smearscope.scope.daemon.server import Server
@@ -19,20 +20,29 @@ from smearscope.scope.daemon.worker import Worker
 from smearscope.scope.instrument import open_instrument
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.rig_file import RigFile
+from smearscope.scope.uplink.address import StationAddress
+from smearscope.scope.uplink.delivery import deliver
+from smearscope.scope.uplink.relay import relay
 
 _LOG_BYTES, _OLD_LOGS = 5_000_000, 5
 _STOP_SIGNALS = "SIGINT", "SIGTERM", "SIGBREAK"  # the last is Windows's
 
 
 def run_daemon(
-    rig: RigFile, protocol: ScanProtocol, data: Path, port: int, yes: bool, for_station: bool
+    rig: RigFile,
+    protocol: ScanProtocol,
+    data: Path,
+    port: int,
+    yes: bool,
+    for_station: bool,
+    station: StationAddress | None = None,
 ) -> None:
     """A daemon `for_station` ends once it is idle and the station has gone."""
     stop, operator = threading.Event(), RemoteOperator(yes)
     for name in _STOP_SIGNALS:
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_: stop.set())
-    detector = Detector(protocol.afb.model, method=protocol.afb.method)
+    prepare(protocol)  # a bad model is named now, and not at the first scan
     with ExitStack() as stack:
         instrument = stack.enter_context(open_instrument(rig, data))
         try:
@@ -41,10 +51,17 @@ def run_daemon(
             raise SmearscopeError(f"Another daemon is using the data folder {data}.") from error
         log = _open_log(data)
         server = stack.enter_context(closing(Server(data, port, operator)))
-        worker = Worker(instrument, detector, protocol, operator, server.announce)
+        worker = Worker(instrument, protocol, operator, server.announce)
         ticket = access.write_ticket(data, server.ticket)
         log.info("Listening on %s for %s", server.ticket.commands, rig.path)
         print(f"Listening on {server.ticket.commands}; clients need {ticket}", file=sys.stderr)
+
+        def tell(count: int) -> None:
+            if count != operator.status.undelivered:
+                operator.update(undelivered=count)
+
+        for job in (relay, partial(deliver, tell=tell)) if station else ():
+            threading.Thread(target=job, args=(data, station, stop), daemon=True).start()
 
         def is_over() -> bool:
             idle = for_station and operator.status.state == "idle"

@@ -8,21 +8,34 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from smearscope.analysis.bacilli.detector import Detector
 from smearscope.drivers.microscope import Frame, Microscope
 from smearscope.errors import InputError, RefusedError, SmearscopeError
+from smearscope.scope.acquisition.by_hand import ByHand
 from smearscope.scope.acquisition.handling import check_slot, slot_count
+from smearscope.scope.acquisition.operator import CancelledError
 from smearscope.scope.acquisition.return_visit import return_to
+from smearscope.scope.assays.scanning import prepare
 from smearscope.scope.batch.run import Batch
 from smearscope.scope.daemon.live_map import LiveMap
-from smearscope.scope.daemon.messages import Focus, Line, Move, Plain, Start, StartBatch, Visit
+from smearscope.scope.daemon.messages import (
+    Focus,
+    Grant,
+    Line,
+    Move,
+    Plain,
+    Start,
+    StartBatch,
+    Steer,
+    Visit,
+)
 from smearscope.scope.daemon.remote import RemoteOperator
 from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.reading import Request, ask_for_wipe, read_slide
 from smearscope.scope.simulation import Sample
+from smearscope.scope.storage.slides import OilRecord
 
-Task = Start | StartBatch | Move | Focus | Visit | Plain
+Task = Start | StartBatch | Move | Focus | Visit | Plain | Grant | Steer
 Respond = Callable[[Exception | Frame | None], None]
 _LINES_SHOWN = 40
 _log = logging.getLogger(__name__)
@@ -32,16 +45,17 @@ class Worker:
     def __init__(
         self,
         instrument: Instrument,
-        detector: Detector,
         protocol: ScanProtocol,
         operator: RemoteOperator,
         on_result: Callable[[dict[str, Any]], None],
     ) -> None:
         self.latest_frame: Frame | None = None
+        self.um_per_px: float | None = None  # of that frame
+        self._hands: ByHand | None = None
         self.live_map = LiveMap()
         self._lines: list[Line] = []
         self._loaded: dict[int, str] = {}  # scans by slot
-        self._instrument, self._detector, self._protocol = instrument, detector, protocol
+        self._instrument, self._protocol = instrument, protocol
         self._operator, self._on_result = operator, on_result
         self._thread = ThreadPoolExecutor(1, "microscope")
         self._thread.submit(self._park).result()  # a crash may have left it at the slide
@@ -50,6 +64,11 @@ class Worker:
         """A scan is answered once it has been checked, and anything else once it is done."""
         self._operator.claim()
         self._thread.submit(self._run, task, respond)
+
+    def end_consultation(self) -> None:
+        """Whatever its holder had asked for is cut short, and the microscope parks."""
+        self._operator.cancel("The consultation has ended.")
+        self._thread.submit(self._park)
 
     def close(self) -> None:
         self._operator.cancel("The daemon was shut down.")
@@ -66,6 +85,8 @@ class Worker:
                 slides = self._prepare(task)
                 respond(None)
                 self._follow(slides)
+            elif isinstance(task, Grant | Steer):
+                self._consult(task)
             else:
                 outcome = self._by_hand(task)
         except Exception as error:
@@ -75,16 +96,18 @@ class Worker:
             )
             if slides:
                 self._operator.update(error=str(error))
-            if not isinstance(error, InputError | RefusedError):
+            declined = isinstance(error, CancelledError) and isinstance(task, Grant | Steer)
+            if not (declined or isinstance(error, InputError | RefusedError)):
                 self._start_afresh()
         self._operator.release()
         if slides is None:
             respond(outcome)
 
     def _prepare(self, task: Start | StartBatch) -> Iterator[dict[str, Any]]:
-        microscope = self._microscope()
+        microscope, protocol = self._microscope(), self._protocol.for_assay(task.assay)
+        prepare(protocol, task.fields)
         if isinstance(task, StartBatch):
-            parts = self._instrument, self._detector, self._protocol, task.name, task.slides
+            parts = self._instrument, protocol, task.name, task.slides
             slides = Batch(*parts, self._operator, task.fields, task.rescan, task.order).run()
             self._lines = [Line(slide_id=each.slide_id) for each in task.slides]
             self._loaded.clear()
@@ -92,7 +115,7 @@ class Worker:
             check_slot(microscope, task.slot, "slot")
             sample = Sample(task.sample, place="sample") if task.sample else None
             self._instrument.check_sample(sample)
-            slides, self._lines = self._scan(task, sample), [Line(slide_id=task.slide_id)]
+            slides, self._lines = self._scan(task, protocol, sample), [Line(slide_id=task.slide_id)]
             self._loaded.pop(self._place(task.slot), None)
         self._operator.update(
             job_id=uuid.uuid4().hex,
@@ -106,14 +129,16 @@ class Worker:
         )
         return slides
 
-    def _scan(self, task: Start, sample: Sample | None) -> Iterator[dict[str, Any]]:
+    def _scan(
+        self, task: Start, protocol: ScanProtocol, sample: Sample | None
+    ) -> Iterator[dict[str, Any]]:
         microscope, data = self._microscope(), self._instrument.data
         microscope.retract()
-        self._instrument.expect(task.slide_id, task.slot, sample)
+        self._instrument.expect(task.slide_id, task.slot, sample, protocol.assay)
         request = Request(
-            task.slide_id, self._protocol, task.fields, task.oiled, task.slot, order=task.order
+            task.slide_id, protocol, task.fields, task.oiled, task.slot, order=task.order
         )
-        result = read_slide(microscope, self._detector, request, data, self._operator)
+        result = read_slide(microscope, request, data, self._operator)
         yield result.summary()
         ask_for_wipe(microscope, result)
         if result.manifest.status == "failed":
@@ -139,6 +164,33 @@ class Worker:
 
     def _place(self, slot: int | None) -> int:
         return 1 if self._instrument.file.rig.devices.loader else slot or 1
+
+    def _consult(self, task: Grant | Steer) -> None:
+        microscope = self._microscope()
+        if isinstance(task, Grant):
+            check_slot(microscope, task.slot, "slot")
+            microscope.retract()
+            if task.slide_id != self._operator.status.slide_id:
+                self._instrument.expect(task.slide_id, task.slot, None, self._protocol.assay)
+            oil = OilRecord(self._instrument.data, task.slide_id)
+            oil.set(oil.oiled or task.oiled)
+            self._hands, self._loaded = ByHand(microscope, task.slot, oil, self._operator), {}
+            self._operator.update(slide_id=task.slide_id, loaded=(), result=None, error=None)
+            self._hands.begin()
+        elif self._hands is None:
+            raise RefusedError("Steering needs a consultation that has begun. Open it again.")
+        elif (how := task.how).action == "centre":
+            self._hands.centre(*how.at)
+        elif how.action == "objective":
+            self._hands.select(how.objective)
+        elif how.action == "focus":
+            self._hands.focus(how.by)
+        elif how.action == "lamp":
+            self._hands.lamp(how.by > 0)
+        elif how.action == "autofocus":
+            self._hands.autofocus()
+        else:
+            raise RefusedError("That is for a stored slide.")
 
     def _by_hand(self, task: Move | Focus | Visit | Plain) -> Frame | None:
         microscope, frame = self._microscope(), None
@@ -183,7 +235,7 @@ class Worker:
         if not (
             status.step and retracted
         ):  # a scan's checks of the lamp and the focus show nothing
-            self.latest_frame = frame
+            self.latest_frame, self.um_per_px = frame, objective.um_per_px if objective else None
             if status.step and objective:
                 self.live_map.add(
                     frame, microscope.rig, objective, (status.job_id, status.slide_id)
@@ -191,10 +243,15 @@ class Worker:
         self._operator.update(position_um=(frame.x_um, frame.y_um, frame.z_um))
 
     def _park(self) -> None:
+        self._hands = None
         microscope = self._microscope()
         microscope.park()
         slots = slot_count(microscope)
-        self._operator.update(simulated=microscope.rig.simulated, slots=slots * (slots > 1))
+        self._operator.update(
+            assay=self._protocol.assay,
+            simulated=microscope.rig.simulated,
+            slots=slots * (slots > 1),
+        )
 
     def _start_afresh(self) -> None:
         """The next command connects again, so a cable that has been put back is enough."""

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from smearscope.analysis.bacilli.files import gather, pixel_size_um
+from smearscope.analysis.bacilli.files import pixel_size_um
 from smearscope.analysis.bacilli.jobs import Examiner
-from smearscope.analysis.images import upright_size_px
+from smearscope.analysis.images import gather, upright_size_px
 from smearscope.analysis.sections import exports
 from smearscope.analysis.sections.layout import lay_out
 from smearscope.analysis.sections.reader import is_whole_slide, open_slide
@@ -61,7 +61,7 @@ def _whole(job: Job, file: Path, um_per_px: float | None) -> tuple[Read, dict[st
     layout, folder = lay_out(open_slide(file), pixel_size_um(file, um_per_px)), job.folder
     check_room(folder.path, round(len(layout.tiles) * layout.side_px**2 / 2.3e6))
     read, section = read_tiles(job, file, layout)
-    folder.save_image(TISSUE_MASK, np.dstack([layout.tissue.astype(np.uint8) * 255] * 3))
+    folder.save_image(TISSUE_MASK, layout.tissue.astype(np.uint8) * 255)
     area_um = (np.array([0, 0, *layout.size_px]) * layout.um_per_px).tolist()
     return read, {
         "rig": {"slide": {"search_area_um": area_um}, "margin_px": layout.margin_px},

@@ -9,7 +9,7 @@ from sqlalchemy import delete, select, update
 
 from smearscope.errors import ForbiddenError, InputError, NotFoundError, RefusedError
 from smearscope.scope.archive.intake import search_key
-from smearscope.scope.archive.tables import audit, cases, marks, scans, signatures
+from smearscope.scope.archive.tables import audit, cases, holdings, marks, scans, signatures
 from smearscope.scope.assays import review
 from smearscope.scope.assays.afb.rules import control_state
 from smearscope.scope.assays.catalogue import rules_of
@@ -19,6 +19,7 @@ from smearscope.scope.laboratory.records import Signature, Specimen
 from smearscope.scope.storage.folder import read_manifest
 from smearscope.scope.storage.manifest import Control, FieldRecord, Manifest
 
+_SAME_OBJECT_UM = 0.7
 _MOST_ADDED = 1000
 _CLOSED = {
     "signed": "This result is signed. A reviewer can amend it.",
@@ -38,7 +39,9 @@ def _scan(folder: Path) -> tuple[Manifest, list[review.Item]]:
 class Case:
     def __init__(self, work: Work, scan_id: str) -> None:
         self.work, self.scan_id = work, scan_id
-        query = select(cases, scans.c.folder, scans.c.slide_id, scans.c.reanalysis_of).join(scans)
+        query = select(
+            cases, scans.c.folder, scans.c.slide_id, scans.c.reanalysis_of, holdings.c.instrument
+        ).select_from(cases.join(scans).outerjoin(holdings, holdings.c.scan_id == cases.c.scan_id))
         row = work.db.execute(query.where(cases.c.scan_id == scan_id)).mappings().first()
         if row is None:
             raise NotFoundError("There is no such scan.")
@@ -49,6 +52,7 @@ class Case:
         self.row: dict[str, Any] = dict(row)
         self.folder: Path = work.data / row["folder"]
         self.images = self.folder.with_name(row["reanalysis_of"] or self.folder.name)
+        self.instrument: str = row["instrument"] or ""
         self.rules = rules_of(row["assay"])
 
     @property
@@ -130,25 +134,34 @@ class Case:
         self.row |= values
         self.work.db.execute(update(cases).filter_by(scan_id=self.scan_id).values(values))
 
-    def judge(self, version: int, number: int, verdict: review.Verdict | None) -> None:
+    def judge(
+        self, version: int, number: int, verdict: review.Verdict | None, label: str | None = None
+    ) -> None:
         """None takes a verdict back. An added object then stays, as rejected."""
         self.claim(version)
-        if self.item(number).machine is None:
-            self._mark(
-                number, self.marks[number].model_copy(update={"verdict": verdict or "rejected"})
-            )
+        item, classes = self.item(number), self.manifest.findings.classes
+        if verdict == "accepted" and classes:
+            if (label := label or item.label or item.kind) not in classes:
+                raise InputError(f"Give it a class: {', '.join(classes)}.")
+        elif label:
+            raise InputError("Only an accepted cell has a class.")
+        if item.machine is None:
+            change = {"verdict": verdict or "rejected", "label": label}
+            self._mark(number, self.marks[number].model_copy(update=change))
         else:
-            self._mark(number, review.Mark(verdict=verdict) if verdict else None)
-        self.work.note(f"object {verdict or 'reopened'}", self.scan_id, number=number)
+            self._mark(number, review.Mark(verdict=verdict, label=label) if verdict else None)
+        self.work.note(f"object {verdict or 'reopened'}", self.scan_id, number=number, label=label)
 
     def add(self, version: int, field: int, x_px: float, y_px: float) -> int:
         """A click on an object that is listed already accepts that one. Gives its number."""
+        if self.manifest.findings.classes:
+            raise RefusedError("A cell that a person picks out would bias the count.")
         (width, height), items = self.manifest.frame_px, self.items()
         if not (0 <= x_px < width and 0 <= y_px < height):
             raise InputError("That point lies outside the field.")
         for each in items:
             apart_um = math.dist((each.x_px, each.y_px), (x_px, y_px)) * self.manifest.um_per_px
-            if each.field == field and apart_um < self.rules.same_object_um:
+            if each.field == field and apart_um < _SAME_OBJECT_UM:
                 self.judge(version, each.number, "accepted")
                 return each.number
         if len(items) - len(self.manifest.findings.objects) >= _MOST_ADDED:

@@ -10,7 +10,9 @@ from sqlalchemy import select, update
 
 from smearscope.errors import InputError
 from smearscope.progress import Progress
-from smearscope.scope.archive.store import ARCHIVE
+from smearscope.scope.archive.databases import ARCHIVE, POINTER, sqlite_url
+from smearscope.scope.archive.moving import copy_archive
+from smearscope.scope.archive.store import hold, open_archive
 from smearscope.scope.archive.tables import cases, scans
 from smearscope.scope.laboratory.desk import Desk
 from smearscope.scope.storage.durable import sync_files, write_whole
@@ -26,14 +28,19 @@ def back_up(data: Path, backup: Path, progress: Progress) -> int:
         raise InputError(f"{backup}: a backup must lie outside the data folder")
     if not (backup / _MARKER).exists() and backup.exists() and any(backup.iterdir()):
         raise InputError(f"{backup}: holds other files; name an empty folder or an earlier backup")
-    if not _signatures(backup / ARCHIVE) <= _signatures(data / ARCHIVE):
-        raise InputError(f"{backup}: holds signed results that {data} lacks; name another folder")
     backup.mkdir(mode=0o700, parents=True, exist_ok=True)
     (backup / _MARKER).touch()
     # The archive is copied first and put in place last, so it never names a scan that is missing.
     draft = backup / f".{ARCHIVE}.partial"
     draft.unlink(missing_ok=True)
-    _copy_database(data / ARCHIVE, draft)
+    if (data / POINTER).exists():  # a backup is SQLite, whatever the archive is
+        with open_archive(data) as live, open_archive(data, sqlite_url(draft)) as copy:
+            copy_archive(live, copy, progress)
+    else:
+        _copy_database(data / ARCHIVE, draft)
+    if not _signatures(backup / ARCHIVE) <= _signatures(draft):
+        draft.unlink()
+        raise InputError(f"{backup}: holds signed results that {data} lacks; name another folder")
     copied = _copy_files(data, backup, progress, overwrite=True)
     draft.replace(backup / ARCHIVE)
     return copied
@@ -42,7 +49,8 @@ def back_up(data: Path, backup: Path, progress: Progress) -> int:
 def restore(backup: Path, data: Path, progress: Progress) -> tuple[int, bool]:
     """Gives the number of scans brought back, and whether the archive was too.
 
-    An archive that holds later work is kept, and one that is replaced is set aside.
+    An archive that holds later work or is on PostgreSQL is kept, and
+    one that is replaced is set aside.
     """
     if not ((backup / _MARKER).exists() and (backup / ARCHIVE).exists()):
         raise InputError(f"{backup}: not a finished backup")
@@ -50,6 +58,8 @@ def restore(backup: Path, data: Path, progress: Progress) -> tuple[int, bool]:
     aside = data / f"archive-before-{datetime.now():%Y%m%d-%H%M%S-%f}.sqlite"
     data.mkdir(parents=True, exist_ok=True)
     copied = _copy_files(backup, data, progress, overwrite=False)
+    if (data / POINTER).exists():
+        return copied, False
     try:
         if _is_ahead(live, backup / ARCHIVE) or not _signatures(live) <= signed:
             return copied, False
@@ -87,6 +97,9 @@ def prune(desk: Desk, older_than_days: int, unreviewed: bool, really: bool) -> t
         freed += file.stat().st_size
         if really:
             file.unlink()
+    with desk(writing=really) as work:
+        for scan_id, files in doomed.items() if really else ():
+            hold(work.db, scan_id, work.data / "scans" / files[0].relative_to(work.data).parts[1])
     return len(doomed), freed
 
 

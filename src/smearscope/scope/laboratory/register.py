@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
-from sqlalchemy import Select, select
+from sqlalchemy import ColumnElement, Select, select
 
 from smearscope.analysis.tables import inert_text
 from smearscope.errors import InputError
@@ -78,13 +78,29 @@ def to_reanalyse(
     )
     rows = [] if names else work.db.execute(query).all()
     for name in names:
-        named = (cases.c.scan_id == name.strip().lower()) | (cases.c.slide_key == search_key(name))
-        if not (found := work.db.execute(query.where(named)).all()):
+        if not (found := work.db.execute(query.where(_named(name))).all()):
             raise InputError(f"{name}: there is no such scan for AFB that still has its images")
         rows = [*rows, *found]
     seen = set(work.db.scalars(select(scans.c.reanalysis_of).filter_by(model=model)))
     wanted = {row.scan_id: row._asdict() for row in rows if row.model != model}
     return [row for scan_id, row in wanted.items() if scan_id not in seen]
+
+
+def the_scan(work: Work, name: str) -> str:
+    """The one with this scan ID or slide ID."""
+    found = work.db.scalars(
+        select(cases.c.scan_id).where(_named(name), cases.c.state != "re-analysis")
+    ).all()
+    if len(found) != 1:
+        raise InputError(
+            f"{name}: "
+            + (f"name one of its scans: {', '.join(found)}" if found else "there is no such scan")
+        )
+    return found[0]
+
+
+def _named(name: str) -> ColumnElement[bool]:
+    return (cases.c.scan_id == name.strip().lower()) | (cases.c.slide_key == search_key(name))
 
 
 def export(work: Work, wanted: Filter) -> Iterator[str]:

@@ -11,7 +11,7 @@ from smearscope.scope.laboratory.desk import Work
 
 
 def entries(
-    work: Work, scan_id: str | None, before: int | None, limit: int
+    work: Work, scan_id: str | None, before: int | None, limit: int, user: str | None = None
 ) -> list[dict[str, Any]]:
     """Newest first. `before` is an entry's ID."""
     query = select(audit, scans.c.slide_id).outerjoin(scans, scans.c.scan_id == audit.c.scan_id)
@@ -19,6 +19,8 @@ def entries(
     query = query.where(audit.c.scan_id.is_(None) | audit.c.scan_id.not_in(hidden))
     if scan_id:
         query = query.where(audit.c.scan_id == scan_id)
+    if user:
+        query = query.where(audit.c.user == user)
     if before:
         query = query.where(audit.c.id < before)
     rows = work.db.execute(query.order_by(audit.c.id.desc()).limit(limit)).mappings()

@@ -7,15 +7,25 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DataError, OperationalError
 from starlette.exceptions import HTTPException
 
 import smearscope
 from smearscope import errors
 from smearscope.scope.station import pages, sign_in
-from smearscope.scope.station.api import administration, images, microscope, quality, slides
+from smearscope.scope.station.api import (
+    administration,
+    atlas,
+    consultations,
+    images,
+    microscope,
+    quality,
+    slides,
+    uplink,
+)
 from smearscope.scope.station.context import Station
 from smearscope.scope.station.guard import Guard
+from smearscope.scope.station.rendering import render
 
 _STATUS = {
     errors.NotFoundError: 404,
@@ -32,14 +42,22 @@ def make_app(station: Station) -> FastAPI:
     app.state.station = station
     # The guard checks tokens. This only says so in the OpenAPI document.
     api = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
-    for part in (microscope, slides, images, quality, administration):
+    for part in (microscope, slides, images, atlas, quality, administration):
         api.include_router(part.router, tags=[part.__name__.rpartition(".")[2]])
     app.include_router(api)
+    for part in (consultations, uplink):  # whose sockets can have no such dependency
+        app.include_router(part.router, tags=[part.__name__.rpartition(".")[2]])
     app.include_router(sign_in.router, include_in_schema=False)
     app.include_router(pages.router, include_in_schema=False)
     app.add_api_route("/health", health)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    for kind in (errors.SmearscopeError, HTTPException, RequestValidationError, OperationalError):
+    for kind in (
+        errors.SmearscopeError,
+        HTTPException,
+        RequestValidationError,
+        OperationalError,
+        DataError,
+    ):
         app.add_exception_handler(kind, _explain)
     app.add_middleware(Guard, archive=station.archive)
     return app
@@ -57,11 +75,16 @@ def _explain(request: Request, error: Exception) -> Response:
         first = error.errors()[0]
         name = str(first["loc"][-1])[:80].replace("_", " ")
         status, message = 422, f"{name}: {first['msg'].removeprefix('Value error, ')}"
+    elif isinstance(error, DataError):
+        status, message = 422, "A number is too large, or some text holds a control character."
     elif isinstance(error, OperationalError):
-        status, message = 503, f"Nothing was saved: {error.orig}. Check the disk, and try again."
+        status, message = (
+            503,
+            f"Nothing was saved: {error.orig}. Check the disk and the database, and try again.",
+        )
     else:
         status = next(code for kind, code in _STATUS.items() if isinstance(error, kind))
         message = str(error)
     if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
-        return pages.render(request, "error", status, message=message)
+        return render(request, "error", status, message=message)
     return JSONResponse({"detail": message.encode(errors="replace").decode()}, status, headers)

@@ -2,14 +2,20 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, get_args
 
 from fastapi import Depends, Query, Request
+from starlette.requests import HTTPConnection
 
+from smearscope.errors import NotFoundError
 from smearscope.scope.archive.store import Archive
-from smearscope.scope.laboratory.desk import Desk, Role
+from smearscope.scope.atlas.samples import Kind
+from smearscope.scope.atlas.search import Shelf
+from smearscope.scope.laboratory import instruments
+from smearscope.scope.laboratory.desk import Desk, Role, Words
+from smearscope.scope.station.consultation.room import Room
 from smearscope.scope.station.entry import OneTimeCode, Throttle
-from smearscope.scope.station.link import Link
+from smearscope.scope.station.link import Link, RemoteLink
 
 
 @dataclass
@@ -19,11 +25,39 @@ class Station:
     demo: bool = False
     code: OneTimeCode = field(default_factory=OneTimeCode)
     throttle: Throttle = field(default_factory=Throttle)
+    shelves: dict[Kind, Shelf] = field(
+        default_factory=lambda: {k: Shelf(k) for k in get_args(Kind)}
+    )
     unfiled: list[str] = field(default_factory=list)  # why some scan folders could not be read
+    remotes: dict[str, RemoteLink] = field(default_factory=dict)
+    rooms: dict[tuple[str | None, str], Room] = field(default_factory=dict)  # by scan or instrument
+
+    def remote(self, name: str) -> RemoteLink:
+        return self.remotes.setdefault(name, RemoteLink(self.archive.data))
+
+    def microscopes(self) -> dict[str, Link]:
+        """By name. This computer's has none, and comes last if it is absent."""
+        with self.archive.transaction() as db:
+            others: dict[str, Link] = {name: self.remote(name) for name in instruments.names(db)}
+        return others | {"": self.link} if self.link.status is None else {"": self.link} | others
+
+    def link_to(self, name: str) -> Link:
+        if (
+            link := self.remotes.get(name) or self.microscopes().get(name) if name else self.link
+        ) is None:
+            raise NotFoundError(f"There is no microscope {name}.")
+        return link
 
 
-async def _station(request: Request) -> Station:
+async def _station(request: HTTPConnection) -> Station:
     return request.app.state.station
+
+
+def _link(
+    request: Request,
+    instrument: Annotated[Words, Query(description="By default, this computer's")] = "",
+) -> Link:
+    return request.app.state.station.link_to(instrument)
 
 
 def _desk(role: Role) -> Callable[[Request], Awaitable[Desk]]:
@@ -36,6 +70,7 @@ def _desk(role: Role) -> Callable[[Request], Awaitable[Desk]]:
 
 Before = Annotated[int | None, Query(ge=0, lt=2**63, description="An entry's ID")]
 Here = Annotated[Station, Depends(_station)]
+Chosen = Annotated[Link, Depends(_link)]
 Technician = Annotated[Desk, Depends(_desk("technician"))]
 Reviewer = Annotated[Desk, Depends(_desk("reviewer"))]
 Administrator = Annotated[Desk, Depends(_desk("administrator"))]

@@ -1,23 +1,25 @@
 """Every request passes here first. What is not named as public needs a sign-in."""
 
+import re
 from urllib.parse import quote
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
-from starlette.requests import Request
+from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from smearscope.scope.archive.store import Archive
-from smearscope.scope.laboratory import accounts
+from smearscope.scope.laboratory import accounts, instruments
 from smearscope.scope.laboratory.settings import is_loopback
+from smearscope.scope.uplink.wire import PREFIX
 
 MAX_BODY_BYTES, _MAX_STRANGERS_BYTES = 6_000_000, 10_000
 _PUBLIC = {"/health", "/openapi.json", "/sign-in", "/set-up", "/enter"}
 _PUBLIC |= {"/static/station.css", "/static/forms.js", "/static/icon.svg"}
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; "
-    "frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -25,12 +27,12 @@ _HEADERS = {
 }
 
 
-def cookie_name(request: Request) -> str:
+def cookie_name(request: HTTPConnection) -> str:
     """Browsers share cookies between ports, and a demo may run beside the real station."""
     return f"smearscope-{request.scope['server'][1]}"
 
 
-def token_of(request: Request) -> str:
+def token_of(request: HTTPConnection) -> str:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token if scheme.lower() == "bearer" else request.cookies.get(cookie_name(request), "")
 
@@ -40,8 +42,12 @@ class Guard:
         self._app, self._archive = app, archive
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":  # the station has no socket to offer
-            return await send({"type": "websocket.close"})
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        if scope["type"] == "websocket":
+            if await self._refusal(HTTPConnection(scope)):
+                return await send({"type": "websocket.close"})
+            return await self._app(scope, receive, send)
 
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -50,19 +56,30 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        answer = await self._refusal(Request(scope)) or self._app
+        answer = await self._refusal(HTTPConnection(scope)) or self._app
         return await answer(scope, receive, with_headers)
 
-    async def _refusal(self, request: Request) -> Response | None:
-        path, headers, scheme = request.scope["path"], request.headers, request.scope["scheme"]
+    async def _refusal(self, request: HTTPConnection) -> Response | None:
+        path, headers, scheme = (
+            request.scope["path"],
+            request.headers,
+            request.scope["scheme"].replace("ws", "http"),
+        )
         host = headers.get("host", "")
         # Another site's name can be made to point here. Under TLS the certificate stops that.
-        if scheme == "http" and not is_loopback(
-            host.removesuffix(f":{request.scope['server'][1]}")
-        ):
+        if scheme == "http" and not is_loopback(re.sub(r":\d+$", "", host)):
             return _error(421, "Open the station as localhost or 127.0.0.1.")
-        changing, token = request.method not in ("GET", "HEAD"), token_of(request)
-        if path not in _PUBLIC:
+        # Opening a socket counts as a change, so that no other site's page can do it.
+        changing, token = request.scope.get("method") not in ("GET", "HEAD"), token_of(request)
+        if path.startswith(f"{PREFIX}/"):
+            request.state.instrument = await run_in_threadpool(
+                instruments.holder, self._archive, token
+            )
+            if request.state.instrument is None:
+                return _error(
+                    401, "This needs an instrument's key.", {"WWW-Authenticate": "Bearer"}
+                )
+        elif path not in _PUBLIC:
             active = changing or not path.startswith("/api/microscope")
             user = await run_in_threadpool(accounts.holder, self._archive, token, active)
             if not user and path.startswith(("/api", "/static")):

@@ -1,54 +1,120 @@
-"""The station's end of the daemon's sockets. One subscription serves every browser."""
+"""The station's end of a daemon's sockets. One subscription serves every browser."""
 
+import json
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 from smearscope.errors import DeviceError, SmearscopeError
 from smearscope.scope.daemon import access
-from smearscope.scope.daemon.client import Client
-from smearscope.scope.daemon.messages import Status
+from smearscope.scope.daemon.client import Client, Commands
+from smearscope.scope.daemon.messages import Picture, Status
+from smearscope.scope.uplink.relay import COMMAND_S
+from smearscope.scope.uplink.wire import pack
 
 _SILENCE_S = 3  # the daemon speaks every second
-_COMMAND_S = 120
 _NO_RIG = "No microscope is connected. Start the station with --rig."
+_LINK_DOWN = (
+    "The link to this microscope is down. It goes on scanning, and delivers its results later."
+)
 
 
 class Link:
+    """To the daemon that shares the station's data folder."""
+
     def __init__(self, data: Path) -> None:
         self.data = data
         self.trouble = _NO_RIG  # why the daemon is not there, while it is not
         self.notice: str | None = None  # stays until the next job
         self.pictures: dict[str, tuple[int, bytes]] = {}  # the latest JPEG of each kind, stamped
+        self.header: Picture | None = None  # of the latest frame
         self.status: Status | None = None
+        self.watchers: set[Callable[[], object]] = (
+            set()
+        )  # are called, from any thread, at each change
 
     def listen(self, stop: threading.Event) -> None:
         """Returns when the daemon falls silent. A new one may have other ports."""
         if not access.is_running(self.data, "daemon"):
             return
         with suppress(SmearscopeError), Client(self.data, _SILENCE_S) as client:
-            for topic, *parts in client.everything():
-                if topic == b"status":
-                    self.status = Status.model_validate_json(parts[0])
-                elif topic != b"result":
-                    self.show(topic.decode(), parts[-1])
+            for message in client.everything():
+                self.hear(*message)
                 if stop.is_set():
                     break
         self.status = None
 
+    def hear(self, topic: bytes, *parts: bytes) -> None:
+        if topic == b"status":
+            self.status = Status.model_validate_json(parts[0])
+        elif topic in (b"frame", b"map"):
+            self.header = Picture.model_validate_json(parts[0]) if parts[1:] else self.header
+            self.show(topic.decode(), parts[-1])
+        for watcher in self.watchers.copy():
+            watcher()
+
     @contextmanager
-    def commanding(self) -> Iterator[Client]:
-        if self.status is None or not access.is_running(self.data, "daemon"):
-            raise DeviceError(self.trouble)
-        with Client(self.data, _COMMAND_S) as client:
+    def commanding(self) -> Iterator[Commands]:
+        with self.connection() as client:
             yield client
             self.status = client.status()  # so that the next look already shows the change
 
+    def connection(self) -> AbstractContextManager[Commands]:
+        if self.status is None or not access.is_running(self.data, "daemon"):
+            raise DeviceError(self.trouble)
+        return Client(self.data, COMMAND_S)
+
     def show(self, kind: str, jpeg: bytes) -> None:
-        self.pictures[kind] = time.monotonic_ns() // 10**6, jpeg
+        last = self.pictures.get(kind, (0,))[0]
+        self.pictures[kind] = max(time.monotonic_ns() // 10**6, last + 1), jpeg
 
     def forget_last_job(self) -> None:
         self.notice = None
         self.pictures.clear()
+
+
+class Line(Commands):
+    """One connection from a daemon elsewhere. A command is never kept for a later one."""
+
+    def __init__(self, send: Callable[[bytes], object]) -> None:
+        self._send, self._numbers = send, count()
+        self._waiting: dict[bytes, Future[list[bytes] | None]] = {}
+
+    def exchange(self, command: dict[str, Any]) -> list[bytes]:
+        number = str(next(self._numbers)).encode()
+        self._waiting[number] = answer = Future[list[bytes] | None]()
+        try:
+            self._send(pack([b"command", number, json.dumps(command).encode()]))
+            with suppress(TimeoutError):
+                if parts := answer.result(COMMAND_S):
+                    return parts
+            raise DeviceError(
+                "The microscope did not answer. Look at its state before you try again."
+            )
+        finally:
+            self._waiting.pop(number, None)
+
+    def answered(self, number: bytes, parts: list[bytes] | None) -> None:
+        if answer := self._waiting.pop(number, None):
+            answer.set_result(parts)
+
+    def hang_up(self) -> None:
+        for number in list(self._waiting):
+            self.answered(number, None)
+
+
+class RemoteLink(Link):
+    def __init__(self, data: Path) -> None:
+        super().__init__(data)
+        self.trouble = _LINK_DOWN
+        self.line: Line | None = None
+
+    def connection(self) -> AbstractContextManager[Commands]:
+        if (line := self.line) is None:
+            raise DeviceError(self.trouble)
+        return nullcontext(line)

@@ -1,20 +1,17 @@
 """The pages."""
 
-from datetime import UTC, date, datetime, timedelta
-from functools import cache
-from typing import Annotated, Any
+from datetime import date, timedelta
+from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request
-from fastapi.responses import HTMLResponse, RedirectResponse, Response
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from fastapi.responses import RedirectResponse, Response
 
-import smearscope
-from smearscope.analysis.agreement import GRADES
 from smearscope.scope.archive.intake import lot_in_use, now
-from smearscope.scope.assays.review import POSITIVE
+from smearscope.scope.atlas import entries
 from smearscope.scope.laboratory import (
     accounts,
+    chat,
     lots,
     outbox,
     quality,
@@ -24,44 +21,47 @@ from smearscope.scope.laboratory import (
     trail,
 )
 from smearscope.scope.laboratory.case import Case
-from smearscope.scope.laboratory.desk import ROLES
+from smearscope.scope.laboratory.desk import Words
 from smearscope.scope.simulation import SAMPLE_NAMES
+from smearscope.scope.station.api import consultations
+from smearscope.scope.station.api.administration import oversee
 from smearscope.scope.station.api.quality import Weeks
 from smearscope.scope.station.api.slides import describe
-from smearscope.scope.station.context import Administrator, Before, Here, Reviewer, Technician
+from smearscope.scope.station.context import (
+    Administrator,
+    Before,
+    Here,
+    Reviewer,
+    Station,
+    Technician,
+)
+from smearscope.scope.station.rendering import render
 
 router = APIRouter()
 _TRAIL_SHOWN = 100
 
 
-def render(request: Request, name: str, status: int = 200, **values: Any) -> Response:
-    common = {"user": getattr(request.state, "user", None), "demo": request.app.state.station.demo}
-    page = _templates().get_template(f"{name}.html").render(page=name, **common, **values)
-    return HTMLResponse(page, status)
-
-
-@cache
-def _templates() -> Environment:
-    loader = PackageLoader(str(__package__))
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    templates.filters["local"] = _local
-    templates.globals |= {"GRADES": GRADES, "POSITIVE": POSITIVE, "ROLES": ROLES}
-    templates.globals |= {
-        "VERSION": smearscope.__version__,
-        "LEAST_PASSWORD": accounts.LEAST_PASSWORD,
-    }
-    return templates
-
-
-def _local(moment: datetime) -> str:
-    return f"{moment.replace(tzinfo=moment.tzinfo or UTC).astimezone():%Y-%m-%d %H:%M}"
+def _microscopes(station: Station) -> list[tuple[str, str]]:
+    return [(name, name or "This computer") for name in station.microscopes()]
 
 
 @router.get("/")
-def scan(request: Request, desk: Technician) -> Response:
+def scan(
+    request: Request, desk: Technician, station: Here, instrument: Words | None = None
+) -> Response:
     with desk() as work:
         lot, held = lot_in_use(work.db, now()), lots.held(work.db)
-    return render(request, "scan", lot=lot, lot_held=lot in held, samples=SAMPLE_NAMES)
+    microscopes = _microscopes(station)
+    chosen = microscopes[0][0] if instrument is None else instrument
+    return render(
+        request,
+        "scan",
+        microscopes=microscopes,
+        instrument=chosen,
+        lot=lot,
+        lot_held=lot in held,
+        samples=SAMPLE_NAMES,
+    )
 
 
 @router.get("/register")
@@ -87,6 +87,7 @@ def slide(request: Request, desk: Technician, station: Here, scan_id: str) -> Re
         case = Case(work, scan_id)
         values: dict[str, Any] = {
             "slide": describe(case),
+            "chat": chat.said(work, case.row["slide_id"]),
             "rules": case.rules,
             "manifest": case.manifest,
             "others": case.namesakes(),
@@ -94,7 +95,15 @@ def slide(request: Request, desk: Technician, station: Here, scan_id: str) -> Re
             "messages": outbox.listing(work.db, scan_id),
             "history": trail.entries(work, scan_id, None, _TRAIL_SHOWN),
         }
-    return render(request, "slide", microscope=station.link.status, **values)
+    return render(
+        request,
+        "slide",
+        microscope=station.link_to(case.instrument).status
+        if case.instrument in station.microscopes()
+        else None,
+        instrument=case.instrument,
+        **values,
+    )
 
 
 @router.get("/quality")
@@ -108,6 +117,20 @@ def figures(request: Request, desk: Technician, weeks: Weeks = 26) -> Response:
         }
     quarter = date.today() - timedelta(91), date.today()
     return render(request, "quality", weeks=weeks, quarter=quarter, **values)
+
+
+@router.get("/atlas")
+def atlas(
+    request: Request,
+    desk: Technician,
+    state: Literal["proposed", "approved"] | None = None,
+    label: Words | None = None,
+) -> Response:
+    with desk() as work:
+        census = entries.census(work)
+        shown = state or max((each["state"] for each in census), default="approved")
+        found = entries.listing(work, shown, label)
+    return render(request, "atlas", census=census, state=shown, label=label, entries=found)
 
 
 @router.get("/account")
@@ -124,6 +147,34 @@ def administration(request: Request, desk: Administrator) -> Response:
 
 
 @router.get("/audit")
-def audit(request: Request, desk: Administrator, before: Before = None) -> Response:
+def audit(
+    request: Request, desk: Administrator, before: Before = None, user: Words = ""
+) -> Response:
     with desk() as work:
-        return render(request, "audit", history=trail.entries(work, None, before, _TRAIL_SHOWN))
+        return render(
+            request, "audit", of=user, history=trail.entries(work, None, before, _TRAIL_SHOWN, user)
+        )
+
+
+@router.get("/administration")
+def overview(request: Request, desk: Administrator, station: Here) -> Response:
+    return render(request, "administration", **oversee(desk, station))
+
+
+@router.get("/consultations")
+def rooms(request: Request, desk: Technician, station: Here) -> Response:
+    return render(
+        request,
+        "consultations",
+        rooms=consultations.listing(desk, station),
+        microscopes=_microscopes(station),
+    )
+
+
+@router.get("/consultation")
+def room(
+    request: Request, desk: Technician, place: Annotated[consultations.Place, Query()]
+) -> Response:
+    with desk() as work:
+        slide_id = Case(work, place.scan_id).row["slide_id"] if place.scan_id else place.slide_id
+    return render(request, "consultation", place=place, slide_id=slide_id or "")

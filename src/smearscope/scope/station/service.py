@@ -27,6 +27,7 @@ from smearscope.scope.station.app import make_app
 from smearscope.scope.station.context import Station
 from smearscope.scope.station.link import Link
 from smearscope.scope.station.supervisor import Supervisor
+from smearscope.scope.uplink.wire import MAX_MESSAGE_BYTES
 
 _TICK_S = 0.25
 _RELIST_TICKS = 120  # a folder's time may be too coarse to show a change
@@ -94,6 +95,9 @@ def run_station(data: Path, address: Address, daemon: Sequence[str] | None, demo
             log_level="warning",
             proxy_headers=False,
             lifespan="off",
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_ping_interval=5,
+            ws_per_message_deflate=False,  # nearly all of it is JPEG
             timeout_graceful_shutdown=3,
         )
         signal.signal(

@@ -13,7 +13,7 @@ from smearscope.scope.laboratory import accounts
 from smearscope.scope.laboratory.desk import Desk, Name, User, Words, Work, at_the_machine
 from smearscope.scope.station.context import Here, Station, Technician
 from smearscope.scope.station.guard import cookie_name, token_of
-from smearscope.scope.station.pages import render
+from smearscope.scope.station.rendering import render
 
 router = APIRouter()
 Code = Annotated[str, Query(max_length=100)]

@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 
 
-def write_whole(file: Path, data: bytes) -> None:
+def write_whole(file: Path, data: bytes, private: bool = False) -> None:
     """After a crash or a power cut, the file holds all of the old bytes or all of the new."""
     draft = file.with_name(f".{file.name}.partial")
     file.parent.mkdir(parents=True, exist_ok=True)
     with draft.open("wb") as stream:
+        if private:
+            draft.chmod(0o600)
         stream.write(data)
         stream.flush()
         os.fsync(stream.fileno())

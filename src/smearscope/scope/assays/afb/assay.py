@@ -33,8 +33,6 @@ _LEAST_YIELD = 0.15  # below this share of useful visits, a slide is given up
 
 
 class AfbAssay:
-    name = "afb"
-
     def __init__(
         self,
         settings: AfbSettings,
@@ -60,6 +58,10 @@ class AfbAssay:
         self._misses: Counter[str] = Counter()
         self._mapped = False
         self._afb_so_far = self._crops = 0
+
+    def spot(self, tile: np.ndarray, um_per_px: float) -> np.ndarray:
+        """None: fields chosen for what they hold would bias the grade."""
+        return np.empty((0, 2))
 
     def targets(self, smear_map: SmearMap) -> Iterator[np.ndarray]:
         self._mapped = not smear_map.coarse

@@ -1,4 +1,4 @@
-"""People, tokens, settings, the outbox and the audit trail."""
+"""People, tokens, instruments, settings, the outbox and the audit trail."""
 
 from datetime import timedelta
 from typing import Annotated, Any
@@ -8,8 +8,9 @@ from pydantic import Field
 
 from smearscope.errors import ForbiddenError
 from smearscope.frozen import Frozen
-from smearscope.scope.laboratory import accounts, outbox, settings, trail
-from smearscope.scope.laboratory.desk import Name, User
+from smearscope.scope.daemon.messages import Status
+from smearscope.scope.laboratory import accounts, instruments, outbox, overview, settings, trail
+from smearscope.scope.laboratory.desk import Name, User, Words
 from smearscope.scope.station.context import Administrator, Before, Here, Technician
 from smearscope.scope.station.sign_in import check_password, start_session
 
@@ -77,6 +78,37 @@ def change_user(desk: Administrator, account: accounts.Account) -> User:
         return accounts.save(work, account, new=False)
 
 
+@router.get("/administration")
+def oversee(desk: Administrator, station: Here) -> dict[str, Any]:
+    """Who is signed in, each microscope with its queue, and what is stored."""
+    shown = {"state", "slide_id", "slides_done", "slides_total", "undelivered", "controller"}
+    microscopes = [
+        {"name": name}
+        | (link.status or Status()).model_dump(include=shown)
+        | ({} if link.status else {"state": "offline"})
+        for name, link in station.microscopes().items()
+    ]
+    with desk() as work:
+        return {
+            "signed_in": overview.signed_in(work),
+            "instruments": microscopes,
+            "stored": overview.stored(work),
+        }
+
+
+@router.post("/instruments", status_code=201)
+def add_instrument(desk: Administrator, name: Annotated[Name, Body(embed=True)]) -> dict[str, str]:
+    """The key is shown only now, and replaces any that this name had."""
+    with desk(writing=True) as work:
+        return {"key": instruments.register(work, name)}
+
+
+@router.delete("/instruments", status_code=204)
+def revoke_instrument(desk: Administrator, name: Name) -> None:
+    with desk(writing=True) as work:
+        instruments.revoke(work, name)
+
+
 @router.get("/settings")
 def get_settings(desk: Administrator) -> dict[str, object]:
     with desk() as work:
@@ -102,7 +134,9 @@ def retry(desk: Administrator) -> None:
 
 
 @router.get("/audit")
-def audit(desk: Administrator, before: Before = None) -> list[dict[str, Any]]:
+def audit(
+    desk: Administrator, before: Before = None, user: Words | None = None
+) -> list[dict[str, Any]]:
     """Newest first, 200 at a time."""
     with desk() as work:
-        return trail.entries(work, None, before, 200)
+        return trail.entries(work, None, before, 200, user)

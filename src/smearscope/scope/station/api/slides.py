@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, BackgroundTasks, Query, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from smearscope.frozen import Frozen
 from smearscope.scope.assays import review
+from smearscope.scope.atlas import entries
 from smearscope.scope.exchange import fhir, hl7
 from smearscope.scope.laboratory import pictures, register, settings, signing, trail
 from smearscope.scope.laboratory.case import Case
@@ -27,6 +28,7 @@ class Change(Frozen):
 
 class Judgement(Change):
     verdict: review.Verdict | None = None
+    label: Words | None = None  # one of the slide's `classes`
 
 
 class Addition(Change):
@@ -119,7 +121,7 @@ def objects(desk: Technician, scan_id: str) -> Response:
 def judge(desk: Reviewer, scan_id: str, number: int, given: Judgement) -> Progress:
     """Accept or reject an object. A null verdict takes one back."""
     with desk(writing=True) as work:
-        (case := Case(work, scan_id)).judge(given.version, number, given.verdict)
+        (case := Case(work, scan_id)).judge(given.version, number, given.verdict, given.label)
         return _progress(case, number)
 
 
@@ -141,10 +143,11 @@ def set_details(desk: Technician, scan_id: str, given: Details) -> Slide:
 
 
 @router.post("/slides/{scan_id}/signature", status_code=201)
-def sign(desk: Reviewer, scan_id: str, given: Signing) -> Slide:
+def sign(desk: Reviewer, scan_id: str, given: Signing, later: BackgroundTasks) -> Slide:
     """Sign as the caller. `unfit` forgoes a grade, and needs a comment."""
     with desk(writing=True) as work:
         signing.sign(case := Case(work, scan_id), given.version, given.comment, given.unfit)
+        later.add_task(entries.learn_bacilli, desk, scan_id)
         return describe(case)
 
 

@@ -2,6 +2,7 @@
 
 import { $, all, attempt, call, make, toast } from "./forms.js";
 import { Scenes, lookOf } from "./scenes.js";
+import { showSimilar } from "./similar.js";
 import { Viewer } from "./viewer.js";
 
 const CARDS_AT_ONCE = 120;
@@ -15,6 +16,20 @@ let [chosen, field, view, plane] = [undefined, fields[0], items.length ? "field"
 let version = Number($("[name=version]").value); // that of the page, which is the oldest part
 let saving = Promise.resolve();
 let lost = false;
+const byClass = slide.classes.length > 0;
+const classOf = (item) => (["rejected", "dismissed"].includes(lookOf(item)) ? "not counted" : (item.label ?? item.kind));
+
+// Unclassified cells come first. A cell that is given another class moves there at once.
+function regroup() {
+  const order = ["unclassified", ...slide.classes, "not counted"];
+  items.sort((a, b) => order.indexOf(classOf(a)) - order.indexOf(classOf(b)));
+  gallery.replaceChildren(
+    ...order.flatMap((name) => {
+      const members = items.filter((each) => classOf(each) === name).map((each) => cards.get(each) ?? cardFor(each));
+      return members.length ? [make("h2", { textContent: `${name}: ${members.length}`, role: "presentation" }), ...members] : [];
+    }),
+  );
+}
 
 function showStanding({ standing, wording, tally }) {
   for (const place of all("[data-wording]")) {
@@ -33,7 +48,7 @@ function dress(item) {
   const score = item.score?.toFixed(2) ?? "Added";
   card.dataset.look = lookOf(item);
   card.ariaSelected = item === chosen;
-  card.lastChild.textContent = `${score} ${lookOf(item)}`;
+  card.lastChild.textContent = byClass && lookOf(item) === "doubtful" ? score : `${score} ${lookOf(item)}`;
   if (item.bacilli > 1) card.dataset.bacilli = item.bacilli;
 }
 
@@ -99,22 +114,25 @@ function save(method, path, body) {
   }));
 }
 
-function judge(item, verdict) {
+function judge(item, verdict, label) {
   item.verdict = verdict ?? (item.machine ? null : "rejected");
+  item.label = label;
   dress(item);
-  save("PUT", `/objects/${item.number}`, { verdict });
+  if (byClass) regroup();
+  save("PUT", `/objects/${item.number}`, { verdict, label });
 }
 
-function decide(verdict) {
+function decide(verdict, label = verdict === "accepted" ? chosen?.label : undefined) {
   if (!chosen) return;
-  undoable.push([chosen, chosen.verdict]);
-  judge(chosen, verdict);
+  if (verdict === "accepted" && (label ?? chosen.kind) === "unclassified") return toast("Give it a class with a number key.");
+  undoable.push([chosen, chosen.verdict, chosen.label]);
   const rest = items.slice(items.indexOf(chosen) + 1);
+  judge(chosen, verdict, label);
   choose(rest.find((each) => !each.verdict && each.machine !== "rejected") ?? chosen);
 }
 
 function setAdding(adding) {
-  if (reviewing) $("#add").ariaPressed = $("#view").classList.toggle("adding", adding);
+  if ($("#add")) $("#add").ariaPressed = $("#view").classList.toggle("adding", adding);
 }
 
 async function add(x_px, y_px) {
@@ -157,8 +175,8 @@ const actions = {
   reject: () => decide("rejected"),
   undo() {
     if (!undoable.length) return toast("There is nothing to undo.");
-    const [item, verdict] = undoable.pop();
-    judge(item, verdict);
+    const [item, verdict, label] = undoable.pop();
+    judge(item, verdict, label);
     choose(item);
   },
   doubtful: () => choose(items.find((each) => lookOf(each) === "doubtful") ?? chosen),
@@ -166,6 +184,17 @@ const actions = {
     if (view !== "field") look("field");
     setAdding(view === "field" && $("#add").ariaPressed !== "true");
     if ($("#add").ariaPressed === "true") toast("Click the bacillus in the field.");
+  },
+  async alike() {
+    if (!chosen) return toast("Choose an object first.");
+    const [item, form] = [chosen, $("#to-atlas")];
+    $("#similar").showModal();
+    if (form) form.hidden = true;
+    const outlined = await showSimilar((by) => call("GET", `${root}/objects/${item.number}/similar?by=${by}`));
+    if (!form || !outlined) return;
+    form.dataset.api = `POST ${root}/objects/${item.number}/atlas`;
+    form.elements.label.value = slide.classes.includes(classOf(item)) ? classOf(item) : "";
+    form.hidden = false;
   },
   closer: () => viewer.zoom(1.6),
   further: () => viewer.zoom(1 / 1.6),
@@ -177,12 +206,13 @@ const actions = {
     await attempt(async () => {
       if (place === undefined) throw new Error("Choose an object first.");
       await call("POST", `${root}/objects/${place}/visit`);
-      Object.assign($("#go-view"), { src: `/api/microscope/frame.jpg?${Date.now()}`, hidden: false });
+      Object.assign($("#go-view"), { src: `/api/microscope/frame.jpg?${$("#case").dataset.microscope}&${Date.now()}`, hidden: false });
     }, $("#go-there"));
     $("#go").disabled = false;
   },
 };
 for (const [id, action] of Object.entries(actions)) $(`#${id}`)?.addEventListener("click", action);
+for (const button of all("[data-label]")) button.onclick = () => decide("accepted", button.dataset.label);
 for (const tab of all("[data-view]")) {
   tab.onclick = () => {
     if (view === "focus" && tab.dataset.view === view) plane = (plane + 1) % (chosen.planes || 1);
@@ -190,7 +220,7 @@ for (const tab of all("[data-view]")) {
   };
 }
 $("#go-there").onclose = () => {
-  if (visited) attempt(() => call("POST", "/api/microscope/park"));
+  if (visited) attempt(() => call("POST", `/api/microscope/park?${$("#case").dataset.microscope}`));
   [visited, $("#go-view").hidden] = [false, true];
 };
 $("#lost").onclose = () => location.reload();
@@ -201,13 +231,14 @@ document.addEventListener("keydown", (event) => {
   const columns = getComputedStyle(gallery).gridTemplateColumns.split(" ").length;
   const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
   // On a keyboard of another script, a letter is known by its place.
-  const key = /^[ -~]+$/.test(event.key) ? event.key.replace("=", "+") : event.code.replace("Key", "");
+  const key = /^[ -~]+$/.test(event.key) ? event.key.replace("=", "+") : event.code.replace(/Key|Digit/, "");
   const button = all("[data-key]").find((each) => each.dataset.key.toLowerCase() === key.toLowerCase());
   if (step) choose(items[chosen ? items.indexOf(chosen) + step : 0] ?? chosen);
   else if (!button) return;
-  else if (!(event.repeat && "ar".includes(button.dataset.key))) button.click(); // one press, one verdict
+  else if (!(event.repeat && /[ar\d]/.test(button.dataset.key))) button.click(); // one press, one verdict
   event.preventDefault();
 });
 
+if (byClass) regroup();
 showStanding(slide);
 choose(items.find((each) => !each.verdict) ?? items[0]);

@@ -2,19 +2,20 @@
 
 import { $, PROMPTS, all, attempt, call, make } from "./forms.js";
 
-const API = "/api/microscope";
+const api = (path, query) => `/api/microscope${path}?${new URLSearchParams({ instrument: $("#microscopes").dataset.instrument, ...query })}`;
 const [BUSY_POLL_MS, IDLE_POLL_MS] = [400, 1000];
 const form = $("#start");
 const stamps = {};
 let status = null;
 let shown = "";
+let assay = null; // as last chosen here
 
 const say = (selector, text) => ($(selector).textContent = text ?? "");
 const show = (selector, visible) => ($(selector).hidden = !visible);
-const steer = (command, body) => attempt(() => call("POST", `${API}/${command}`, body)).then(refresh);
+const steer = (command, body) => attempt(() => call("POST", api(`/${command}`), body)).then(refresh);
 
 async function refresh() {
-  const scene = await call("GET", API).catch((error) => ({ trouble: error.message, notices: [], pictures: stamps }));
+  const scene = await call("GET", api("")).catch((error) => ({ trouble: error.message, notices: [], pictures: stamps }));
   if (shown === (shown = JSON.stringify(scene))) return;
   status = scene.status;
   const notices = [scene.trouble, status?.error, ...scene.notices].filter(Boolean);
@@ -26,15 +27,22 @@ async function refresh() {
   show("#tray", status?.simulated && !busy);
   show("#slot", status?.slots);
   for (const button of all("#idle button")) button.disabled = !status;
+  if (status) chooseAssay(assay ?? status.assay);
   if (busy) showProgress();
   showJob();
   showPrompt(status?.prompt);
   if (wasBusy && !busy) form.slide_id.focus();
   for (const name of ["map", "frame"]) {
     const stamp = scene.pictures[name];
-    if (stamp && stamp !== stamps[name]) $(`#${name}`).src = `${API}/${name}.jpg?${stamp}`;
+    if (stamp && stamp !== stamps[name]) $(`#${name}`).src = api(`/${name}.jpg`, { stamp });
     show(`#${name}`, (stamps[name] = stamp));
   }
+}
+
+function chooseAssay(name) {
+  assay = form.assay.value = name;
+  if (name !== "afb") form.control.value = "";
+  form.control.parentElement.hidden = name !== "afb";
 }
 
 function showProgress() {
@@ -56,8 +64,11 @@ function showJob() {
   show("#job", status?.slides_total > 1);
   if (result) {
     say("#outcome-slide", `${result.slide_id} · provisional`);
-    say("#outcome-result", result.grade ? `${result.grade} (${result.scale})` : `No grade: ${result.held ? "held" : result.status}`);
-    const counts = `${result.afb_count} AFB and ${result.doubtful_objects} doubtful in ${Math.round(result.standard_fields)} fields.`;
+    const [headline, detail = ""] = result.status === "complete" ? (result.headline?.split(/: (.*)/) ?? []) : [];
+    const none = `No ${result.scale ? "grade" : "result"}: ${result.held ? "held" : result.status}`;
+    // Bacilli confirmed in the read that this one replaces may rule out the machine's grade.
+    say("#outcome-result", result.continues ? "Read again: open it for the result" : result.grade ? `${result.grade} (${result.scale})` : (headline ?? none));
+    const counts = headline ? `${detail}.` : `${result.afb_count} AFB and ${result.doubtful_objects} doubtful in ${Math.round(result.standard_fields)} fields.`;
     say("#outcome-reason", [result.reason ?? counts, ...result.flags, ...result.advice].join(" "));
     $("#outcome-result").classList.toggle("positive", result.afb_count > 0);
     $("#outcome-link").href = `/slides/${result.scan_id}`;
@@ -86,8 +97,10 @@ function showPrompt(prompt) {
 
 form.addEventListener("done", () => {
   form.sample.value = "";
+  chooseAssay(assay);
   refresh();
 });
+form.assay.onchange = () => chooseAssay(form.assay.value);
 $("#pause").onclick = () => steer(status.state === "paused" ? "resume" : "pause");
 $("#done").onclick = () => status.prompt && steer("answer", { prompt_id: status.prompt.prompt_id });
 $("#prompt").onclose = () => showPrompt(status?.prompt);
@@ -101,13 +114,14 @@ $("#prompt").onkeydown = (event) => {
 $("#upload").onclick = () => $("#worklist").click();
 $("#worklist").onchange = async ({ target }) => {
   const [file] = target.files;
-  await attempt(() => call("POST", `${API}/batch?name=${encodeURIComponent(file.name)}`, file), form);
+  await attempt(() => call("POST", api("/batch", { assay, name: file.name }), file), form);
   target.value = "";
   refresh();
 };
 for (const button of all("[data-sample]")) {
   button.onclick = () => {
     form.sample.value = button.dataset.sample;
+    chooseAssay(button.dataset.sample === "blood" ? "leukocytes" : "afb");
     form.slide_id.value = `${button.dataset.sample} ${String(Date.now()).slice(-8, -3)}`;
     form.slide_id.focus();
   };

@@ -52,11 +52,18 @@ def upgrade() -> None:
         Column("scan_id", Text, index=True),
         Column("detail", JSON, nullable=False),
     )
+    refusal = "BEGIN SELECT RAISE(ABORT, '{} is append-only'); END"
+    if op.get_bind().dialect.name == "postgresql":
+        refusal = "FOR EACH ROW EXECUTE FUNCTION refuse('{} is append-only')"
+        op.execute(
+            "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+            "RAISE integrity_constraint_violation USING MESSAGE = TG_ARGV[0]; END $$"
+        )
     for table in ("signatures", "audit"):
         for change in ("update", "delete"):
             op.execute(
                 f"CREATE TRIGGER {table}_no_{change} BEFORE {change} ON {table} "
-                f"BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END"
+                + refusal.format(table)
             )
     op.create_table(
         "users",

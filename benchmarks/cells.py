@@ -1,0 +1,193 @@
+"""The blood workflow on real images: finding, outlining, classifying and retrieving cells.
+
+python -m benchmarks.cells DATA [finding] [outlines] [classes] [retrieval] [scans]
+"""
+
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import get_args
+
+import cv2
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from smearscope.analysis.cells import describe
+from smearscope.analysis.cells.cell import NUCLEUS, Cell
+from smearscope.analysis.cells.classifier import UNCLASSIFIED, shipped_classifier
+from smearscope.analysis.cells.colour import white_of
+from smearscope.analysis.cells.embedding import embedding
+from smearscope.analysis.cells.finder import find_leukocytes
+from smearscope.analysis.cells.methods import Classifier, Segmentation, Similarity
+from smearscope.analysis.cells.retrieval import Index, nearest
+from smearscope.analysis.cells.segmentation import cells_in, segment
+from smearscope.analysis.images import find_images, read_rgb
+from smearscope.analysis.tables import read_table
+from smearscope.analysis.training.cells.examples import list_labelled
+from smearscope.analysis.training.cells.outliner import beside, dice
+from smearscope.scope.assays.leukocytes import assay
+from tests.rigs import QUICK, read, simulated, slide
+
+FIELDS_UM_PER_PX = 0.065  # from the size of their red cells
+
+
+def found_in_fields(data):
+    """Hits, boxes and detections."""
+    boxes, counts = defaultdict(list), np.zeros(3, int)
+    for row in read_table(data / "blood-fields" / "boxes.csv", ["image"]):
+        boxes[row.text("image")].append([row.number(key) for key in ("x0", "y0", "x1", "y1")])
+    for file in find_images(data / "blood-fields"):
+        found, (low, high) = (
+            find_leukocytes(read_rgb(file), FIELDS_UM_PER_PX),
+            np.split(np.reshape(boxes[file.name], (-1, 4)), 2, 1),
+        )
+        inside = np.all((found[:, None] >= low) & (found[:, None] <= high), axis=2)
+        counts += min(inside.any(axis=0).sum(), inside.any(axis=1).sum()), len(low), len(found)
+    return counts
+
+
+def finding(data):
+    hits, boxes, found = found_in_fields(data)
+    print(f"blood-fields: recall {hits / boxes:.1%} of {boxes}, precision {hits / found:.1%}")
+
+
+def masked_cells(data):
+    cells = []
+    for file in find_images(data / "blood-masks" / "images"):
+        mask = np.rint(
+            read_rgb(data / "blood-masks" / "masks" / f"{file.stem}.png")[..., 0] / 128
+        ).astype(np.uint8)
+        cells.append((file.name[0], Cell(pixels := read_rgb(file), mask, white_of(pixels), 0)))
+    return cells
+
+
+def outlines(data):
+    """A composite has a second real cell of the same source against the central one."""
+    cells, rng = masked_cells(data), np.random.default_rng(0)
+    touching = []
+    for source, cell in cells:
+        others = [each for other, each in cells if other == source and each is not cell]
+        touching.append(beside(cell, others[rng.integers(len(others))], rng))
+    squares = [cv2.resize(cell.pixels, (255, 255)) for _, cell in cells[::10]]
+    print(
+        "| Method | Dice, cell | Dice, nucleus | Touching: Dice | Touching: overlap over "
+        "union | ms |"
+    )
+    for method in get_args(Segmentation):
+        masks = [(segment(cell.pixels, method), cell.mask) for _, cell in cells]
+        alone = np.mean(
+            [(dice(a > 0, b > 0), dice(a == NUCLEUS, b == NUCLEUS)) for a, b in masks], axis=0
+        )
+        paired = np.array(
+            [
+                dice(segment(p, method) > 0, cell.mask > 0)
+                for p, (_, cell) in zip(touching, cells, strict=True)
+            ]
+        )
+        started = time.thread_time()
+        for square in squares:
+            segment(square, method)
+        each_ms = 1000 * (time.thread_time() - started) / len(squares)
+        figures = (
+            f"{each:.3f}" for each in (*alone, paired.mean(), np.mean(paired / (2 - paired)))
+        )
+        print("", method, *figures, f"{each_ms:.0f}", "", sep=" | ", flush=True)
+
+
+def cells_of(folder, every=1):
+    listed = list_labelled(folder)[::every]
+    return listed, [cells_in(each.file, False, None) for each in listed]
+
+
+def classes(data):
+    listed, cells = cells_of(data / "blood-cells-bcisc")
+    truth = np.array([each.label for each in listed])
+    for method in get_args(Classifier):
+        classifier = shipped_classifier(method)
+        verdicts = list(map(classifier, cells))
+        said = np.array([each.label for each in verdicts])
+        likeliest = np.array(classifier.model.classes)[[each.chances.argmax() for each in verdicts]]
+        print(
+            f"blood-cells-bcisc, {method}: {np.mean(said == truth):.1%} right, "
+            f"{np.mean(said == UNCLASSIFIED):.1%} unclassified; likeliest class right in "
+            f"{np.mean(likeliest == truth):.1%}",
+            {str(name): f"{np.mean(said[truth == name] == name):.0%}" for name in np.unique(truth)},
+        )
+
+
+def retrieval(data):
+    """Each cell is a query among the others of its set, its own patient's aside."""
+    library = shipped_classifier("textons").model.textons
+    for name, every in (("blood-cells-bcisc", 1), ("blood-lymphocytosis", 4)):
+        kept = [
+            (each, cells[0])
+            for each, cells in zip(*cells_of(data / name, every), strict=True)
+            if cells
+        ]
+        labels, cases = np.array([(each.label, each.case or str(each.file)) for each, _ in kept]).T
+        for by in get_args(Similarity):
+            if by == "embedding":
+                vectors = embedding(
+                    np.array([shipped_classifier().features(cell) for _, cell in kept])
+                )
+                index = Index([(vectors.shape[1], 1)])
+            else:
+                vectors, index = (
+                    np.array([describe.signature(cell, library) for _, cell in kept]),
+                    Index.of_signatures(),
+                )
+            index.add(vectors)
+            best = [
+                nearest(index.distances(v), cases != case, 8)
+                for v, case in zip(vectors, cases, strict=True)
+            ]
+            chance = np.mean(labels[:, None] == labels)
+            print(
+                f"{name}, {by}: precision at eight "
+                f"{np.mean(labels[best] == labels[:, None]):.1%}; chance {chance:.0%}"
+            )
+
+
+def scans(data):
+    """Whole scans of generated smears on the reference rig."""
+    visit_spots = assay.visit_spots
+    for seed in (900_001, 900_002, 900_003):
+        maps = []
+        assay.visit_spots = lambda smear_map, length, maps=maps: (
+            maps.append(smear_map) or visit_spots(smear_map, length)
+        )
+        on_stage = slide(seed=seed, smear="blood", size_um=QUICK["simulator"]["slide"]["size_um"])
+        with (
+            simulated({"slide": QUICK["slide"], "simulator": {"seed": seed}}, on_stage) as (
+                microscope,
+                bench,
+            ),
+            tempfile.TemporaryDirectory() as folder,
+        ):
+            manifest = read(microscope, Path(folder), protocol={"assay": "leukocytes"}).manifest
+        truth = bench.slide.leukocytes_in(QUICK["slide"]["search_area_um"])
+        true_um, objects = np.array([each[:2] for each in truth]), manifest.findings.objects
+        near = cdist(true_um, maps[0].spots_um) < 12
+        seen_um = (
+            np.array([(each.x_um, each.y_um) for each in objects]) + bench.lenses[-1].offset_um[:2]
+        )
+        right = [
+            each.kind == truth[n][2]
+            for each, n in zip(objects, cdist(seen_um, true_um).argmin(axis=1), strict=True)
+        ]
+        aside_um = [np.hypot(o.x_px - 960, o.y_px - 600) * manifest.um_per_px for o in objects]
+        print(
+            f"Map: recall {near.any(axis=1).mean():.1%} of {len(truth)}, precision "
+            f"{near.any(axis=0).mean():.1%}. "
+            f"{len(objects)} cells in {manifest.rig_time_s:.0f} s of rig time, "
+            f"{np.mean(right):.0%} named right, "
+            f"{np.median(aside_um):.1f} um from the centre (median)"
+        )
+
+
+if __name__ == "__main__":
+    cv2.setNumThreads(1)
+    for part in sys.argv[2:] or ("finding", "outlines", "classes", "retrieval", "scans"):
+        globals()[part](Path(sys.argv[1]))

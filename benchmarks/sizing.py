@@ -1,0 +1,187 @@
+"""What a slide costs in bytes and seconds, and the commands that keep slides at ten times the job.
+
+python -m benchmarks.sizing
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from pathlib import Path
+
+import psutil
+
+from benchmarks.speed import compare, run
+from smearscope.analysis.images import encode
+from smearscope.scope.archive.store import open_archive
+from smearscope.scope.laboratory import instruments
+from smearscope.scope.laboratory.desk import at_the_machine
+from smearscope.scope.storage.folder import finished_scans, read_manifest
+from smearscope.scope.uplink.address import StationAddress
+from smearscope.scope.uplink.delivery import deliver
+from smearscope.simulators.blood import practice_cells
+from tests.rigs import BRIEF, SMALL, rig_table, slide, write_rig
+
+
+def megabytes(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+
+
+def copies(scan, data, count):
+    """Old, and sharing their images on disk."""
+    for _ in range(count):
+        twin = shutil.copytree(scan, data / "scans" / str(uuid.uuid4()), copy_function=os.link)
+        record = json.loads((twin / "manifest.json").read_text())
+        (twin / "manifest.json").unlink()
+        (twin / "manifest.json").write_text(
+            json.dumps(record | {"scan_id": twin.name, "started_at": "2020-01-01T00:00:00Z"})
+        )
+    return data
+
+
+def slides(folder):
+    for sample in ("negative", "2+", "3+", "blood"):
+        assay = "leukocytes" if sample == "blood" else "afb"
+        run(
+            folder,
+            "scan",
+            "--rig",
+            "simulated",
+            "--slide-id",
+            "B",
+            "--yes",
+            "--sample",
+            sample,
+            "--assay",
+            assay,
+            "--data",
+            sample,
+        )
+        (scan,) = finished_scans(folder / sample)
+        print(
+            f"{sample}: {megabytes(scan):.0f} MB, {read_manifest(scan).rig_time_s:.0f} s of "
+            "rig time",
+            flush=True,
+        )
+    return finished_scans(folder / "negative")[0]
+
+
+def delivery(folder, scan, count=5):
+    (home := folder / "station").mkdir()
+    with open_archive(home) as archive, at_the_machine(archive)(writing=True) as work:
+        (folder / "key").write_text(instruments.register(work, "far"))
+    command, stop = (
+        [sys.executable, "-m", "smearscope", "serve", "--port", "0", "--data", home],
+        threading.Event(),
+    )
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as station:
+        address = StationAddress.checked(
+            re.search(r"http\S+", station.stderr.readline())[0], folder / "key", None
+        )
+        far, process = copies(scan, folder / "far", count), psutil.Process(station.pid)
+        time.sleep(1)
+        started_s, busy_s = time.perf_counter(), sum(process.cpu_times()[:2])
+        deliver(far, address, stop, lambda left: left or stop.set())
+        each_s, busy_s = (
+            (time.perf_counter() - started_s) / count,
+            (sum(process.cpu_times()[:2]) - busy_s) / count,
+        )
+        station.terminate()
+    print(
+        f"A negative slide over loopback: {each_s:.1f} s, and {busy_s:.1f} s of the "
+        "station's processor"
+    )
+
+
+def keeping(folder, scan):
+    few, many = (copies(scan, folder / f"kept-{count}", count) for count in (3, 30))
+    compare(
+        "results, 3 new scans", *(run(folder, "results", "--data", each) for each in (few, many))
+    )
+    grown = (many / "archive.sqlite").stat().st_size - (few / "archive.sqlite").stat().st_size
+    print(f"The archive takes {grown / 27e3:.0f} kB a negative slide")
+    compare(
+        "backup, 3 scans",
+        *(run(folder, "backup", f"{each}-copy", "--data", each) for each in (few, many)),
+    )
+    compare(
+        "restore, 3 scans",
+        *(run(folder, "restore", f"{each}-copy", "--data", f"{each}-new") for each in (few, many)),
+    )
+    prune = "prune", "--older-than-days", 1, "--unreviewed", "--yes", "--data"
+    compare("prune, 3 scans", *(run(folder, *prune, f"{each}-new") for each in (few, many)))
+    for title, *command in (
+        ("export as DICOM", "export", "B", "--out", "dicom"),
+        ("export as OME-TIFF", "export", "B", "--out", "b.ome.tif"),
+        ("reanalyse with tbai", "reanalyse", "--all", "--method", "tbai"),
+    ):
+        print(
+            f"{title}, a negative slide: "
+            + "{:.1f} s {:.0f} MB".format(*run(folder, *command, "--data", "negative"))
+        )
+    fields = (
+        "import",
+        scan / "fields",
+        "--slide-id",
+        "I",
+        "--um-per-px",
+        0.093,
+        "--data",
+        "imported",
+    )
+    print("import, its fields: {:.1f} s {:.0f} MB".format(*run(folder, *fields, statuses=(0, 1))))
+
+
+def batches(folder):
+    write_rig(folder / "small.toml", rig_table(SMALL, slide(afb_per_field=40)))
+    write_rig(folder / "brief.toml", BRIEF)
+    times = []
+    for count in (2, 20):
+        (folder / f"{count}.csv").write_text("slide_id\n" + "\n".join(map(str, range(count))))
+        times.append(
+            run(
+                folder,
+                "batch",
+                f"{count}.csv",
+                "--rig",
+                "small.toml",
+                "--protocol",
+                "brief.toml",
+                "--yes",
+                "--data",
+                f"batch-{count}",
+                statuses=(0, 1),
+            )
+        )
+    compare("batch, 2 small slides", *times)
+
+
+def cells(folder):
+    for number, cell in enumerate(practice_cells(600, 1)):
+        for name in ("600", "60")[: 1 + (number < 60)] if cell.name != "platelet" else ():
+            (folder / name / cell.name).mkdir(parents=True, exist_ok=True)
+            (folder / name / cell.name / f"{number}.jpg").write_bytes(encode(cell.pixels, ".jpg"))
+    for command, out in (("segment", "masks"), ("classify", "said.csv"), ("train", "model")):
+        compare(
+            f"cells {command}, 60 cells",
+            *(run(folder, "cells", command, n, "--out", out) for n in (60, 600)),
+        )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        scan = slides(folder := Path(name))
+        delivery(folder, scan)
+        keeping(folder, scan)
+        batches(folder)
+        cells(folder)
+
+
+if __name__ == "__main__":
+    main()

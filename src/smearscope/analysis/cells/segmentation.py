@@ -1,0 +1,69 @@
+"""An image in, its central cell out, by any method."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from smearscope.analysis.cells.cell import NUCLEUS, USUAL_UM_PER_PX, VIEW_PX, Cell, cut, square
+from smearscope.analysis.cells.colour import white_of
+from smearscope.analysis.cells.methods import Segmentation
+from smearscope.analysis.cells.outliner import shipped_outliner
+from smearscope.analysis.images import read_rgb
+
+MASK_LEVELS = np.array([0, 128, 255], np.uint8)  # as files hold them
+_TISSUE_SQUARES = 3  # along the shorter side
+
+
+def segment(pixels: np.ndarray, method: Segmentation = "network") -> np.ndarray:
+    if method == "network":
+        return shipped_outliner()(pixels, white_of(pixels))
+    from smearscope.analysis.cells import classical  # slow to import
+
+    return (classical.by_snake if method == "snake" else classical.by_watershed)(
+        pixels, white_of(pixels)
+    )
+
+
+def central_cell(pixels: np.ndarray, um_per_px: float | None = None) -> Cell | None:
+    mask = segment(pixels)
+    cell = cut(pixels, mask, white_of(pixels), um_per_px or USUAL_UM_PER_PX) if mask.any() else None
+    return cell if cell and cell.mask.any() else None
+
+
+def cells_in(file: Path, tissue: bool, um_per_px: float | None) -> list[Cell]:
+    """What a classifier judges an image by."""
+    pixels = read_rgb(file, colour_needed=True)
+    return (
+        _squares(pixels, um_per_px)
+        if tissue
+        else list(filter(None, [central_cell(pixels, um_per_px)]))
+    )
+
+
+def _squares(pixels: np.ndarray, um_per_px: float | None = None) -> list[Cell]:
+    """A field with no single cell to outline. Its darker half stands for nuclei."""
+    size_px, white, cells = np.array(pixels.shape[1::-1]), white_of(pixels), []
+    side_px = 1.5 * size_px.min() / _TISSUE_SQUARES
+    counts = np.rint(size_px / size_px.min() * _TISSUE_SQUARES).astype(int).clip(1, 6)
+    for place in np.ndindex(*counts):
+        centre_px = side_px / 2 + (size_px - side_px) * place / (counts - 1)
+        view = square(pixels, centre_px, side_px, VIEW_PX, white)
+        mask = (
+            1
+            + cv2.threshold(view[..., 0], 0, NUCLEUS - 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)[
+                1
+            ]
+        )
+        cells.append(Cell(view, mask, white, (um_per_px or USUAL_UM_PER_PX) * side_px / VIEW_PX))
+    return cells
+
+
+def outlined(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The picture at twice the size, with the cell ringed in green and the nucleus in yellow."""
+    picture = cv2.resize(pixels, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+    for least, colour in ((1, (0, 170, 70)), (NUCLEUS, (255, 220, 0))):
+        inside = cv2.resize((mask >= least).astype(np.float32), None, fx=2, fy=2) > 0.5
+        rings = cv2.findContours(inside.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        cv2.drawContours(picture, rings, -1, colour, 1, cv2.LINE_AA)
+    return picture

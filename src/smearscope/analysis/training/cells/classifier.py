@@ -1,0 +1,216 @@
+"""Fit either classifier, and cross-validate it by case."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.svm import SVC
+
+from smearscope.analysis.cells import classifier, describe
+from smearscope.analysis.cells.cell import Cell
+from smearscope.analysis.cells.classifier import CellModel, Verdict
+from smearscope.analysis.cells.embedding import Embedder, embedding
+from smearscope.analysis.cells.methods import Classifier
+from smearscope.analysis.training.cells.examples import Examples
+from smearscope.analysis.training.cells.variety import varied
+from smearscope.analysis.workers import Workers
+from smearscope.progress import Progress, ticker
+
+_VARIED_VIEWS, _MOST_KNOWN, _LIBRARY_CELLS = 4, 3000, 200
+_STRANGE_SHARE = 0.02  # of the training cells, as other laboratories might show them
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: Classifier = "network"
+    steps: int = 0  # of training the network; with none, only its last layer is fitted
+    afresh: bool = False  # and not on from the shipped network
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Measured:
+    """For each image, a row for each of its cells; and rows for varied views of them."""
+
+    parts: dict[str, Any]  # of the model
+    plain: list[np.ndarray]
+    varied: list[np.ndarray]
+
+
+@dataclass
+class Trainer:
+    examples: Examples
+    recipe: Recipe
+    workers: Workers
+    progress: Progress
+    _measured: Measured | None = None
+
+    def fit(self, chosen: np.ndarray) -> tuple[CellModel, Measured]:
+        """From the chosen images. Measures that no label went into serve every fold."""
+        if self.recipe.steps or self._measured is None:
+            self._measured = self.measure(self._parts(chosen))
+        return fit_last_layer(self.examples, self._measured, chosen), self._measured
+
+    def cross_validate(self, folds: int) -> dict[str, Any] | None:
+        """None if some class has a single case."""
+        labels, cases = (
+            each[: self.examples.real] for each in (self.examples.labels, self.examples.cases)
+        )
+        folds = min(folds, *(len(set(cases[labels == each])) for each in set(labels)))
+        if folds < 2:
+            return None
+        verdicts: dict[int, Verdict] = {}
+        for taught, held_out in split(self.examples, folds):
+            if len(set(self.examples.labels[taught])) < len(self.examples.classes):
+                return None
+            model, measured = self.fit(taught)
+            verdicts |= {
+                index: classifier.judge(model, measured.plain[index]) for index in held_out
+            }
+        return {"folds": folds} | figures(
+            self.examples, [verdicts[index] for index in range(len(labels))]
+        )
+
+    def measure(self, parts: dict[str, Any]) -> Measured:
+        job: Callable = partial(_histograms, np.asarray(parts.get("textons")))
+        if "network_onnx" in parts:
+            job = partial(_features, Embedder(parts["network_onnx"]), self.recipe.seed)
+        tick, rows = ticker(self.progress, "Measuring cells", len(self.examples.cells)), []
+        for each in self.workers.map(job, enumerate(self.examples.cells)):
+            rows.append(each)
+            tick()
+        return Measured(parts, *map(list, zip(*rows, strict=True)))
+
+    def _parts(self, chosen: np.ndarray) -> dict[str, Any]:
+        recipe, cells = self.recipe, self.examples.cells
+        if recipe.method == "textons":
+            return {"textons": _library([cell for each in cells for cell in each], recipe.seed)}
+        onnx = b"" if recipe.afresh else classifier.shipped_classifier().model.network_onnx
+        if recipe.steps:
+            from smearscope.analysis.training.cells.network import fit_features  # needs PyTorch
+
+            labels = np.repeat(
+                self.examples.labels[chosen], [len(cells[index]) for index in chosen]
+            )
+            tick = ticker(self.progress, "Training the network", recipe.steps)
+            taught = [cell for index in chosen for cell in cells[index]]
+            onnx = fit_features(taught, labels, onnx, recipe.steps, recipe.seed, tick)
+        return {"network_onnx": onnx}
+
+
+def split(examples: Examples, folds: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=0)
+    labels, generated = (
+        examples.labels[: examples.real],
+        np.arange(examples.real, len(examples.cells)),
+    )
+    parts = splitter.split(labels, labels, examples.cases[: examples.real])
+    return [(np.r_[taught, generated], held_out) for taught, held_out in parts]
+
+
+def fit_last_layer(examples: Examples, measured: Measured, chosen: np.ndarray) -> CellModel:
+    views = [np.r_[measured.plain[index], measured.varied[index]] for index in chosen]
+    rows, labels = np.concatenate(views), np.repeat(examples.labels[chosen], list(map(len, views)))
+    mean, deviation = rows.mean(axis=0), rows.std(axis=0) + 1e-3
+    parts: dict[str, Any] = measured.parts | {"method": "textons", "least_score": 0}
+    # How many patients each diagnosis has is an accident. A rare kind of cell is truly rare.
+    balance = "balanced" if examples.of_cases else None
+    linear = SVC(kernel="linear", C=0.1, class_weight=balance)
+    if "network_onnx" in parts:
+        parts = measured.parts | {"method": "network"} | _familiar(examples, measured, chosen)
+        linear = LogisticRegression(C=0.005, class_weight=balance, max_iter=300)
+    with warnings.catch_warnings(action="ignore"):
+        linear.fit((rows - mean) / deviation, labels)
+    weights = linear.coef_.T / deviation[:, None]
+    weights = np.r_[weights, [linear.intercept_ - mean @ weights]]
+    if len(linear.classes_) == 2:  # for which scikit-learn gives the second class's margin alone
+        weights = -weights if parts["method"] == "textons" else np.c_[-weights, weights] / 2
+    return CellModel(
+        classes=tuple(examples.classes[each] for each in linear.classes_),
+        tissue=examples.tissue,
+        of_cases=examples.of_cases,
+        weights=weights[:-1].astype(np.float32),
+        biases=weights[-1],
+        **parts,
+    )
+
+
+def figures(examples: Examples, verdicts: list[Verdict]) -> dict[str, Any]:
+    """An unclassified image counts as wrong."""
+    said, truth = (
+        np.array([each.label for each in verdicts]),
+        np.array(examples.classes)[examples.labels[: examples.real]],
+    )
+    recall = {name: float(np.mean(said[truth == name] == name)) for name in examples.classes}
+    result = {
+        "by_case": examples.by_case,
+        "accuracy": float(np.mean(said == truth)),
+        "balanced_accuracy": float(np.mean(list(recall.values()))),
+        "unclassified": float(np.mean(said == classifier.UNCLASSIFIED)),
+        "recall": recall,
+    }
+    if examples.of_cases:
+        members = [
+            np.flatnonzero(examples.cases == case)
+            for case in np.unique(examples.cases[: examples.real])
+        ]
+        votes = [
+            classifier.vote([verdicts[index].chances for index in each])[0] for each in members
+        ]
+        wanted = [examples.labels[each[0]] for each in members]
+        result |= {
+            "cases": len(members),
+            "case_balanced_accuracy": balanced_accuracy_score(wanted, votes),
+        }
+    return result
+
+
+def _familiar(examples: Examples, measured: Measured, chosen: np.ndarray) -> dict[str, Any]:
+    """What the training cells look like, and how far from them a cell may be."""
+    chosen = np.random.default_rng(0).permutation(chosen)[:_MOST_KNOWN]
+    known = embedding(np.array([measured.plain[index][0] for index in chosen])).astype(np.float16)
+    # A cell is measured against other cases only, as a new one would be.
+    likenesses = [
+        classifier.likeness(embedding(measured.varied[index]), known[others]).mean()
+        for index in chosen[:600]
+        if (others := examples.cases[chosen] != examples.cases[index]).any()
+    ]
+    return {"known": known, "least_likeness": np.quantile(likenesses, _STRANGE_SHARE)}
+
+
+def _features(
+    embedder: Embedder, seed: int, image: tuple[int, list[Cell]]
+) -> tuple[np.ndarray, np.ndarray]:
+    rng, cells = np.random.default_rng([seed, image[0]]), image[1]
+    views = [
+        varied(cell, rng) for cell in cells for _ in range(max(_VARIED_VIEWS // len(cells), 1))
+    ]
+    return np.stack([embedder(cell) for cell in cells]), embedder.features(np.stack(views))
+
+
+def _histograms(
+    library: np.ndarray, image: tuple[int, list[Cell]]
+) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.stack([classifier.texton_features(cell, library) for cell in image[1]])
+    return rows, rows[:0]
+
+
+def _library(cells: list[Cell], seed: int) -> np.ndarray:
+    rng = np.random.default_rng(seed)
+    drawn = [
+        describe.responses(cells[index]) for index in rng.permutation(len(cells))[:_LIBRARY_CELLS]
+    ]
+    textons = []
+    for part, count in describe.TEXTONS.items():
+        rows = np.concatenate(
+            [np.zeros((count, 8), np.float32), *(each[part][::11] for each in drawn)]
+        )
+        textons.append(KMeans(count, random_state=seed).fit(rows).cluster_centers_)
+    return np.concatenate(textons)

@@ -1,0 +1,71 @@
+"""Which database a data folder uses, and what differs between SQLite and PostgreSQL."""
+
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Engine, create_engine, make_url
+from sqlalchemy.exc import ArgumentError
+
+from smearscope.errors import InputError, SmearscopeError
+
+ARCHIVE = "archive.sqlite"
+POINTER = "database-url"  # kept with the data, so that no command can open the wrong archive
+PATIENCE_S = 60
+_WRITERS_LOCK = "SELECT pg_advisory_xact_lock(hashtext('smearscope ' || current_schema()))"
+
+
+def sqlite_url(file: Path) -> URL:
+    return URL.create("sqlite", database=str(file))
+
+
+def postgresql_url(text: str) -> URL:
+    """The message never repeats the text, which may hold a password."""
+    try:
+        if (url := make_url(text.strip())).get_backend_name() not in ("postgresql", "postgres"):
+            raise ArgumentError
+    except (ArgumentError, ValueError):
+        raise InputError("Write the database's address as postgresql://USER@HOST/NAME.") from None
+    return url.set(drivername="postgresql+psycopg")
+
+
+def url_of(data: Path) -> URL:
+    pointer = data / POINTER
+    return (
+        postgresql_url(pointer.read_text("utf-8"))
+        if pointer.exists()
+        else sqlite_url(data / ARCHIVE)
+    )
+
+
+def is_sqlite(url: URL) -> bool:
+    return url.drivername == "sqlite"
+
+
+def name_of(url: URL) -> str:
+    return str(url.database if is_sqlite(url) else url.set(drivername="postgresql", query={}))
+
+
+def connect(url: URL) -> Engine:
+    # Without `hide_parameters`, patients' details would reach the log with an error.
+    if is_sqlite(url):
+        return create_engine(
+            url, connect_args={"timeout": PATIENCE_S}, max_overflow=-1, hide_parameters=True
+        )
+    options = f"{url.query.get('options', '')} -c timezone=UTC -c lock_timeout={PATIENCE_S}s"
+    try:
+        arguments = {"options": options, "connect_timeout": 10}
+        return create_engine(
+            url, connect_args=arguments, max_overflow=45, pool_pre_ping=True, hide_parameters=True
+        )
+    except ImportError as error:
+        raise SmearscopeError("PostgreSQL needs Smearscope's `postgresql` extra.") from error
+
+
+def begin(db: Connection, writing: bool) -> None:
+    """On both, a reader sees one moment and never waits, and writers take turns."""
+    if db.dialect.name == "sqlite":
+        # Left to the driver, neither a read nor a change of schema would be in a transaction.
+        db.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+    else:
+        db.exec_driver_sql(
+            _WRITERS_LOCK if writing else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        )

@@ -1,0 +1,130 @@
+"""Proposing, approving and withdrawing entries. Only approved ones are ever found or trained on."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, select, update
+
+from smearscope.analysis.cells.classifier import UNCLASSIFIED
+from smearscope.errors import InputError, NotFoundError, RefusedError
+from smearscope.frozen import Frozen
+from smearscope.scope.archive.intake import now, search_key
+from smearscope.scope.archive.tables import atlas
+from smearscope.scope.atlas import samples
+from smearscope.scope.laboratory.case import Case
+from smearscope.scope.laboratory.desk import Desk, Name, Remark, Words, Work
+
+SHOWN = [
+    atlas.c[name] for name in ("id", "label", "diagnosis", "case_data", "case_name", "scan_id")
+]
+_MOST_BACILLI = 20  # of each verdict, from one slide
+
+
+class Facts(Frozen):
+    label: Name
+    diagnosis: Words = ""
+    case_data: Remark = ""  # such as the immunophenotype
+
+
+def propose(
+    work: Work,
+    sample: samples.Sample,
+    facts: Facts,
+    case_name: str,
+    origin: tuple[str, int] | None = None,
+) -> int:
+    """`origin` is a scan and an object's number in it. Its earlier entry is withdrawn."""
+    if search_key(facts.label) == UNCLASSIFIED:
+        raise InputError("Give the cell a class first.")
+    scan_id, number = origin or (None, None)
+    if origin:
+        _set(work, "withdrawn", atlas.c.scan_id == scan_id, atlas.c.number == number)
+    vectors = {key: getattr(sample, key) for key in ("embedding", "signature")}
+    values = vars(sample) | {
+        k: v if v is None else v.astype("<f4").tobytes() for k, v in vectors.items()
+    }
+    values |= facts.model_dump() | {"case_name": case_name, "scan_id": scan_id, "number": number}
+    entry = atlas.insert().values(
+        **values, digest=_digest(sample), state="proposed", serial=0, user=work.user.name, at=now()
+    )
+    return work.db.execute(entry.returning(atlas.c.id)).scalar_one()
+
+
+def holds(work: Work, sample: samples.Sample) -> bool:
+    same = select(atlas.c.id).filter_by(digest=_digest(sample)).where(atlas.c.state != "withdrawn")
+    return work.db.scalar(same) is not None
+
+
+def decide(work: Work, ids: Sequence[int], approved: bool) -> None:
+    """A reviewer vouches for each one's label and outline, or takes it out."""
+    work.user.need("reviewer")
+    state, open_states = (
+        ("approved", ["proposed"]) if approved else ("withdrawn", ["proposed", "approved"])
+    )
+    if _set(work, state, atlas.c.id.in_(ids), atlas.c.state.in_(open_states)) < len(set(ids)):
+        raise RefusedError("Someone has decided on one of these already. Reload the page.")
+    work.note(f"atlas entries {state}", ids=list(ids))
+
+
+def learn_bacilli(desk: Desk, scan_id: str) -> None:
+    """A signature vouches for the bacilli accepted and rejected, which have no outline."""
+    with desk() as work:
+        case, found = Case(work, scan_id), []
+        if case.rules.noun[0] != "bacillus":
+            return
+        for verdict, label in (("accepted", "bacillus"), ("rejected", "not a bacillus")):
+            judged = [item for item in case.items() if item.verdict == verdict and item.machine]
+            for item in sorted(judged, key=lambda each: abs((each.score or 0) - 0.5))[
+                :_MOST_BACILLI
+            ]:
+                with suppress(InputError):  # its picture is gone
+                    found.append((samples.of_object(case, item.number), label, item.number))
+    with desk(writing=True) as work:
+        if Case(work, scan_id).row["state"] == "signed":
+            _set(work, "withdrawn", atlas.c.scan_id == scan_id)
+            name = case.row["slide_id"]
+            ids = [
+                propose(work, each, Facts(label=label), name, (scan_id, n))
+                for each, label, n in found
+            ]
+            _set(work, "approved", atlas.c.id.in_(ids))
+
+
+def listing(
+    work: Work, state: str, label: str | None = None, limit: int = 200
+) -> list[dict[str, Any]]:
+    query = (
+        select(*SHOWN).filter_by(kind="cell", state=state).order_by(atlas.c.id.desc()).limit(limit)
+    )
+    return list(
+        map(dict, work.db.execute(query.filter_by(label=label) if label else query).mappings())
+    )
+
+
+def census(work: Work) -> list[dict[str, Any]]:
+    keys = atlas.c.kind, atlas.c.state, atlas.c.label
+    query = select(*keys, func.count().label("entries")).where(atlas.c.state != "withdrawn")
+    return list(map(dict, work.db.execute(query.group_by(*keys).order_by(*keys)).mappings()))
+
+
+def picture(work: Work, entry: int) -> bytes:
+    if not (
+        row := work.db.execute(select(atlas.c.picture, atlas.c.outline).filter_by(id=entry)).first()
+    ):
+        raise NotFoundError("The atlas has no such entry.")
+    return samples.shown(*row)
+
+
+def _set(work: Work, state: str, *which: ColumnElement[bool]) -> int:
+    """Each change takes the next serial number, by which a search catches up."""
+    serial = (work.db.scalar(select(func.max(atlas.c.serial))) or 0) + 1
+    values = {"state": state, "serial": serial, "user": work.user.name, "at": now()}
+    return work.db.execute(
+        update(atlas).where(*which, atlas.c.state != "withdrawn").values(values)
+    ).rowcount
+
+
+def _digest(sample: samples.Sample) -> str:
+    return hashlib.sha256(sample.picture).hexdigest()

@@ -1,0 +1,73 @@
+"""An object as the atlas keeps and compares it."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from smearscope.analysis.bacilli.detector import shipped_model
+from smearscope.analysis.bacilli.network import to_working_scale
+from smearscope.analysis.bacilli.stages import TwoStages
+from smearscope.analysis.cells import describe, segmentation
+from smearscope.analysis.cells.classifier import shipped_classifier
+from smearscope.analysis.cells.embedding import embedding
+from smearscope.analysis.images import decode, encode
+from smearscope.errors import InputError
+from smearscope.scope.laboratory import pictures
+from smearscope.scope.laboratory.case import Case
+
+Kind = Literal["cell", "bacillus"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Its measures always come from the shipped models, whichever model read its slide."""
+
+    kind: Kind
+    picture: bytes  # JPEG
+    um_per_px: float
+    embedding: np.ndarray
+    outline: bytes | None = None  # a PNG mask of the picture
+    signature: np.ndarray | None = None
+
+
+def of_cell(pixels: np.ndarray, um_per_px: float | None) -> Sample:
+    if (cell := segmentation.central_cell(pixels, um_per_px)) is None:
+        raise InputError("No cell could be outlined in the middle of this picture.")
+    library = np.asarray(shipped_classifier("textons").model.textons)
+    return Sample(
+        "cell",
+        encode(cell.pixels, ".jpg", 95),
+        cell.um_per_px,
+        embedding(shipped_classifier().features(cell)),
+        encode(cell.mask, ".png"),
+        describe.signature(cell, library),
+    )
+
+
+def of_object(case: Case, number: int) -> Sample:
+    kind: Kind = "cell" if case.rules.noun[0] == "cell" else "bacillus"
+    return of_crop(kind, decode(pictures.crop(case, number)), case.manifest.um_per_px)
+
+
+def of_crop(kind: Kind, pixels: np.ndarray, um_per_px: float) -> Sample:
+    if kind == "cell":
+        return of_cell(pixels, um_per_px)
+    vector = _detector().embed(to_working_scale(pixels, um_per_px))
+    return Sample("bacillus", encode(pixels, ".jpg", 95), um_per_px, vector)
+
+
+def shown(picture: bytes, outline: bytes | None) -> bytes:
+    """A JPEG, with the outline drawn if there is one."""
+    if outline is None:
+        return picture
+    return encode(
+        segmentation.outlined(decode(picture), cv2.extractChannel(decode(outline), 0)), ".jpg"
+    )
+
+
+@cache
+def _detector() -> TwoStages:
+    return TwoStages(shipped_model("network").read_bytes(), threads=1)

@@ -1,0 +1,49 @@
+"""What an administrator oversees: who is here, and what is stored."""
+
+import shutil
+from typing import Any
+
+from sqlalchemy import func, select
+
+from smearscope.scope.archive import databases
+from smearscope.scope.archive.intake import now
+from smearscope.scope.archive.tables import atlas, audit, cases, holdings, tokens, users
+from smearscope.scope.laboratory.accounts import IDLE
+from smearscope.scope.laboratory.desk import Work
+
+_RECENT_ENTRIES = 5000
+
+
+def signed_in(work: Work) -> list[dict[str, Any]]:
+    """People and programs that were active within a session's idle time, with their last action."""
+    live = tokens.c.expires_at > now(), tokens.c.used_at > now() - IDLE
+    keys = users.c.name, users.c.full_name, users.c.role
+    query = select(
+        *keys, func.count().label("sessions"), func.max(tokens.c.used_at).label("active_at")
+    )
+    rows = work.db.execute(
+        query.join_from(users, tokens).where(*live).group_by(*keys).order_by(users.c.name)
+    )
+    recent = select(audit.c.user, audit.c.action).order_by(audit.c.id.desc()).limit(_RECENT_ENTRIES)
+    actions = dict(reversed(work.db.execute(recent).all()))
+    return [{**row, "last_action": actions.get(row["name"])} for row in rows.mappings()]
+
+
+def stored(work: Work) -> dict[str, Any]:
+    by_state = work.db.execute(select(cases.c.state, func.count()).group_by(cases.c.state))
+    sums = (func.sum(holdings.c[name]) for name in ("images", "size_bytes"))
+    sites = work.db.execute(
+        select(holdings.c.instrument, func.count(), *sums).group_by(holdings.c.instrument)
+    )
+    disk = shutil.disk_usage(work.data)
+    return {
+        "database": databases.name_of(databases.url_of(work.data)),
+        "cases": dict(by_state.all()),
+        "atlas_entries": work.db.scalar(select(func.count()).where(atlas.c.state == "approved")),
+        "sources": [
+            {"instrument": name, "scans": scans, "images": int(images), "size_bytes": int(size)}
+            for name, scans, images, size in sites
+        ],
+        "disk_free_bytes": disk.free,
+        "disk_bytes": disk.total,
+    }

@@ -1,0 +1,98 @@
+"""Similar objects, and the ground-truth database that they come from."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, Query, Response
+from fastapi import Path as InPath
+from pydantic import Field
+
+from smearscope.analysis.cells.methods import Similarity
+from smearscope.analysis.images import read_rgb
+from smearscope.errors import InputError, RefusedError
+from smearscope.frozen import Frozen
+from smearscope.scope.atlas import entries, samples, search
+from smearscope.scope.laboratory.case import Case
+from smearscope.scope.laboratory.desk import Words
+from smearscope.scope.station.context import Here, Reviewer, Technician
+
+router = APIRouter()
+EntryId = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Decision(Frozen):
+    ids: list[EntryId] = Field(min_length=1, max_length=1000)
+    approved: bool
+
+
+@router.get("/slides/{scan_id}/objects/{number}/similar")
+def like_object(
+    desk: Technician, station: Here, scan_id: str, number: int, by: Similarity = "embedding"
+) -> search.Likeness:
+    """The eight nearest approved objects, from other slides and other patients."""
+    with desk() as work:
+        sample = samples.of_object(case := Case(work, scan_id), number)
+        own = case.row["slide_id"], case.specimen.patient_id
+        return search.similar(work, station.shelves[sample.kind], sample, by, *own)
+
+
+@router.post("/atlas/search")
+def like_image(
+    desk: Technician,
+    station: Here,
+    image: Annotated[bytes, Body(media_type="application/octet-stream")],
+    name: Annotated[str, Query(max_length=255, description="The image's file name")] = "",
+    case: Annotated[Words, Query(description="A slide or patient ID to leave out")] = "",
+    um_per_px: Annotated[float | None, Query(ge=0.01, le=2)] = None,
+    by: Similarity = "embedding",
+) -> search.Likeness:
+    """The same for the central cell of a JPEG, PNG, BMP or TIFF image, which is not stored."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / ("cell.tif" if name.lower().endswith((".tif", ".tiff")) else "cell")
+        file.write_bytes(image)
+        try:
+            pixels = read_rgb(file, colour_needed=True)
+        except InputError as error:
+            raise InputError(str(error).replace(str(file), name or "The image")) from error
+    with desk() as work:
+        return search.similar(
+            work, station.shelves["cell"], samples.of_cell(pixels, um_per_px), by, case, case
+        )
+
+
+@router.post("/slides/{scan_id}/objects/{number}/atlas", status_code=201)
+def add_object(desk: Reviewer, scan_id: str, number: int, facts: entries.Facts) -> dict[str, int]:
+    """Approve a cell with this label, and with the outline that `similar` shows."""
+    with desk() as work:
+        sample = samples.of_object(case := Case(work, scan_id), number)
+    if sample.outline is None:
+        raise RefusedError("Bacilli enter the atlas when their slide is signed.")
+    with desk(writing=True) as work:
+        entry = entries.propose(work, sample, facts, case.row["slide_id"], (scan_id, number))
+        entries.decide(work, [entry], approved=True)
+    return {"id": entry}
+
+
+@router.get("/atlas")
+def list_cells(
+    desk: Technician,
+    state: Literal["proposed", "approved"] = "approved",
+    label: Words | None = None,
+) -> list[dict[str, Any]]:
+    """The newest 200."""
+    with desk() as work:
+        return entries.listing(work, state, label)
+
+
+@router.put("/atlas", status_code=204)
+def decide(desk: Reviewer, given: Decision) -> None:
+    """Approve proposed entries, or withdraw any."""
+    with desk(writing=True) as work:
+        entries.decide(work, given.ids, given.approved)
+
+
+@router.get("/atlas/{entry}/picture", response_class=Response)
+def picture(desk: Technician, entry: Annotated[int, InPath(ge=0, lt=2**31)]) -> Response:
+    with desk() as work:
+        return Response(entries.picture(work, entry), media_type="image/jpeg")

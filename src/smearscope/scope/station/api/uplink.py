@@ -1,0 +1,75 @@
+"""What a daemon on another computer calls, with its instrument's key and no person's token."""
+
+import asyncio
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Path, Query, Request, WebSocket, WebSocketDisconnect
+from starlette.concurrency import run_in_threadpool
+
+from smearscope.scope.laboratory import instruments
+from smearscope.scope.station.context import Here
+from smearscope.scope.station.guard import token_of
+from smearscope.scope.station.link import Line
+from smearscope.scope.uplink.wire import PREFIX, FileName, Offer, Wanted, pack, unpack
+
+router = APIRouter(prefix=PREFIX)
+ScanId = Annotated[str, Path(pattern="^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")]
+_RECHECK_S = 5
+_turns: defaultdict[str, threading.Lock] = defaultdict(
+    threading.Lock
+)  # a retry may overtake its original
+
+
+@router.post("/scans/{scan_id}")
+def offer(request: Request, station: Here, scan_id: ScanId, given: Offer) -> Wanted:
+    """Name a finished scan's files. It is filed once none is wanting."""
+    with _turns[name := request.state.instrument]:
+        return instruments.consider(station.archive, name, scan_id, given)
+
+
+@router.put("/scans/{scan_id}", status_code=204)
+def chunk(
+    request: Request,
+    station: Here,
+    scan_id: ScanId,
+    name: Annotated[FileName, Query()],
+    offset: Annotated[int, Query(ge=0)],
+    content: Annotated[bytes, Body(media_type="application/octet-stream")] = b"",
+) -> None:
+    with _turns[instrument := request.state.instrument]:
+        instruments.receive(station.archive.data, instrument, scan_id, name, offset, content)
+
+
+@router.websocket("/link")
+async def link(socket: WebSocket, station: Here) -> None:
+    """A new connection takes the place of an old one, which may not have noticed its own end."""
+    remote, loop = station.remote(socket.state.instrument), asyncio.get_running_loop()
+    await socket.accept()
+    remote.line = line = Line(
+        lambda message: asyncio.run_coroutine_threadsafe(socket.send_bytes(message), loop)
+    )
+    checked_s = time.monotonic()
+    try:
+        with suppress(WebSocketDisconnect, ValueError, LookupError):  # or it speaks nonsense
+            while remote.line is line:
+                topic, *parts = unpack(await socket.receive_bytes())
+                if topic == b"reply":
+                    line.answered(parts[0], parts[1:])
+                    continue
+                remote.hear(topic, *parts)
+                if topic != b"status":
+                    await socket.send_bytes(pack([b"seen"]))
+                if time.monotonic() > checked_s + _RECHECK_S:
+                    if not await run_in_threadpool(
+                        instruments.holder, station.archive, token_of(socket)
+                    ):
+                        break
+                    checked_s = time.monotonic()
+    finally:
+        line.hang_up()
+        if remote.line is line:
+            remote.line = remote.status = None

@@ -1,0 +1,1 @@
+"""Several people at one microscope or one stored slide."""

@@ -1,0 +1,42 @@
+"""What a viewer may send."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from smearscope.frozen import Frozen
+from smearscope.scope.daemon.messages import Steering
+from smearscope.scope.laboratory.desk import Reason
+
+MAX_BYTES = 4000
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Simple(Frozen):
+    """`seen` acknowledges a picture, and `done` a prompt. `take` is for the host."""
+
+    do: Literal["seen", "ask", "take", "give up", "detect", "done"]
+
+
+class Pass(Frozen):
+    do: Literal["pass"]
+    to: int
+
+
+class Point(Frozen):
+    do: Literal["point"]
+    at: tuple[Share, Share] | None
+
+
+class Say(Frozen):
+    do: Literal["say"]
+    text: Reason
+
+
+class Steer(Frozen):
+    do: Literal["steer"]
+    how: Steering
+
+
+Message = Annotated[Simple | Pass | Point | Say | Steer, Field(discriminator="do")]
+parse = TypeAdapter(Message).validate_json

@@ -1,0 +1,40 @@
+"""Templates into pages."""
+
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse, Response
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+import smearscope
+from smearscope.analysis.agreement import GRADES
+from smearscope.scope.assays.review import POSITIVE
+from smearscope.scope.laboratory import (
+    accounts,
+)
+from smearscope.scope.laboratory.desk import ROLES
+
+
+def render(request: Request, name: str, status: int = 200, **values: Any) -> Response:
+    common = {"user": getattr(request.state, "user", None), "demo": request.app.state.station.demo}
+    page = _templates().get_template(f"{name}.html").render(page=name, **common, **values)
+    return HTMLResponse(page, status)
+
+
+@cache
+def _templates() -> Environment:
+    loader = PackageLoader(str(__package__))
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    templates.filters["local"] = _local
+    templates.globals |= {"GRADES": GRADES, "POSITIVE": POSITIVE, "ROLES": ROLES}
+    templates.globals |= {
+        "VERSION": smearscope.__version__,
+        "LEAST_PASSWORD": accounts.LEAST_PASSWORD,
+    }
+    return templates
+
+
+def _local(moment: datetime) -> str:
+    return f"{moment.replace(tzinfo=moment.tzinfo or UTC).astimezone():%Y-%m-%d %H:%M}"

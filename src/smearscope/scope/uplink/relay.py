@@ -1,0 +1,82 @@
+"""Carries the daemon's sockets over one WebSocket: status and pictures up, and commands down."""
+
+import json
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import ClientConnection, connect
+
+from smearscope.errors import SmearscopeError
+from smearscope.scope.daemon.client import Client
+from smearscope.scope.uplink.address import StationAddress
+from smearscope.scope.uplink.wire import MAX_MESSAGE_BYTES, pack, unpack
+
+COMMAND_S = 120
+_REDIAL_S, _SILENCE_S, _DAEMON_SILENCE_S = 2, 30, 3
+_log = logging.getLogger(__name__)
+
+
+def relay(data: Path, station: StationAddress, stop: threading.Event) -> None:
+    """Dials again and again, until `stop`."""
+    url, said = f"ws{station.url.removeprefix('http')}/link", ""
+    tls = station.tls if url.startswith("wss") else None
+    while not stop.is_set():
+        try:
+            with connect(
+                url,
+                additional_headers=station.headers,
+                max_size=MAX_MESSAGE_BYTES,
+                ping_interval=10,
+                ping_timeout=_SILENCE_S,
+                ssl=tls,
+            ) as socket:
+                _log.info(said := "Connected to the station")
+                _Line(data, socket).serve(stop)
+        except (OSError, WebSocketException, SmearscopeError) as error:
+            if said != (said := f"No link to the station: {error}"):
+                _log.warning(said)
+        stop.wait(_REDIAL_S)
+
+
+class _Line:
+    def __init__(self, data: Path, socket: ClientConnection) -> None:
+        self._data, self._socket = data, socket
+        self._latest: dict[bytes, list[bytes]] = {}  # pictures not yet sent, by kind
+        self._lock, self._free = threading.Lock(), True
+
+    def serve(self, stop: threading.Event) -> None:
+        threading.Thread(target=self._obey, daemon=True).start()
+        with Client(self._data, _DAEMON_SILENCE_S) as client:
+            for message in client.everything():
+                if stop.is_set():
+                    return
+                if message[0] == b"status":
+                    self._socket.send(pack(message))
+                elif message[0] != b"result":
+                    self._offer(message)
+
+    def _offer(self, picture: list[bytes] | None) -> None:
+        """One picture is on its way at a time, so a slow link drops them and delays nothing else.
+
+        None is the station's receipt for the last.
+        """
+        with self._lock:
+            self._free |= picture is None
+            self._latest |= {picture[0]: picture} if picture else {}
+            if self._free and self._latest:
+                self._free = False
+                self._socket.send(pack(self._latest.pop(next(iter(self._latest)))))
+
+    def _obey(self) -> None:
+        with suppress(WebSocketException), ThreadPoolExecutor(8) as pool:
+            for message in self._socket:
+                topic, *rest = unpack(message if isinstance(message, bytes) else b"")
+                self._offer(None) if topic == b"seen" else pool.submit(self._answer, *rest)
+
+    def _answer(self, number: bytes, command: bytes) -> None:
+        with Client(self._data, COMMAND_S) as client:
+            self._socket.send(pack([b"reply", number, *client.exchange(json.loads(command))]))
