@@ -60,15 +60,15 @@ def main(arguments: list[str]) -> None:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command handles Ctrl-C itself
         sys.exit(process.returncode)
     tools = set_up("[test]")
-    for tool, *options in (
-        ["ruff", "check"],
-        ["ruff", "format", "--check"],
-        ["mypy"],
-        ["lint-imports"],
-        ["pytest", "--numprocesses", "auto", "--dist", "worksteal", *arguments[1:]],
-    ):
-        call(tools / tool, *options, cwd=ROOT)
-    check_wheel(tools)
+    pytest = tools / "pytest", "--numprocesses", "auto", "--dist", "worksteal", *arguments[1:]
+    call(tools / "ruff", "check", cwd=ROOT)
+    call(tools / "ruff", "format", "--check", cwd=ROOT)
+    # The slower checks use one core, so they run beside the tests.
+    with subprocess.Popen(pytest, cwd=ROOT) as tests:
+        call(tools / "mypy", cwd=ROOT)
+        call(tools / "lint-imports", cwd=ROOT)
+        check_wheel(tools)
+    sys.exit(tests.returncode)
 
 
 if __name__ == "__main__":

@@ -153,7 +153,7 @@ def retrieval(data):
 def scans(data):
     """Whole scans of generated smears on the reference rig."""
     visit_spots = assay.visit_spots
-    for seed in (900_001, 900_002, 900_003):
+    for seed in (900_011, 900_012, 900_013):
         maps = []
         assay.visit_spots = lambda smear_map, length, maps=maps: (
             maps.append(smear_map) or visit_spots(smear_map, length)

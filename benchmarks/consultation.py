@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -38,9 +39,10 @@ async def throttled(port):
 
     async def serve(near_reader, near_writer):
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
-        await asyncio.gather(
-            carry(near_reader, far_writer, 1e9), carry(far_reader, near_writer, SLOW_BYTES_S)
-        )
+        with suppress(asyncio.CancelledError):  # as the benchmark ends
+            await asyncio.gather(
+                carry(near_reader, far_writer, 1e9), carry(far_reader, near_writer, SLOW_BYTES_S)
+            )
 
     return (await asyncio.start_server(serve, "127.0.0.1", 0)).sockets[0].getsockname()[1]
 

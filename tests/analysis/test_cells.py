@@ -13,6 +13,7 @@ from smearscope.analysis.cells import describe
 from smearscope.analysis.cells.cell import NUCLEUS
 from smearscope.analysis.cells.classical import l2e
 from smearscope.analysis.cells.classifier import UNCLASSIFIED, judge, shipped_classifier
+from smearscope.analysis.cells.finder import find_leukocytes
 from smearscope.analysis.cells.retrieval import Index, nearest
 from smearscope.analysis.cells.segmentation import cells_in, central_cell, segment
 from smearscope.analysis.images import encode, find_images, read_rgb
@@ -76,6 +77,14 @@ def test_the_index_gives_the_weighted_distance_however_it_was_filled(seed):
         nearest(index.distances(vectors[0]), wanted > 0, 8).tolist()
         == np.argsort(wanted)[1:9].tolist()
     )
+
+
+def test_dim_glass_beside_a_smear_does_not_make_leukocytes_of_red_cells():
+    tile = np.linspace(220, 160, 600).astype(np.uint8)[:, None, None].repeat(600, 1).repeat(3, 2)
+    for x, y in np.ndindex(8, 8):
+        cv2.circle(tile, (10 + 20 * x, 10 + 20 * y), 4, (165, 120, 180), -1)
+    cv2.circle(tile, (80, 80), 5, (60, 20, 130), -1)
+    assert find_leukocytes(tile, 0.9) == pytest.approx(np.array([[80, 80]]), abs=1)
 
 
 def test_leukocytes_are_found_in_real_fields(real_data):

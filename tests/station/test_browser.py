@@ -287,7 +287,8 @@ def test_two_people_share_a_microscope(page, serve):
         expect(far.get_by_role("button", name="Autofocus")).to_be_enabled()
         far.goto(f"{url}/register")
         expect(page.get_by_text("In control")).to_be_hidden()
-        assert place()["controller"] == ""
+        while place()["controller"]:  # the daemon may hear of it just after the viewers
+            time.sleep(0.1)
         page.goto(f"{url}/administration")
         expect(page.get_by_role("row", name="Far <b>")).to_be_visible()
         while place()["controller"] is not None:

@@ -8,6 +8,7 @@ from smearscope.analysis.outlines import merged
 
 _WORKING_UM_PER_PX = 0.9
 _LEAST_PURPLE, _ENOUGH_PURPLE, _STACKED = 0.2, 0.4, 2.2
+_LEAST_CHROMA = 8
 _NUCLEUS_UM2 = (14, 420)  # a platelet is smaller, and a stain or a heap of cells larger
 _LONGEST_UM, _LEAST_APART_UM, _PAIR_SPREAD_UM = 34, 8, 5.2
 
@@ -20,10 +21,13 @@ def find_leukocytes(pixels: np.ndarray, um_per_px: float) -> np.ndarray:
         size = [max(round(side * zoom), 1) for side in pixels.shape[1::-1]]
         small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
     pitch_um = um_per_px * pixels.shape[1] / small.shape[1]
-    lightness, _, blueness = cv2.split(luv(small, white))
+    lightness, redness, blueness = cv2.split(luv(small, white))
     # v* over L* does not fade in a dark nucleus. Red cells have little of it.
     purple = -blueness / (lightness + 25)
-    stained = purple[::3, ::3][lightness[::3, ::3] < 93]
+    # Bare glass is dim in the corners of a frame too, but has no colour.
+    some = np.s_[::3, ::3]
+    coloured = np.hypot(redness[some], blueness[some]) > _LEAST_CHROMA
+    stained = purple[some][coloured & (lightness[some] < 93)]
     # Red cells that lie on one another have twice a single one's.
     red_cell = max(np.percentile(stained, 50), 0) if len(stained) else 0
     limit = min(_STACKED * red_cell + _LEAST_PURPLE, red_cell + _ENOUGH_PURPLE)
