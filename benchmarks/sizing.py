@@ -164,9 +164,10 @@ def batches(folder):
 
 def cells(folder):
     for number, cell in enumerate(practice_cells(600, 1)):
-        for name in ("600", "60")[: 1 + (number < 60)] if cell.name != "platelet" else ():
-            (folder / name / cell.name).mkdir(parents=True, exist_ok=True)
-            (folder / name / cell.name / f"{number}.jpg").write_bytes(encode(cell.pixels, ".jpg"))
+        kind = "neutrophil" if cell.name == "neutrophil" else "other"
+        for name in ("600", "60")[: 1 + (number < 60)]:
+            (folder / name / kind).mkdir(parents=True, exist_ok=True)
+            (folder / name / kind / f"{number}.jpg").write_bytes(encode(cell.pixels, ".jpg"))
     for command, out in (("segment", "masks"), ("classify", "said.csv"), ("train", "model")):
         compare(
             f"cells {command}, 60 cells",
