@@ -18,8 +18,8 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(cli, tmp_pat
             encode(Scene((320, 240), seed=number, afb_per_field=50).frame(), ".jpg")
         )
     (images / "broken.jpg").write_bytes(b"no")
-    planted = [(x, y) for x in range(200, 5000, 516) for y in (1032, 1700)]
-    make_section(images / "slide.svs", (5000, 2000), planted, lambda x, y: True)
+    planted = [(x, y) for x in range(200, 8000, 516) for y in (1032, 2500)]
+    make_section(images / "slide.svs", (8000, 3000), planted, lambda x, y: True)
     detect = "detect", "images", "--um-per-px", UM_PER_PX, "--min-score", 0.1, "--out"
 
     with ExitStack() as stack:

@@ -41,7 +41,7 @@ def test_each_leukocyte_is_counted_once_and_named(tmp_path, oiled):
 
 
 def test_lymphgate_passes_only_small_round_cells_and_too_few_are_inadequate(tmp_path):
-    manifest, _ = blood_scan(tmp_path, gate="lymphgate", leukocytes_per_mm2=6)
+    manifest, _ = blood_scan(tmp_path, gate="lymphgate", leukocytes_per_mm2=2)
     passed = [each.kind for each in manifest.findings.objects if each.state != "rejected"]
     assert 0 < len(passed) < len(manifest.findings.objects) and "monocyte" not in passed
     assert (manifest.status, manifest.findings.headline) == ("inadequate", None)
