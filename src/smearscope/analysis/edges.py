@@ -4,15 +4,17 @@ import cv2
 import numpy as np
 
 from smearscope.analysis import texture
+from smearscope.analysis.smear_mask import copy_nearest, resize_mask
 
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _COARSER = 4
 
 
-def steepness(grey: np.ndarray, block_px: int) -> np.ndarray:
-    """Per block, the greatest step across 3 pixels as a share of the greatest across 12.
+def steepness(grey: np.ndarray, block_px: int, mask: np.ndarray | None = None) -> np.ndarray:
+    """Return, per block, the greatest step across 3 pixels over the greatest across 12.
 
     The least step that noise gives is taken off, or a featureless blur would pass for sharp.
+    Only the pixels of `mask` count, if one is given.
     """
     fine = cv2.morphologyEx(cv2.GaussianBlur(grey, (3, 3), 0), cv2.MORPH_GRADIENT, _NEIGHBOURS)
     coarse = cv2.morphologyEx(texture.shrink(grey, _COARSER), cv2.MORPH_GRADIENT, _NEIGHBOURS)
@@ -23,5 +25,8 @@ def steepness(grey: np.ndarray, block_px: int) -> np.ndarray:
             plane = np.maximum.reduceat(plane, np.arange(count) * len(plane) // count).T
         return plane.astype(np.float32)
 
-    noise = 2 * np.percentile(fine[::5, ::5], 25)
-    return np.maximum(greatest(fine) - float(noise), 0) / (greatest(coarse) + 4)
+    smear = np.ones(grey.shape, bool) if mask is None else resize_mask(mask, grey.shape)
+    noise = 2 * np.percentile(fine[::5, ::5][smear[::5, ::5]], 25) if smear[::5, ::5].any() else 0
+    ratio = np.maximum(greatest(fine * smear) - float(noise), 0) / (greatest(coarse) + 4)
+    shares = cv2.resize(smear.view(np.uint8) * 255, (columns, rows), interpolation=cv2.INTER_AREA)
+    return copy_nearest(ratio, shares > 64)

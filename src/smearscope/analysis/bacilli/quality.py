@@ -8,9 +8,11 @@ import numpy as np
 
 from smearscope.analysis import edges, texture
 from smearscope.analysis.bacilli.network import STRIDE_PX
+from smearscope.analysis.smear_mask import copy_nearest, resize_mask
 
 Fault = Literal["empty", "too thick", "saturated", "wrong colour", "out of focus"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)
+NOT_SMEAR = len(FAULTS) + 1  # the code of a place that lies outside the smear mask
 _BLOCK_CELLS = 20  # about 15 um
 _DARKEST_RED_DN = 50  # below it a red rod is as black as its background
 _GLASS_DN = 225
@@ -21,21 +23,24 @@ _CARPET_BACILLI = 4  # in one block
 
 @dataclass(frozen=True)
 class Quality:
-    faults: np.ndarray  # per block: 0 where readable, otherwise 1 + an index into `FAULTS`
+    # A grid over the frame: 0 where readable, `NOT_SMEAR`, or 1 + an index into `FAULTS`.
+    faults: np.ndarray
 
     @property
     def fault(self) -> Fault | None:
         """The commonest fault of a field that is mostly unreadable."""
         shares = self.shares()
-        return None if shares[None] >= 0.5 else max(FAULTS, key=shares.__getitem__)
+        mostly_readable = 2 * shares[None] >= sum(shares.values())
+        return None if mostly_readable else max(FAULTS, key=shares.__getitem__)
 
     @property
     def readable_share(self) -> float:
         return 0 if self.fault else float(np.mean(self.faults == 0))
 
     def shares(self) -> dict[Fault | None, float]:
-        counts = np.bincount(self.faults.ravel(), minlength=len(FAULTS) + 1)
-        return dict(zip((None, *FAULTS), (counts / counts.sum()).tolist(), strict=True))
+        """Return the share of the frame that has each fault, and that has none."""
+        counts = np.bincount(self.faults.ravel(), minlength=NOT_SMEAR)[:NOT_SMEAR]
+        return dict(zip((None, *FAULTS), (counts / self.faults.size).tolist(), strict=True))
 
     def is_readable(self, x_share: float, y_share: float) -> bool:
         """At a point given as shares of the field's width and height."""
@@ -44,16 +49,49 @@ class Quality:
         return not self.fault and not self.faults[int(row), int(column)]
 
 
-def assess(working: np.ndarray, bacilli_per_cell: np.ndarray, check_focus: bool = False) -> Quality:
+def assess(
+    working: np.ndarray,
+    bacilli_per_cell: np.ndarray,
+    check_focus: bool = False,
+    mask: np.ndarray | None = None,
+) -> Quality:
     """Judge a field at the network's working scale, given its density of bacilli.
 
-    A scan measures focus as it goes, and only images from elsewhere need `check_focus`.
+    A scan measures focus as it goes, and only images from elsewhere need `check_focus`. `mask`
+    is the frame's `smear_mask`, and `working` must then have been through `fill_outside`.
     """
+    if mask is None:
+        return Quality(_block_faults(working, bacilli_per_cell, check_focus, None))
+    # Only the smear's own rectangle is judged, so the width of the surround changes nothing.
+    inside = resize_mask(mask, bacilli_per_cell.shape)
+    left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
+    faults = np.full(inside.shape, NOT_SMEAR, np.uint8)
+    if inside.any():
+        cells = np.s_[top : top + height, left : left + width]
+        part = working[
+            tuple(slice(each.start * STRIDE_PX, each.stop * STRIDE_PX) for each in cells)
+        ]
+        blocks = _block_faults(part, bacilli_per_cell[cells], check_focus, inside[cells])
+        spread = cv2.resize(blocks, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        faults[cells] = np.where(inside[cells], spread, NOT_SMEAR)
+    return Quality(faults)
+
+
+def _block_faults(
+    working: np.ndarray, bacilli_per_cell: np.ndarray, check_focus: bool, mask: np.ndarray | None
+) -> np.ndarray:
     colour = texture.shrink(working, STRIDE_PX)
     grid = [max(round(side / _BLOCK_CELLS), 1) for side in colour.shape[1::-1]]
 
+    def means(plane: np.ndarray) -> np.ndarray:
+        return cv2.resize(plane.astype(np.float32, copy=False), grid, interpolation=cv2.INTER_AREA)
+
     def blocks(plane: np.ndarray) -> np.ndarray:
-        return cv2.resize(plane.astype(np.float32), grid, interpolation=cv2.INTER_AREA)
+        if mask is None:
+            return means(plane)
+        smear = resize_mask(mask, plane.shape)
+        share = means(smear)
+        return copy_nearest(means(plane * smear) / np.maximum(share, 1e-6), share > 0.25)
 
     red, green, _ = cv2.split(texture.detail(colour))
     red_power, green_power = (blocks(texture.power(plane, 1)) for plane in (red, green))
@@ -65,9 +103,9 @@ def assess(working: np.ndarray, bacilli_per_cell: np.ndarray, check_focus: bool 
     too_red = cv2.blur(too_red.astype(np.float32), (3, 3), borderType=cv2.BORDER_REPLICATE) > 0.5
     thick = blocks(colour[..., 0] < _DARKEST_RED_DN) > 0.5
     saturated = blocks(colour[..., 1] >= 254) > 0.8
-    faults = np.select([thick, saturated, empty, too_red], [2, 3, 1, 4], 0)
+    faults = np.select([thick, saturated, empty, too_red], [2, 3, 1, 4], 0).astype(np.uint8)
     if check_focus:
-        steepness = edges.steepness(cv2.extractChannel(working, 1), _EDGE_BLOCK_PX)
+        steepness = edges.steepness(cv2.extractChannel(working, 1), _EDGE_BLOCK_PX, mask)
         blurred = cv2.resize(cv2.medianBlur(steepness, 3), grid) < _LEAST_STEEPNESS
         # Bare glass has no edges either, and is told from a blur by its brightness.
         glass = empty & (blocks(colour.min(axis=2)) > _GLASS_DN)
@@ -75,4 +113,4 @@ def assess(working: np.ndarray, bacilli_per_cell: np.ndarray, check_focus: bool 
     bacilli = blocks(bacilli_per_cell) * _BLOCK_CELLS**2
     crowded = cv2.blur(bacilli, (3, 3)) > _CARPET_BACILLI / 8
     faults[(bacilli > _CARPET_BACILLI) | (crowded & (faults == 4))] = 0
-    return Quality(faults)
+    return faults
