@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -114,3 +116,15 @@ def test_a_laboratory_trains_and_evaluates_its_own_model(tmp_path, cli):
     assert 0.6 < ap["interval_95"][0] <= ap["value"] <= ap["interval_95"][1]
     for picture in ("precision-recall.png", "worst-errors.png"):
         assert read_rgb(out / picture).std() > 5
+
+
+def test_evaluate_needs_no_training_library(tmp_path):
+    labelled(tmp_path, {"boxes.csv": HEADER + "a.png,single,20,10,60,30"})
+    for name in ("a.png", "b.png"):
+        (tmp_path / "images" / name).write_bytes(encode(Scene((200, 100)).frame(), ".png"))
+    absent = "import sys; sys.modules.update(dict.fromkeys(['torch', 'matplotlib', 'onnx']))"
+    program = f"{absent}; from smearscope.scope.cli import main; main()"
+    options = "--um-per-px", str(UM_PER_PX), "--out", tmp_path / "out", "--json"
+    command = [sys.executable, "-c", program, "evaluate", tmp_path, *options]
+    assert json.loads(subprocess.check_output(command))["singles"] == 1
+    assert (tmp_path / "out" / "worst-errors.png").exists()

@@ -6,16 +6,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
+from PIL import Image
 
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.overlay import crop
-from smearscope.analysis.training import scoring
+from smearscope.analysis.training import charts, scoring
 from smearscope.analysis.training.labels import LabelledImage
 from smearscope.progress import Progress
 
 _WORST = 24  # of each kind
-_COLUMNS = 8
 _CROP_UM = 11
 
 
@@ -32,12 +31,10 @@ def judge_images(
 def evaluate(
     detector: Detector, images: Sequence[LabelledImage], out: Path, progress: Progress
 ) -> dict[str, Any]:
-    """Writes figures.json, precision-recall.png and worst-errors.png into `out`."""
+    """Write figures.json, precision-recall.png and worst-errors.png into `out`."""
     out.mkdir(parents=True, exist_ok=True)
-    judged, accept_score = (
-        judge_images(detector, images, progress),
-        detector.accept_score,
-    )
+    judged, accept_score = judge_images(detector, images, progress), detector.accept_score
+    figures = scoring.figures(judged, accept_score)
     spans, resampled = scoring.intervals(judged, accept_score)
     summary = {
         "model": detector.version,
@@ -47,30 +44,19 @@ def evaluate(
         "resampled": resampled,
         "figures": {
             name: {"value": round(value, 3), "interval_95": [round(end, 3) for end in spans[name]]}
-            for name, value in scoring.figures(judged, accept_score).items()
+            for name, value in figures.items()
         },
     }
     (out / "figures.json").write_text(json.dumps(summary, indent=2), encoding="utf-8")
-    _plot(judged, accept_score).savefig(out / "precision-recall.png")
-    _contact_sheet(judged, accept_score).savefig(out / "worst-errors.png")
+    _, precision, recall = scoring.curve(judged)
+    charts.precision_recall(precision, recall, figures, accept_score).save(
+        out / "precision-recall.png"
+    )
+    _worst_errors(judged, accept_score).save(out / "worst-errors.png")
     return summary
 
 
-def _plot(judged: Sequence[scoring.Judged], accept_score: float) -> Figure:
-    _, precision, recall = scoring.curve(judged)
-    at = scoring.figures(judged, accept_score)
-    figure = Figure((5.5, 5), dpi=120, layout="constrained")
-    axes = figure.add_subplot(
-        xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02), title="Single bacilli"
-    )
-    axes.plot(recall, precision, label=f"Average precision {at['ap']:.3f}")
-    axes.plot(at["recall"], at["precision"], "o", label=f"Accepted from {accept_score:.2f}")
-    axes.grid(alpha=0.3)
-    axes.legend(loc="lower left")
-    return figure
-
-
-def _contact_sheet(judged: Sequence[scoring.Judged], accept_score: float) -> Figure:
+def _worst_errors(judged: Sequence[scoring.Judged], accept_score: float) -> Image.Image:
     false = [
         (found.score, found.x_px, found.y_px, each.image)
         for each in judged
@@ -85,19 +71,20 @@ def _contact_sheet(judged: Sequence[scoring.Judged], accept_score: float) -> Fig
         )
         if label in ("single", "cluster") and score < accept_score
     ]
-    figure, read = (
-        Figure((12, 10.5), dpi=110, layout="constrained"),
-        lru_cache(4)(LabelledImage.pixels),
+    read = lru_cache(4)(LabelledImage.pixels)
+    sections = {
+        "Accepted, but not boxed": sorted(false, key=lambda each: -each[0]),
+        "Boxed, but not accepted": sorted(missed, key=lambda each: each[0]),
+    }
+    return charts.contact_sheet(
+        {
+            f"{title}: {len(errors)} (worst first, each in the middle of its picture)": [
+                (
+                    crop(read(image), x_px, y_px, round(_CROP_UM / image.um_per_px)),
+                    f"{image.file.name[-16:]}  {score:.2f}",
+                )
+                for score, x_px, y_px, image in errors[:_WORST]
+            ]
+            for title, errors in sections.items()
+        }
     )
-    for half, title, errors in zip(
-        figure.subfigures(2, squeeze=False).flat,
-        (f"Accepted, but not boxed: {len(false)}", f"Boxed, but not accepted: {len(missed)}"),
-        (sorted(false, key=lambda each: -each[0]), sorted(missed, key=lambda each: each[0])),
-        strict=True,
-    ):
-        half.suptitle(f"{title} (worst first, each in the middle of its picture)")
-        for index, (score, x_px, y_px, image) in enumerate(errors[:_WORST], 1):
-            axes = half.add_subplot(_WORST // _COLUMNS, _COLUMNS, index, xticks=[], yticks=[])
-            axes.imshow(crop(read(image), x_px, y_px, round(_CROP_UM / image.um_per_px)))
-            axes.set_title(f"{image.file.name[-16:]}  {score:.2f}", fontsize=8, parse_math=False)
-    return figure

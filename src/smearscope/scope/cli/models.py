@@ -103,9 +103,8 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a detector against labelled images."""
-    with train_extra():
-        from smearscope.analysis.training import evaluation, labels
     from smearscope.analysis.bacilli.detector import Detector
+    from smearscope.analysis.training import evaluation, labels
 
     images = labels.read_labelled(folder, um_per_px, _parse(classes))
     with Steps() as shown:
