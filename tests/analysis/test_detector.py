@@ -48,6 +48,16 @@ def test_a_large_image_counts_each_bacillus_once(detector):
     assert len(found_px) == pytest.approx(len(true_px), rel=0.1)
 
 
+def test_an_eyepieces_surround_changes_nothing_inside_it(detector, scene):
+    pixels, middle_px = scene.frame(), (480, 300)
+    disc = cv2.circle(np.zeros_like(pixels), middle_px, 260, (1, 1, 1), -1)
+    found_px, whole_px = accepted_px(detector, pixels * disc), accepted_px(detector, pixels)
+    inside_px = whole_px[cdist(whole_px, [middle_px])[:, 0] < 235]
+    assert len(inside_px) > 5
+    assert cdist(inside_px, found_px).min(axis=1).max() < 3
+    assert cdist(found_px, [middle_px]).max() < 260
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (3, 500), (600, 960)])
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_a_featureless_image_holds_nothing(detector, shape, level):

@@ -10,9 +10,10 @@ from typing import get_args
 
 import numpy as np
 
+from smearscope.analysis.bacilli.field import Field, prepared
 from smearscope.analysis.bacilli.finding import Detection, Finder
 from smearscope.analysis.bacilli.methods import Method
-from smearscope.analysis.bacilli.network import STRIDE_PX, background, to_working_scale
+from smearscope.analysis.bacilli.network import STRIDE_PX
 from smearscope.analysis.bacilli.quality import Quality, assess
 from smearscope.analysis.bacilli.stages import TwoStages
 from smearscope.errors import InputError
@@ -50,35 +51,32 @@ class Detector:
     def __call__(
         self, pixels: np.ndarray, um_per_px: float, level: np.ndarray | None = None
     ) -> list[Detection]:
-        """Every candidate, however weak, best first. A crop needs its field's `level`."""
-        found, _ = self._find(pixels, to_working_scale(pixels, um_per_px), level)
+        """Return every candidate, however weak, best first. A crop needs its field's `level`."""
+        found, _ = self._find(prepared(pixels, um_per_px, level))
         return sorted(found, key=lambda each: -each.score)
 
     def examine(
         self, pixels: np.ndarray, um_per_px: float, check_focus: bool = False
     ) -> tuple[list[Detection], Quality]:
-        """A whole field's candidates, and which of its parts could show a bacillus."""
-        working = to_working_scale(pixels, um_per_px)
-        found, density = self._find(pixels, working, None)
-        return found, assess(working, density, check_focus)
+        """Return a whole field's candidates, and which of its parts could show a bacillus."""
+        field = prepared(pixels, um_per_px)
+        found, density = self._find(field)
+        return found, assess(field.working, density, check_focus, field.mask)
 
-    def _find(
-        self, pixels: np.ndarray, working: np.ndarray, level: np.ndarray | None
-    ) -> tuple[list[Detection], np.ndarray]:
-        zoom = pixels.shape[1] / working.shape[1], pixels.shape[0] / working.shape[0]
-        level = background(working) if level is None else level
+    def _find(self, field: Field) -> tuple[list[Detection], np.ndarray]:
+        working = field.working
         found, density = [], np.zeros([-(-side // STRIDE_PX) for side in working.shape[:2]], "f4")
         for (left, x0, x1), (top, y0, y1) in product(*map(_pieces, working.shape[1::-1])):
             piece = working[top : y1 + _CONTEXT_PX, left : x1 + _CONTEXT_PX]
-            seen, mapped = self._finder(piece, level)
+            seen, mapped = self._finder(piece, field.level)
             seen = [e for e in seen if x0 <= e.x_px + left < x1 and y0 <= e.y_px + top < y1]
-            found += [each.moved(left, top, zoom) for each in seen]
+            found += [each.moved(left, top, field.zoom) for each in seen]
             part = density[top // STRIDE_PX :, left // STRIDE_PX :]
             if mapped is not None:
                 part[: len(mapped), : mapped.shape[1]] = mapped[: len(part), : part.shape[1]]
             for each in seen if mapped is None else ():
                 part[int(each.y_px // STRIDE_PX), int(each.x_px // STRIDE_PX)] += each.accepted
-        return found, density
+        return [each for each in found if field.is_smear(each.x_px, each.y_px)], density
 
 
 def _load(content: bytes, threads: int) -> tuple[Method, Finder]:

@@ -6,11 +6,8 @@ from enum import IntEnum
 import cv2
 import numpy as np
 
-from smearscope.analysis.bacilli.network import (
-    STRIDE_PX,
-    background,
-    to_working_scale,
-)
+from smearscope.analysis.bacilli.field import prepared
+from smearscope.analysis.bacilli.network import STRIDE_PX, background
 from smearscope.analysis.bacilli.stain import local_density, redness
 
 _SPRITE_PX = 48
@@ -24,6 +21,7 @@ class Role(IntEnum):
     UNSURE = 3  # teaches nothing
     DECOY = 4  # background that is worth showing often
     UNBOXED = 5  # stained like a clump; teaches nothing until the network agrees that it is one
+    BODY = 6  # a point along a bacillus whose centre is marked too
 
 
 @dataclass
@@ -61,7 +59,7 @@ def from_points(
     faint: bool,
 ) -> Example:
     """An image whose every body is known: 0 is no bacillus, 1 a single, more a clump's member."""
-    working = to_working_scale(pixels, um_per_px)
+    working = prepared(pixels, um_per_px).working
     roles = np.select([group_sizes == 0, group_sizes == 1], [Role.DECOY, Role.SINGLE], Role.MEMBER)
     scale = working.shape[1] / pixels.shape[1]
     return Example(working, marked(places_px * scale, roles), complete=True, faint=faint)
@@ -71,7 +69,7 @@ def from_boxes(
     pixels: np.ndarray, um_per_px: float, boxes_px: np.ndarray, labels: list[str]
 ) -> Example:
     """An image boxed by a person, who may have passed over clumps and some clear rods."""
-    working = to_working_scale(pixels, um_per_px)
+    working = prepared(pixels, um_per_px).working
     density = local_density(working)
     red = redness(density)
     unboxed, on_singles = np.ones(red.shape, bool), np.zeros(red.shape, bool)
@@ -87,6 +85,7 @@ def from_boxes(
             # Boxes are loose, and the stain shows better where the rod's centre is.
             centre = np.argwhere(stained).mean(axis=0)[::-1] + 0.5 if stained.any() else middle
             marks.append(marked((centre + middle) / 2, Role.SINGLE))
+            marks.append(marked(grid_points(stained), Role.BODY))
             singles += [_measure(density, red, stained)] if stained.any() else []
             on_singles |= stained
             rods += _cut_rod(density, stained, centre)

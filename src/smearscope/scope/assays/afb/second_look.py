@@ -7,7 +7,8 @@ import numpy as np
 
 from smearscope.analysis import overlay
 from smearscope.analysis.bacilli.detector import Detector
-from smearscope.analysis.bacilli.network import background, to_working_scale
+from smearscope.analysis.bacilli.field import prepared
+from smearscope.analysis.bacilli.network import to_working_scale
 from smearscope.analysis.bacilli.verdict import through_focus
 from smearscope.analysis.images import read_rgb
 from smearscope.analysis.stitching.matching import match
@@ -119,9 +120,8 @@ class SecondLook:
         um_per_px = self.autofocus.eye.objective.um_per_px
         left, top = (max(round(at - _CONTEXT_UM / 2 / um_per_px), 0) for at in place_px)
         side_px = round(_CONTEXT_UM / um_per_px)
-        near = self.detector(
-            pixels[top : top + side_px, left : left + side_px], um_per_px, background(pixels)
-        )
+        level = prepared(pixels, um_per_px).level
+        near = self.detector(pixels[top : top + side_px, left : left + side_px], um_per_px, level)
         # A clump's marked point wanders over the clump.
         reach_px = max(
             _SAME_OBJECT_UM / um_per_px, (found.count > 1) * (found.box_px[2] - found.box_px[0]) / 2
