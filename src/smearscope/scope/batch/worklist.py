@@ -5,16 +5,22 @@ from pathlib import Path
 
 from pydantic import PositiveInt
 
+from smearscope.analysis.notes import Note, listed, warn
 from smearscope.analysis.tables import Row, read_table
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen
+from smearscope.scope.batch.footers import split_footers
 from smearscope.scope.storage.slides import SlideId, clean_slide_id
 
 MAX_SLIDES = 2000
 MAX_BYTES = 5_000_000
 _YES = {"yes", "y", "true", "1", "x", "oiled", "oil"}
 _NO = {"", "no", "n", "false", "0", "dry"}
-_MOST_PROBLEMS = 10
+_DITTO_MARKS = {'"', "''", "\u201d", "\u3003"}
+_OPTIONAL = "slot", "oiled", "simulated_sample"
+_MOST_ROWS = 2 * MAX_SLIDES  # leaves room for spare rows and footers
+# What is left of letters that were saved in a code page that lacks them, or read in another.
+_GARBLED = re.compile(r"\?\?|\ufffd|^[^A-Za-z]*[\xa1-\xff]{2}[^A-Za-z]*$")
 
 
 class Entry(Frozen):
@@ -25,20 +31,24 @@ class Entry(Frozen):
     place: str = "worklist"  # for messages
 
 
-def read_worklist(path: Path) -> list[Entry]:
-    """Names every faulty row at once."""
-    if path.stat().st_size > MAX_BYTES:
+def read_worklist(path: Path, note: Note = warn) -> list[Entry]:
+    """Return the slides of a CSV or xlsx file, or name every faulty row at once.
+
+    `note` is told of what was left out, such as hidden rows and footers.
+    """
+    if not (size := path.stat().st_size):
+        raise InputError(f"{path}: the file is empty")
+    if size > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB")
-    if path.suffix.lower() in (".xls", ".ods"):
+    if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
         raise InputError(f"{path}: save it as .xlsx or .csv")
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         from smearscope.scope.batch.workbook import read_workbook  # slow to import
 
-        rows = read_workbook(path, "slide_id")
+        rows = read_workbook(path, "slide_id", _OPTIONAL, _MOST_ROWS, note)
     else:
-        rows = read_table(path, ["slide_id"])
-    if rows and rows[-1].cells.get("slide_id", "").casefold().rstrip(":s") in ("total", "sum"):
-        rows.pop()
+        rows = read_table(path, ["slide_id"], _OPTIONAL, _MOST_ROWS, note)
+    rows, footers = split_footers(rows)
     entries, problems = [], []
     for row in rows:
         try:
@@ -46,16 +56,21 @@ def read_worklist(path: Path) -> list[Entry]:
         except InputError as error:
             problems.append(str(error))
     complain_of(problems)
+    if footers:
+        texts = [
+            f"{row.place.rpartition(', ')[2]} ({' '.join(filter(None, row.cells.values()))[:60]})"
+            for row in footers
+        ]
+        note(f"{path}: left out as not being slides: {listed(texts)}.")
     if not entries:
         raise InputError(f"{path}: lists no slides")
     return entries
 
 
 def complain_of(problems: list[str]) -> None:
-    if more := problems[_MOST_PROBLEMS:]:
-        problems = [*problems[:_MOST_PROBLEMS], f"and {len(more)} more"]
+    """Raise one error that names the first few problems, if there are any."""
     if problems:
-        raise InputError("\n".join(problems))
+        raise InputError(listed(problems, "\n"))
 
 
 def _entry(row: Row) -> Entry:
@@ -65,6 +80,13 @@ def _entry(row: Row) -> Entry:
         raise InputError(
             f"{row.place}: a spreadsheet has turned the slide_id into {typed}. "
             "Format the column as text, and type it again"
+        )
+    if re.fullmatch(r"#[A-Z/0]+[!?]|#N/A|#{3,}", typed) or typed in _DITTO_MARKS:
+        raise InputError(f"{row.place}: slide_id = {typed}; type the slide's own ID there")
+    if _GARBLED.search(typed):
+        raise InputError(
+            f"{row.place}: the letters of the slide_id {typed} were lost in saving. "
+            "Save the worklist as .xlsx, or as CSV UTF-8"
         )
     try:
         slide_id = clean_slide_id(typed)
