@@ -25,7 +25,8 @@ def precision_recall(
         draw.line([at(0, tick), at(1, tick)], "lightgrey", 2)
         draw.text(at(tick, -0.02), f"{tick:.1f}", "black", font, "mt")
         draw.text(at(-0.02, tick), f"{tick:.1f}", "black", font, "rm")
-    draw.line(list(map(at, recall.tolist(), precision.tolist())), _CURVE_COLOUR, 5)
+    if len(recall):
+        draw.line(list(map(at, recall.tolist(), precision.tolist())), _CURVE_COLOUR, 5)
     draw.circle(at(figures["recall"], figures["precision"]), 12, _POINT_COLOUR)
     for place, text, colour, anchor in (
         ((0.5, -0.07), "Recall of single bacilli", "black", "mt"),
