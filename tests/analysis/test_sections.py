@@ -2,14 +2,16 @@ import csv
 import json
 
 import numpy as np
+import openslide
 import pytest
 import tifffile
 
 from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.images import read_rgb
+from smearscope.analysis.sections import exports
 from smearscope.analysis.sections.layout import lay_out
 from smearscope.analysis.sections.reader import is_whole_slide, open_slide
-from smearscope.analysis.sections.section import once_each
+from smearscope.analysis.sections.section import Found, Section, once_each
 from smearscope.analysis.training.labels import read_labelled
 from smearscope.errors import InputError
 from tests.sections import UM_PER_PX, make_section, times_found
@@ -97,7 +99,7 @@ def test_any_rectangle_of_any_tiff_layout_is_read(tmp_path, axes, bits, options)
 
 def test_a_grey_slide_is_refused(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.zeros((64, 64), "u1"), tile=(32, 32))
-    with pytest.raises(InputError, match="red, green and blue"):
+    with pytest.raises(InputError, match="monochrome"):
         open_slide(tmp_path / "a.tif")
 
 
@@ -107,3 +109,24 @@ def test_touching_rods_on_a_border_stay_two():
 
     sightings = [seen(0, 10, 0.9), seen(0, 14, 0.6), seen(1, 11, 0.8), seen(1, 14.5, 0.7)]
     assert once_each(sightings, 0.25) == [sightings[0], sightings[3]]
+
+
+def test_a_slide_has_its_own_pixel_size_and_not_its_overviews(tmp_path):
+    with tifffile.TiffWriter(file := tmp_path / "a.ome.tif") as tiff:
+        tiff.write(np.zeros((32, 32, 3), "u1"), tile=(32, 32), metadata={"PhysicalSizeX": 1.5})
+        slide = {"tile": (32, 32), "data": np.zeros((256, 256, 3), "u1")}
+        tiff.write(**slide, subifds=1, metadata={"PhysicalSizeX": 0.25})
+        tiff.write(slide["data"][::2, ::2], tile=(32, 32), subfiletype=1)
+    assert is_whole_slide(file) and open_slide(file).um_per_px == 0.25
+
+
+def test_annotations_for_qupath_start_at_the_scanned_bounds(tmp_path, monkeypatch):
+    file = make_section(tmp_path / "a.svs", (600, 600), [], on_the_left)
+    bounds = {"openslide.bounds-x": "100", "openslide.bounds-y": "40"}
+    monkeypatch.setattr(openslide.OpenSlide, "properties", bounds)
+    layout = lay_out(open_slide(file), UM_PER_PX)
+    rod = Found(0, Detection(310, 210, (300, 200, 320, 220), 0.9, "single", 1, True), False)
+    section = Section(layout, np.zeros(layout.tissue.shape, np.uint8), [rod])
+    (shape,) = json.loads(exports.geojson(section))["features"]
+    assert shape["geometry"]["coordinates"][0][0] == [200, 160]
+    assert b'X="300" Y="200"' in exports.asap(section)

@@ -1,5 +1,6 @@
 import csv
 
+import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -7,12 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from smearscope.analysis.images import encode, read_rgb
+from smearscope.analysis.stitching.folder import place, read_tiles
 from smearscope.analysis.stitching.matching import match
 from smearscope.analysis.stitching.registration import Registration
 from smearscope.analysis.tables import write_table
+from smearscope.errors import InputError
 from tests.fields import DRY, Scene
 
 GRAIN = np.random.default_rng(0).integers(0, 255, (300, 300), np.uint8)
+TRUE_PX = np.array([(80 * x, 80 * y) for y in range(3) for x in range(3)])
 
 
 @settings(max_examples=30)
@@ -80,3 +84,34 @@ def test_stitch_names_a_bad_row(tmp_path, cli, rows, cause):
     (tmp_path / "p.csv").write_text(f"image,x_px,y_px\n{rows}")
     done = cli("stitch", ".", "--positions", "p.csv")
     assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+def placed(tmp_path, told_px):
+    """Stitches nine tiles that truly lie 80 px apart. Gives their corners, and any note."""
+    smear = np.dstack([cv2.GaussianBlur(GRAIN, (0, 0), 1)] * 3)
+    for index, (x, y) in enumerate(TRUE_PX):
+        (tmp_path / f"{index}.png").write_bytes(encode(smear[y : y + 120, x : x + 120], ".png"))
+    rows = [(f"{index}.png", *corner) for index, corner in enumerate(told_px)]
+    write_table(tmp_path / "p.csv", ("image", "x_px", "y_px"), rows)
+    notes = []
+    corners_px = place(read_tiles(tmp_path, tmp_path / "p.csv"), 12, int, notes.append).corners_px
+    return corners_px - corners_px[0], " ".join(notes)
+
+
+@pytest.mark.parametrize(
+    ("axes", "words"),
+    [
+        ([[1, 0], [0, -1]], "if y runs against"),
+        ([[-1, 0], [0, 1]], "if x runs against"),
+        ([[-1, 0], [0, -1]], "x and y run against"),
+        ([[0, 1], [1, 0]], "x runs down"),
+    ],
+)
+def test_a_stage_whose_axes_differ_from_the_images_is_recognised(tmp_path, axes, words):
+    corners_px, note = placed(tmp_path, TRUE_PX @ axes)
+    assert np.allclose(corners_px, TRUE_PX, atol=0.3) and words in note
+
+
+def test_rows_that_never_match_are_refused(tmp_path):
+    with pytest.raises(InputError, match="hardly ever along y"):
+        placed(tmp_path, TRUE_PX * (1, 0.6))

@@ -1,157 +1,202 @@
-"""Ordinary image files in, RGB bytes out."""
+"""Image files in, upright 8-bit sRGB out. A file's kind is told from its content."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import logging
+import math
+import os
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
-from xml.etree import ElementTree
 
 import cv2
 import numpy as np
-import tifffile
 from PIL import Image
 
+from smearscope.analysis import photo_files, raster
+from smearscope.analysis.notes import Note, listed, warn
+from smearscope.analysis.smear_mask import smear_mask
+from smearscope.analysis.tiff_files import TiffPicture, is_tiff
+from smearscope.analysis.workers import Allowance
 from smearscope.errors import InputError
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff"})
-MAX_PIXELS = 80_000_000
-TIFF_SUFFIXES = {".tif", ".tiff"}
-_GREY_MODES = {"1", "L", "LA", "I", "I;16"}
-_TURN = 274  # the orientation tag, in TIFF and EXIF alike
-# A resolution tag outside this range is a printer's 72 or 300 dpi, and not a measurement.
-_MICROSCOPIC_UM_PER_PX = (0.01, 2.0)
-_UNIT_UM = {"µm": 1, "um": 1, "micron": 1, "\\u00B5m": 1, "nm": 1e-3, "mm": 1e3, "cm": 1e4}
+TIFF_SUFFIXES = frozenset({".tif", ".tiff", ".btf", ".tf8"})
+SUFFIXES = TIFF_SUFFIXES | {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".gif", ".webp"),
+    *(".heic", ".heif", ".hif", ".avif"),
+}
+_KINDS = "JPEG, PNG, TIFF, HEIC, AVIF, WebP, BMP or GIF"
+# Pictures that must be exported first. They are errors, where other files are only named.
+_UNREADABLE_SUFFIXES = {
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
+    *(".czi", ".zvi", ".nd2", ".lif", ".vsi", ".oir", ".jxl", ".jp2", ".jxr", ".psd", ".ppm"),
+}
+_SYSTEM_FILES = "thumbs.db", "desktop.ini", ".ds_store", "._", "__macosx"
+_GREY_CHROMA_DN = 3  # what compression leaves between the channels of a grey picture
+_memory = Allowance(50_000_000)  # in pixels
 
 
-def find_images(path: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
-    """The file itself, or the images in a folder and its subfolders, hidden ones aside."""
+def find_images(
+    path: Path,
+    suffixes: Collection[str] = SUFFIXES,
+    note: Note = warn,
+    expected: Collection[str] = (),
+) -> list[Path]:
+    """Return the file itself, or the images in a folder and its subfolders.
+
+    `note` is told of every other file, unless its suffix is among the `expected`. A raw or
+    proprietary picture with no exported copy beside it is listed, so that reading it fails.
+    """
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if not path.is_dir():
         return [path]
-    return sorted(
+    files, hidden = list_files(path)
+    found = {file for file in files if file.suffix.lower() in suffixes}
+    exported = {file.with_suffix("") for file in found}
+    found |= {
         file
-        for file in path.rglob("*")
-        if file.suffix.lower() in suffixes and not file.name.startswith(".") and not file.is_dir()
-    )
+        for file in files
+        if file.suffix.lower() in _UNREADABLE_SUFFIXES and file.with_suffix("") not in exported
+    }
+    others = [file for file in files if file not in found and file.suffix.lower() not in expected]
+    for skipped, why in ((others, "what is not an image"), (hidden, "what is hidden")):
+        if skipped:
+            note(f"{path}: skipped {why}: {listed([each.relative_to(path) for each in skipped])}.")
+    return sorted(found)
 
 
-def gather(paths: Sequence[Path], suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
-    """Each file once."""
-    files = {file.resolve(): file for path in paths for file in find_images(path, suffixes)}
+def list_files(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Return the files at any depth, following links, and the hidden files and folders apart."""
+    files, hidden, seen, waiting = [], [], {folder.resolve()}, [folder]
+    for parent in waiting:
+        for entry in sorted(os.scandir(parent), key=lambda each: each.name):
+            path = parent / entry.name
+            if entry.name.lower().startswith(_SYSTEM_FILES):
+                continue
+            if entry.name.startswith("."):
+                hidden.append(path)
+            elif not entry.is_dir():
+                files.append(path)
+            elif (real := path.resolve()) not in seen:
+                seen.add(real)
+                waiting.append(path)
+    return sorted(files), hidden
+
+
+def gather(
+    paths: Sequence[Path], suffixes: Collection[str] = SUFFIXES, note: Note = warn
+) -> list[Path]:
+    """Return each image in any of the files and folders once, or refuse if there is none."""
+    files = {file.resolve(): file for path in paths for file in find_images(path, suffixes, note)}
     if not files:
-        raise InputError(f"{', '.join(map(str, paths))}: no JPEG, PNG, BMP or TIFF images")
+        raise InputError(f"{', '.join(map(str, paths))}: no {_KINDS} images")
     return list(files.values())
 
 
 def read_rgb(path: Path, colour_needed: bool = False) -> np.ndarray:
-    """The image as a viewer shows it: upright, without alpha, at 8 bits."""
-    with _decoding(path):
-        pixels = _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_plain(path)
-    if pixels.ndim == 2:
-        if colour_needed:
-            raise InputError(f"{path}: a monochrome image; stains are told by their colour")
-        pixels = np.dstack([pixels] * 3)
-    if pixels.dtype != np.uint8:
-        # Cameras store 10 to 16 bits in a 16-bit file, and do not say which.
-        pixels = cv2.convertScaleAbs(pixels, alpha=255 / max(float(pixels.max()), 1e-9))
-    return np.ascontiguousarray(pixels)
-
-
-def upright_size_px(path: Path) -> tuple[int, int]:
-    """The width and height that `read_rgb` will give, without decoding the image."""
-    with _decoding(path):
-        if path.suffix.lower() in TIFF_SUFFIXES:
-            with tifffile.TiffFile(path) as tiff:
-                page = tiff.pages.first
-                size_px, turn = (page.imagewidth, page.imagelength), page.tags.valueof(_TURN, 1)
+    """Return the image as a viewer shows it: upright, in sRGB, without alpha, at 8 bits."""
+    with decoding(path):
+        if is_tiff(path):
+            with closing(TiffPicture(path)) as picture:
+                samples, colours, orientation = picture.read_samples()
         else:
-            with Image.open(path) as image:
-                size_px, turn = image.size, image.getexif().get(_TURN, 1)
-    return (size_px[1], size_px[0]) if turn > 4 else size_px
-
-
-def _read_plain(path: Path) -> np.ndarray:
-    with Image.open(path) as header:
-        _check_size(*header.size)
-        colour = cv2.IMREAD_GRAYSCALE if header.mode in _GREY_MODES else cv2.IMREAD_COLOR_RGB
-    # OpenCV's own file access cannot open a non-ASCII path on Windows.
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), colour | cv2.IMREAD_ANYDEPTH)
-    if pixels is None:
-        raise ValueError
+            samples, colours, orientation = photo_files.read_samples(path)
+        samples = raster.to_srgb(samples, colours)
+    pixels = np.ascontiguousarray(raster.upright(samples, orientation))
+    del samples  # a turned copy of a large photo is large too
+    if colour_needed and (colours.model == "L" or is_grey(pixels)):
+        raise InputError(f"{path}: a monochrome image; stains are told by their colour")
     return pixels
 
 
-def _read_tiff(path: Path) -> np.ndarray:
-    """OpenCV scrambles the colours of 16-bit planar files, and sees one plane of ImageJ's."""
-    with tifffile.TiffFile(path) as tiff:
-        series, page = tiff.series[0], tiff.pages.first
-        if series.axes not in {"YX", "YXS", "SYX", "CYX"}:
-            raise InputError(
-                f"{path}: holds a stack of images ({series.axes}); save them one by one"
-            )
-        _check_size(page.imagewidth, page.imagelength)
-        pixels = series.asarray() if page.colormap is None else page.colormap.T[series.asarray()]
-        pixels = np.moveaxis(pixels, 0, -1) if series.axes[0] in "SC" else pixels
-        pixels = np.atleast_3d(pixels)
-        pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-        turn = page.tags.valueof(_TURN, 1)
-    pixels = pixels.swapaxes(0, 1) if turn > 4 else pixels
-    return pixels[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+@contextmanager
+def loaded(path: Path) -> Iterator[np.ndarray]:
+    """Read a colour image for one of several threads, which take turns with large images."""
+    with _memory.take(math.prod(read_header(path).size_px)):
+        yield read_rgb(path, colour_needed=True)
 
 
-def _check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise Image.DecompressionBombError
+def is_grey(pixels: np.ndarray) -> bool:
+    """Tell whether an RGB image shows something, and shows it with no colour at all.
+
+    One pink rod on clear glass is colour enough, and a coloured scale bar is not.
+    """
+    step = max(min(pixels.shape[:2]) // 32, 1)
+    if np.mean(np.ptp(pixels[::step, ::step], axis=2) > _GREY_CHROMA_DN) > 0.2:
+        return False
+    mask, step = smear_mask(pixels), 2 + min(pixels.shape[:2]) // 2000
+    if mask is not None:  # JPEG smears a caption's colour over its block
+        mask = cv2.erode(mask[::step, ::step].astype(np.uint8), np.ones((17, 17), np.uint8))
+    red, green, blue = cv2.split(pixels[::step, ::step])
+    chroma = cv2.max(cv2.absdiff(red, green), cv2.absdiff(blue, green))
+    darkest, brightest, *_ = cv2.minMaxLoc(green, mask)
+    return brightest - darkest > 16 and cv2.minMaxLoc(chroma, mask)[1] <= _GREY_CHROMA_DN
+
+
+def read_header(path: Path) -> raster.Header:
+    """Return what an image file says about its size, without decoding it."""
+    with decoding(path):
+        if not is_tiff(path):
+            return photo_files.read_header(path)
+        with closing(TiffPicture(path)) as picture:
+            return picture.header()
+
+
+def upright_size_px(path: Path) -> tuple[int, int]:
+    """Return the width and height that `read_rgb` will give, without decoding the image."""
+    return read_header(path).upright_size_px
+
+
+def stored_um_per_px(path: Path) -> float | None:
+    """Return the pixel size that a microscope's software wrote into the file, if it wrote one."""
+    return square_um_per_px(path, read_header(path).um_per_px)
+
+
+def square_um_per_px(path: Path, um_per_px: tuple[float, float] | None) -> float | None:
+    """Return one size for both directions, or refuse pixels that are far from square."""
+    if um_per_px and max(um_per_px) > 1.1 * min(um_per_px):
+        raise InputError(
+            f"{path}: records pixels of {um_per_px[0]:.3g} by {um_per_px[1]:.3g} um. Resample it "
+            "to square ones or, if that record is wrong, give --um-per-px"
+        )
+    return um_per_px[0] if um_per_px else None
 
 
 @contextmanager
-def _decoding(path: Path) -> Iterator[None]:
+def decoding(path: Path, otherwise: str = f"damaged, or not a {_KINDS} image") -> Iterator[None]:
+    """Turn whatever a decoder raises into an error that names the file and the likely cause."""
+    _quieten_decoders()
     try:
+        if path.suffix.lower() in _UNREADABLE_SUFFIXES:
+            raise InputError(f"{path}: {path.suffix} files cannot be read; export it as TIFF")
+        if not path.stat().st_size:
+            raise InputError(f"{path}: damaged: the file is empty")
         yield
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise InputError(f"{path}: over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+        limit = raster.MAX_PIXELS // 10**6
+        raise InputError(f"{path}: over the limit of {limit} megapixels") from error
     except Exception as error:  # decoders raise anything at all on a damaged file
-        cause = getattr(error, "strerror", None) or "damaged, or not a JPEG, PNG, BMP or TIFF image"
-        raise InputError(f"{path}: {cause}") from error
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or otherwise}") from error
+
+
+@cache
+def _quieten_decoders() -> None:
+    """Keep the libraries' remarks on odd metadata, which show their internals, off the terminal."""
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    for library in ("tifffile", "imagecodecs"):
+        logging.getLogger(library).addHandler(logging.NullHandler())
 
 
 def encode(pixels: np.ndarray, suffix: str, quality: int = 90) -> bytes:
-    """An RGB or grey image as the bytes of a `.jpg` or `.png` file."""
+    """Return an RGB or grey image as the bytes of a `.jpg` or `.png` file."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
     stored = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     return cv2.imencode(suffix, stored, options)[1].tobytes()
 
 
 def decode(content: bytes) -> np.ndarray:
-    """What `encode` made, as RGB."""
+    """Return what `encode` made, as RGB."""
     return np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB))
-
-
-def stored_um_per_px(path: Path) -> float | None:
-    """The pixel size that a microscope's software wrote into a TIFF, if it wrote one."""
-    if path.suffix.lower() not in TIFF_SUFFIXES:
-        return None
-    try:
-        with tifffile.TiffFile(path) as tiff:
-            size_um = _ome_size_um(tiff.ome_metadata) if tiff.ome_metadata else _tag_size_um(tiff)
-    except Exception:  # a damaged file is reported when its pixels are read
-        return None
-    smallest, largest = _MICROSCOPIC_UM_PER_PX
-    return size_um if smallest <= size_um <= largest else None
-
-
-def _ome_size_um(xml: str) -> float:
-    pixels = ElementTree.fromstring(xml).find(".//{*}Pixels")
-    sizes = {} if pixels is None else pixels.attrib
-    unit_um = _UNIT_UM.get(sizes.get("PhysicalSizeXUnit", "µm"), 0)
-    return float(sizes.get("PhysicalSizeX", 0)) * unit_um
-
-
-def _tag_size_um(tiff: tifffile.TiffFile) -> float:
-    page = tiff.pages.first
-    tag_unit_um = {tifffile.RESUNIT.INCH: 25400, tifffile.RESUNIT.CENTIMETER: 10000}
-    unit_um = _UNIT_UM.get((tiff.imagej_metadata or {}).get("unit", ""))
-    unit_um = unit_um or tag_unit_um.get(tifffile.RESUNIT(page.resolutionunit), 0)
-    return unit_um / page.resolution[0] if page.resolution[0] else 0

@@ -10,13 +10,12 @@ DOUBTFUL_RGB = (255, 170, 0)
 
 
 def draw_boxes(pixels: np.ndarray, boxes: Iterable[tuple[Sequence[float], bool]]) -> np.ndarray:
-    """A copy with each box drawn: green if accepted, otherwise amber."""
-    drawn = pixels.copy()
+    """Draw each box onto `pixels`, and return them: green if accepted, otherwise amber."""
     for box_px, accepted in boxes:
         x0, y0, x1, y1 = map(round, box_px)
         colour = ACCEPTED_RGB if accepted else DOUBTFUL_RGB
-        cv2.rectangle(drawn, (x0, y0), (x1, y1), colour, max(round(max(pixels.shape) / 600), 1))
-    return drawn
+        cv2.rectangle(pixels, (x0, y0), (x1, y1), colour, max(round(max(pixels.shape) / 600), 1))
+    return pixels
 
 
 def crop(

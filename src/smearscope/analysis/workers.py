@@ -1,6 +1,7 @@
 """Work shared out among this computer's cores, or among a Dask cluster's."""
 
 import socket
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
@@ -39,6 +40,28 @@ class Workers:
         finally:
             for each in waiting:
                 each.cancel()
+
+
+class Allowance:
+    """Lets threads work at once only while the sizes of their jobs fit a total."""
+
+    def __init__(self, total: int) -> None:
+        self._total = self._left = total
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def take(self, size: int) -> Iterator[None]:
+        """Wait until `size` is free. A job larger than the total runs alone."""
+        size = min(size, self._total)
+        with self._changed:
+            self._changed.wait_for(lambda: self._left >= size)
+            self._left -= size
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._left += size
+                self._changed.notify_all()
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """The detector over many image files."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.bacilli.jobs import Examiner
-from smearscope.analysis.images import SUFFIXES, encode, read_rgb, stored_um_per_px
+from smearscope.analysis.images import SUFFIXES, encode, loaded, stored_um_per_px
 from smearscope.analysis.overlay import draw_boxes
 from smearscope.analysis.sections.reader import SCANNER_SUFFIXES, is_whole_slide, open_slide
 from smearscope.analysis.workers import Workers
@@ -44,18 +45,29 @@ def detect_all(
     boxed: bool,
     workers: Workers,
 ) -> Iterator[Outcome]:
-    """In the files' order. A file that cannot be used gives its error, and stops no other."""
-    if files and (um_per_px or not any(map(stored_um_per_px, files))):
+    """Yield each file's objects in order. A file that cannot be used gives its error instead."""
+    if files and (um_per_px or all(map(_records_no_size, files))):
         pixel_size_um(files[0], um_per_px)  # one message serves for all
-    return workers.map(partial(_detect, examiner, um_per_px, boxed), map(Path.absolute, files))
+    job = partial(_detect, replace(examiner, check_focus=False), um_per_px, boxed)
+    return workers.map(job, map(Path.absolute, files))
+
+
+def _records_no_size(file: Path) -> bool:
+    try:
+        return stored_um_per_px(file) is None
+    except InputError:  # which is reported in the file's turn
+        return False
 
 
 def _detect(examiner: Examiner, um_per_px: float | None, boxed: bool, file: Path) -> Outcome:
-    detector = examiner.detector()
+    examiner.detector()  # a fault of the model's is not the file's
     try:
-        pixels = read_rgb(file, colour_needed=True)
-        found = examiner.listed(detector(pixels, pixel_size_um(file, um_per_px)))
+        with loaded(file) as pixels:
+            examined = examiner(pixels, pixel_size_um(file, um_per_px))
+            found = sorted(examined.found, key=lambda each: -each.score)
+            if not boxed:
+                return found, None
+            draw_boxes(pixels, [(each.box_px, each.accepted) for each in found])
+            return found, encode(pixels, ".jpg")
     except InputError as error:
         return error
-    boxes = [(each.box_px, each.accepted) for each in found]
-    return found, encode(draw_boxes(pixels, boxes), ".jpg") if boxed else None

@@ -1,23 +1,29 @@
 """What a worker is asked to do with one image. It may be on another computer."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise, product
 from pathlib import Path
 from threading import Lock
 from typing import Self
 
+import cv2
 import numpy as np
 
 import smearscope
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.bacilli.methods import Method
+from smearscope.analysis.bacilli.network import WORKING_UM_PER_PX
 from smearscope.analysis.bacilli.quality import Quality
 from smearscope.analysis.images import encode
 from smearscope.errors import SmearscopeError
 
 _loading = Lock()
 _KEPT_QUALITY = 92
+_PART_PX = 3000  # the side, at the working scale, of the largest square that is examined whole
+_PART_MARGIN_UM, _FAULT_CELL_UM = 10, 7
 
 
 @dataclass(frozen=True)
@@ -60,9 +66,32 @@ class Examiner:
         return [each for each in found if each.accepted or each.score >= self.weakest]
 
     def __call__(self, pixels: np.ndarray, um_per_px: float) -> Examined:
-        found, quality = self.detector().examine(pixels, um_per_px, self.check_focus)
+        if math.prod(pixels.shape[:2]) * (um_per_px / WORKING_UM_PER_PX) ** 2 > _PART_PX**2:
+            found, quality = self._in_parts(pixels, um_per_px)
+        else:
+            found, quality = self.detector().examine(pixels, um_per_px, self.check_focus)
         jpeg = encode(pixels, ".jpg", _KEPT_QUALITY) if self.keep_image else None
         return Examined(self.listed(found), quality, jpeg)
+
+    def _in_parts(self, pixels: np.ndarray, um_per_px: float) -> tuple[list[Detection], Quality]:
+        """Examine an image that would take too much memory if it were resampled whole."""
+        sides_um = np.multiply(pixels.shape[:2], um_per_px)
+        counts = np.ceil(sides_um / (_PART_PX * WORKING_UM_PER_PX)).astype(int)
+        rows, columns = (
+            pairwise(np.linspace(0, side, count + 1).astype(int).tolist())
+            for side, count in zip(pixels.shape[:2], counts, strict=True)
+        )
+        margin_px, found, grids = round(_PART_MARGIN_UM / um_per_px), list[Detection](), []
+        grid = np.ceil(sides_um / counts / _FAULT_CELL_UM).astype(int)[::-1].tolist()
+        for (y0, y1), (x0, x1) in product(rows, columns):
+            top, left = max(y0 - margin_px, 0), max(x0 - margin_px, 0)
+            part = np.ascontiguousarray(pixels[top : y1 + margin_px, left : x1 + margin_px])
+            seen, quality = self.detector().examine(part, um_per_px, self.check_focus)
+            seen = [each.moved(left, top) for each in self.listed(seen)]
+            found += [each for each in seen if x0 <= each.x_px < x1 and y0 <= each.y_px < y1]
+            grids.append(cv2.resize(quality.faults, grid, interpolation=cv2.INTER_NEAREST_EXACT))
+        lines = [grids[n : n + counts[1]] for n in range(0, len(grids), counts[1])]
+        return found, Quality(np.block(lines))
 
 
 @lru_cache(2)

@@ -4,10 +4,12 @@ import cv2
 import numpy as np
 
 
-def white_of(pixels: np.ndarray) -> np.ndarray:
-    """The colour of the clear gaps between cells."""
+def white_of(pixels: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+    """Return the colour of the clear gaps between cells, within `mask` if one is given."""
     step = max(round(np.sqrt(pixels.size / 3) / 100), 1)
     sample = pixels[::step, ::step].reshape(-1, 3)
+    if mask is not None and mask[::step, ::step].any():
+        sample = sample[mask[::step, ::step].ravel()]
     # Green, which both dyes absorb, tells the gaps from pale cells whatever the lamp.
     low, high = np.percentile(sample[:, 1], (85, 98))
     kept = (sample[:, 1] >= np.floor(low)) & (sample[:, 1] <= np.ceil(high))

@@ -5,17 +5,24 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from smearscope.analysis import texture
 from smearscope.analysis.cells.cell import NUCLEUS, USUAL_UM_PER_PX, VIEW_PX, Cell, cut, square
 from smearscope.analysis.cells.colour import white_of
 from smearscope.analysis.cells.methods import Segmentation
 from smearscope.analysis.cells.outliner import shipped_outliner
-from smearscope.analysis.images import read_rgb
+from smearscope.analysis.images import loaded
+from smearscope.analysis.smear_mask import smear_mask
 
 MASK_LEVELS = np.array([0, 128, 255], np.uint8)  # as files hold them
+_ENOUGH_SIDE_PX = 1000
 _TISSUE_SQUARES = 3  # along the shorter side
 
 
 def segment(pixels: np.ndarray, method: Segmentation = "network") -> np.ndarray:
+    """Return a mask of the central cell. A large photo is outlined on a smaller copy."""
+    if (factor := min(pixels.shape[:2]) // _ENOUGH_SIDE_PX) > 1:
+        mask = segment(texture.shrink(pixels, factor), method)
+        return cv2.resize(mask, pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     if method == "network":
         return shipped_outliner()(pixels, white_of(pixels))
     from smearscope.analysis.cells import classical  # slow to import
@@ -32,13 +39,19 @@ def central_cell(pixels: np.ndarray, um_per_px: float | None = None) -> Cell | N
 
 
 def cells_in(file: Path, tissue: bool, um_per_px: float | None) -> list[Cell]:
-    """What a classifier judges an image by."""
-    pixels = read_rgb(file, colour_needed=True)
-    return (
-        _squares(pixels, um_per_px)
-        if tissue
-        else list(filter(None, [central_cell(pixels, um_per_px)]))
-    )
+    """Return what a classifier judges an image file by."""
+    with loaded(file) as pixels:
+        pixels = only_smear(pixels)
+        if tissue:
+            return _squares(pixels, um_per_px)
+        return list(filter(None, [central_cell(pixels, um_per_px)]))
+
+
+def only_smear(pixels: np.ndarray) -> np.ndarray:
+    """Paint any eyepiece's surround and any caption as clear glass, and return the image."""
+    if (mask := smear_mask(pixels)) is not None:
+        np.copyto(pixels, (white_of(pixels, mask) - 1).astype(np.uint8), where=~mask[..., None])
+    return pixels
 
 
 def _squares(pixels: np.ndarray, um_per_px: float | None = None) -> list[Cell]:

@@ -51,10 +51,15 @@ def heat_map(section: Section) -> np.ndarray:
 
 
 def geojson(section: Section) -> bytes:
+    """Return annotations for QuPath, which crops a slide to its scanned bounds."""
+    origin_px = section.layout.origin_px
     features = [
         {
             "type": "Feature",
-            "geometry": {"type": "Polygon", "coordinates": [[*ring, ring[0]]]},
+            "geometry": {
+                "type": "Polygon",
+                "coordinates": [np.subtract([*ring, ring[0]], origin_px).round(1).tolist()],
+            },
             "properties": {
                 "objectType": "detection" if measures else "annotation",
                 "classification": {"name": name, "color": _COLOURS[name]},

@@ -35,6 +35,7 @@ class Layout:
     tiles: list[Tile]
     side_px: int
     margin_px: int
+    origin_px: tuple[int, int] = (0, 0)  # the slide's
 
     @property
     def cell_px(self) -> np.ndarray:
@@ -56,7 +57,8 @@ def lay_out(slide: Slide, um_per_px: float) -> Layout:
     if 0.94 < (ratio := WORKING_UM_PER_PX / um_per_px) / max(round(ratio), 1) < 1.06:
         side_px = PIECE_PX * round(ratio)  # the detector will only bin these pixels
     margin_px = round(MARGIN_UM / um_per_px)
-    layout = Layout(size_px, um_per_px, overview, _tissue(stained, cell_um), [], side_px, margin_px)
+    tissue = _tissue(stained, cell_um)
+    layout = Layout(size_px, um_per_px, overview, tissue, [], side_px, margin_px, slide.origin_px)
     near_stain = cv2.dilate(stained, np.ones((3, 3), np.uint8))
     starts = (
         range(-margin_px, side - margin_px, side_px - 2 * margin_px) for side in size_px[::-1]

@@ -28,6 +28,13 @@ class Registration:
         self._waiting: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
         self._lock = threading.Lock()
         self._matches: dict[tuple[int, int], Match] = {}
+        self.joined = np.empty((0, 2), int)  # the pairs of tiles on which the last solution rests
+
+    @property
+    def neighbours(self) -> np.ndarray:
+        """Return the pairs of tiles that overlap, by the corners that were given."""
+        pairs = [(a, b) for a, others in self._partners.items() for b in others if a < b]
+        return np.array(pairs, int).reshape(-1, 2)
 
     def add(self, index: int, pixels: np.ndarray) -> None:
         for partner in self._partners[index]:
@@ -65,6 +72,7 @@ class Registration:
             nudge_px = spsolve((weighted @ difference + anchor).tocsc(), weighted @ gap_px)
             misfit_px = np.linalg.norm(difference @ nudge_px - gap_px, axis=1)
             if misfit_px.max() <= _WORST_MISFIT_PX:
+                self.joined = pairs
                 return stage_px + nudge_px, np.isin(np.arange(len(stage_px)), pairs)
             keep = misfit_px < max(0.9 * misfit_px.max(), _WORST_MISFIT_PX)
             pairs, shifts_px, weights = pairs[keep], shifts_px[keep], weights[keep]

@@ -1,5 +1,6 @@
 """A folder of labelled images, and its division by group."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +9,11 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from smearscope.analysis.bacilli.files import MADE_HERE, WITH_SLIDES, pixel_size_um
-from smearscope.analysis.images import find_images, read_rgb
+from smearscope.analysis.images import find_images, read_rgb, upright_size_px
+from smearscope.analysis.notes import Note, warn
 from smearscope.analysis.sections.reader import is_whole_slide, open_slide
-from smearscope.analysis.training.label_formats import RawBox, read_boxes
+from smearscope.analysis.training.label_formats import LABEL_SUFFIXES, RawBox, read_boxes
+from smearscope.analysis.training.label_frames import upright_boxes
 from smearscope.errors import InputError
 
 LABELS = {
@@ -19,6 +22,7 @@ LABELS = {
     "unsure": ("doubtful",),
     "artefact": ("artifact", "debris"),
 }
+MAX_IMAGE_MM2 = 1.5  # it is held whole at the working scale
 _HELD_OUT_SHARE = 0.2
 _STAND_IN_GROUPS = 5
 _DOT_UM, _WINDOW_UM = 4.5, 80
@@ -40,13 +44,14 @@ class LabelledImage:
 
 
 def read_labelled(
-    folder: Path, um_per_px: float | None, classes: Mapping[str, str]
+    folder: Path, um_per_px: float | None, classes: Mapping[str, str], note: Note = warn
 ) -> list[LabelledImage]:
-    """Every image in the folder; one without boxes is taken to hold no bacilli."""
-    images = [
-        each for each in find_images(folder, WITH_SLIDES) if not each.stem.endswith(MADE_HERE)
-    ]
-    raw = read_boxes(folder, images)
+    """Return every image in the folder. One without boxes is taken to hold no bacilli."""
+    if folder.is_file():
+        raise InputError(f"{folder}: give the folder that holds the images and their labels")
+    found = find_images(folder, WITH_SLIDES, note, expected=LABEL_SUFFIXES)
+    images = [each for each in found if not each.stem.endswith(MADE_HERE)]
+    raw = read_boxes(folder, images, note)
     meanings = _meanings({box.name for box in raw}, classes)
     by_stem, by_image = defaultdict(list), defaultdict(list)
     for image in images:
@@ -58,18 +63,30 @@ def read_labelled(
             raise InputError(f"{box.source}: a box must have x0 < x1 and y0 < y1")
         by_image[_image_of(box, by_stem)].append(box)
     in_subfolders = len({image.parent for image in images}) > 1
+    slides = set(filter(is_whole_slide, images))
+    upright = upright_boxes({each: by_image[each] for each in images if each not in slides}, note)
     labelled: list[LabelledImage] = []
     for image in images:
         boxes, size_um = by_image[image], pixel_size_um(image, um_per_px)
-        boxes_px = np.reshape([box.box_px for box in boxes], (-1, 4)).astype(float)
+        as_drawn = np.reshape([box.box_px for box in boxes], (-1, 4)).astype(float)
+        boxes_px = upright.get(image, as_drawn)
+        if image not in slides and (mm2 := _area_mm2(image, size_um)) > MAX_IMAGE_MM2:
+            raise InputError(
+                f"{image}: covers {mm2:.1f} mm², and the limit for a labelled image is "
+                f"{MAX_IMAGE_MM2}. Cut it up, or save it as a tiled pyramid"
+            )
         boxes_px[[box.dot for box in boxes]] += np.array([-1, -1, 1, 1]) * _DOT_UM / 2 / size_um
         group = next((box.group for box in boxes if box.group), "")
         group = group or (str(image.parent) if in_subfolders else "")
         whole = LabelledImage(
             image, size_um, boxes_px, [meanings[box.name] for box in boxes], group
         )
-        labelled += _windows(whole) if is_whole_slide(image) else [whole]
+        labelled += _windows(whole) if image in slides else [whole]
     return labelled
+
+
+def _area_mm2(image: Path, um_per_px: float) -> float:
+    return math.prod(upright_size_px(image)) * um_per_px**2 / 1e6
 
 
 def _windows(slide: LabelledImage) -> Iterator[LabelledImage]:

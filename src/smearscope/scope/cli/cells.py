@@ -40,7 +40,7 @@ def segment(
 ) -> None:
     """Outline the nucleus and the cytoplasm of each image's central cell."""
     from smearscope.analysis.cells import segmentation
-    from smearscope.analysis.images import encode, read_rgb
+    from smearscope.analysis.images import encode, loaded
 
     images, masks = _Images(folder, out), dict[str, Path]()
     for file in images.files:
@@ -51,15 +51,19 @@ def segment(
         raise InputError(
             f"--out {out}: the masks would lie among the images, and may overwrite them"
         )
+
+    def outline(file: Path) -> tuple[bytes, bool]:
+        with loaded(file) as pixels:
+            mask = segmentation.segment(segmentation.only_smear(pixels), method)
+            return encode(segmentation.MASK_LEVELS[mask], ".png"), not mask.any()
+
     empty = 0
-    for file, mask in images.map(
-        "Outlining cells", lambda f: segmentation.segment(read_rgb(f, True), method)
-    ):
+    for file, (png, is_empty) in images.map("Outlining cells", outline):
         (target := out / images.name(file).with_suffix(".png")).parent.mkdir(
             parents=True, exist_ok=True
         )
-        target.write_bytes(encode(segmentation.MASK_LEVELS[mask], ".png"))
-        empty += not mask.any()
+        target.write_bytes(png)
+        empty += is_empty
     images.finish(f"masks, of which {empty} show no cell: {out}")
 
 

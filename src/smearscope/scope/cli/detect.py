@@ -40,7 +40,7 @@ def detect(
     model: Model = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Find bacilli in JPEG, PNG, BMP and TIFF images, and in whole slides."""
+    """Find bacilli in JPEG, PNG, TIFF, HEIC and other images, and in whole slides."""
     from smearscope.analysis.bacilli import files
     from smearscope.analysis.bacilli.jobs import Examiner
     from smearscope.analysis.images import gather

@@ -54,5 +54,9 @@ def stitch(
             stitching.write_map(out, tiles, placement, um_per_px)
     matched = placement.matched.sum()
     print(f"{matched} of {len(tiles.names)} tiles matched a neighbour; any others stay as given.")
+    if placement.pieces > 1:
+        print(f"They form {placement.pieces} pieces, which only the given positions relate.")
+    if not matched and len(tiles.names) > 1:
+        print("Unless they are bare glass, check that the positions are in pixels, and overlap.")
     if not (placed or out):
         print("Nothing was written: --placed saves the positions, and --out the map.")

@@ -7,11 +7,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
-from smearscope.analysis.bacilli.files import pixel_size_um
+from smearscope.analysis import texture
+from smearscope.analysis.bacilli.files import MADE_HERE, pixel_size_um
 from smearscope.analysis.bacilli.jobs import Examiner
-from smearscope.analysis.images import gather, upright_size_px
+from smearscope.analysis.images import gather, read_rgb, upright_size_px
+from smearscope.analysis.notes import listed
 from smearscope.analysis.sections import exports
 from smearscope.analysis.sections.layout import lay_out
 from smearscope.analysis.sections.reader import is_whole_slide, open_slide
@@ -26,6 +29,7 @@ from smearscope.scope.storage.folder import TISSUE_MASK, ScanFolder, check_room,
 from smearscope.scope.storage.manifest import FieldRecord, Manifest, MapRecord
 
 _PLACES_UNKNOWN = "Imported fields: if any overlap, the area read is smaller than stated."
+_SAME_PHOTO = 0.95  # the least correlation of two thumbnails
 
 
 def import_scan(
@@ -79,26 +83,31 @@ def _whole(job: Job, file: Path, um_per_px: float | None) -> tuple[Read, dict[st
 
 
 def _fields(job: Job, source: Path, um_per_px: float | None) -> tuple[Read, dict[str, Any]]:
-    """They are laid out in rows, in the order of their names. A file's exact copy is left out."""
-    if len(listed := gather([source])) > MAX_FIELDS:
-        raise InputError(f"{source}: holds {len(listed)} images, and the limit is {MAX_FIELDS}")
-    check_room(job.folder.path, len(listed))
-    frame_px, size_um = upright_size_px(listed[0]), pixel_size_um(listed[0], um_per_px)
-    unique: dict[bytes, Path] = {}
-    for file in listed:
-        if sorted(upright_size_px(file)) != sorted(frame_px) or not math.isclose(
-            pixel_size_um(file, um_per_px), size_um, rel_tol=0.01
-        ):
-            raise InputError(f"{file}: its size or pixel size differs from that of {listed[0]}")
-        unique.setdefault(hashlib.sha256(file.read_bytes()).digest(), file)
+    """Read a folder's fields, and lay them out in rows in the order of their names."""
+    notes: list[str] = []
+    files = gather([source], note=notes.append)
+    if len(files) > MAX_FIELDS:
+        raise InputError(f"{source}: holds {len(files)} images, and the limit is {MAX_FIELDS}")
+    unique = _without_copies(files)
+    check_room(job.folder.path, len(unique))
+    frame_px, size_um = upright_size_px(unique[0]), pixel_size_um(unique[0], um_per_px)
+    for file in unique:
+        if sorted(its_px := upright_size_px(file)) != sorted(frame_px):
+            raise InputError(
+                f"{file}: its size, {its_px[0]} x {its_px[1]} pixels, differs from that of "
+                f"{unique[0]}, {frame_px[0]} x {frame_px[1]}"
+            )
+        if not math.isclose(pixel_size_um(file, um_per_px), size_um, rel_tol=0.01):
+            raise InputError(f"{file}: its pixel size differs from that of {unique[0]}")
+    if copies := [file.relative_to(source) for file in sorted(set(files) - set(unique))]:
+        notes.append(f"Copies of other files were left out: {listed(copies)}.")
     columns, step_um = math.ceil(math.sqrt(len(unique))), np.multiply(frame_px, 1.1 * size_um)
     places_um = (np.c_[np.divmod(range(len(unique)), columns)[::-1]] + 0.5) * step_um
     places = [
         FieldRecord(number=n, x_um=x, y_um=y, z_um=0, image=field_image(n), standard_fields=0)
         for n, (x, y) in enumerate(places_um.tolist(), 1)
     ]
-    read = read_images(job, list(unique.values()), places, frame_px, size_um, stage_moved=False)
-    copies = len(listed) - len(unique)
+    read = read_images(job, unique, places, frame_px, size_um, stage_moved=False)
     return read, {
         "rig": {
             "slide": {"search_area_um": (0, 0, *(places_um.max(axis=0) + step_um / 2).tolist())}
@@ -106,8 +115,26 @@ def _fields(job: Job, source: Path, um_per_px: float | None) -> tuple[Read, dict
         "frame_px": frame_px,
         "um_per_px": size_um,
         "map": None,
-        "flags": [
-            _PLACES_UNKNOWN,
-            *[f"Copies of other files were left out: {copies}."] * bool(copies),
-        ],
+        "flags": [_PLACES_UNKNOWN, *(each.replace(f"{source}: s", "S", 1) for each in notes)],
     }
+
+
+def _without_copies(files: list[Path]) -> list[Path]:
+    """Leave out exact copies, `detect`'s boxed ones, and a photo's export in another format."""
+    by_content: dict[bytes, Path] = {}
+    for file in [each for each in files if not each.stem.endswith(MADE_HERE)] or files:
+        with file.open("rb") as content:
+            by_content.setdefault(hashlib.file_digest(content, "sha256").digest(), file)
+    by_name: dict[str, Path] = {}
+    return [
+        file
+        for file in by_content.values()
+        if (first := by_name.setdefault(str(file.with_suffix("")).casefold(), file)) == file
+        or np.corrcoef(_thumbnail(first), _thumbnail(file))[0, 1] < _SAME_PHOTO
+    ]
+
+
+def _thumbnail(file: Path) -> np.ndarray:
+    """Return the image's coarse detail, without its shading, which all fields share."""
+    green = cv2.resize(read_rgb(file), (64, 64), interpolation=cv2.INTER_AREA)[..., 1]
+    return texture.detail(green).ravel() + np.arange(64**2) * 1e-9  # a blank one is not constant

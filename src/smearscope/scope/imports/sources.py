@@ -10,7 +10,7 @@ import numpy as np
 
 from smearscope.analysis.bacilli.jobs import Examined, Examiner
 from smearscope.analysis.bacilli.quality import Fault
-from smearscope.analysis.images import read_rgb
+from smearscope.analysis.images import loaded
 from smearscope.analysis.sections.layout import Layout
 from smearscope.analysis.sections.section import Section, read_section
 from smearscope.analysis.workers import Workers
@@ -109,7 +109,7 @@ def read_images(
 def _examine(
     examiner: Examiner, frame_px: tuple[int, int], um_per_px: float, file: Path
 ) -> Examined:
-    pixels = read_rgb(file, colour_needed=True)
-    if pixels.shape[1::-1] != frame_px:  # a phone held the other way
-        pixels = np.ascontiguousarray(np.rot90(pixels))
-    return examiner(pixels, um_per_px)
+    with loaded(file) as pixels:
+        if pixels.shape[1::-1] != frame_px:  # a phone held the other way
+            pixels = np.ascontiguousarray(np.rot90(pixels))
+        return examiner(pixels, um_per_px)

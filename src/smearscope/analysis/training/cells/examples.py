@@ -74,7 +74,7 @@ def list_labelled(folder: Path) -> list[Labelled]:
     found, spellings = [], dict[str, str]()
     for file in files:
         *parts, _ = file.relative_to(folder).parts
-        if any(part.startswith((".", "__")) for part in parts):  # what archivers and editors leave
+        if any(part.startswith("__") for part in parts):  # what archivers and editors leave
             continue
         if not parts:
             raise InputError(f"{file}: move it into a folder named after its class")
