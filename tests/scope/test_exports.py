@@ -8,6 +8,7 @@ from PIL import Image
 
 from smearscope.analysis.images import read_rgb
 from smearscope.scope.archive.store import open_archive
+from smearscope.scope.cli.scans import file_away
 from smearscope.scope.exchange import dicom, ome
 from smearscope.scope.laboratory.case import Case
 from smearscope.scope.laboratory.desk import at_the_machine
@@ -20,10 +21,11 @@ def test_a_scan_is_exported_with_its_pixels_places_and_sizes(small_scan, tmp_pat
         result.manifest,
         Specimen(family_name="Петрова & <Co>", patient_id="P-77", sex="female"),
     )
-    with open_archive(tmp_path) as archive:
-        archive.catch_up()
-        with at_the_machine(archive)(writing=True) as work:
-            (case := Case(work, manifest.scan_id)).set_specimen(who)
+    file_away(tmp_path, result.folder)
+    with open_archive(tmp_path) as archive, at_the_machine(archive)(writing=True) as work:
+        (case := Case(work, manifest.scan_id)).change(
+            specimen=who.model_dump(mode="json", exclude_defaults=True)
+        )
     field = manifest.findings.fields[-1]
     pixels, whole_map = (
         read_rgb(result.folder / field.image),

@@ -61,7 +61,8 @@ class Detector:
         """Return a whole field's candidates, and which of its parts could show a bacillus."""
         field = prepared(pixels, um_per_px)
         found, density = self._find(field)
-        return found, assess(field.working, density, check_focus, field.mask)
+        quality = assess(field.working, density, check_focus, field.mask)
+        return [] if quality.foreign else found, quality
 
     def _find(self, field: Field) -> tuple[list[Detection], np.ndarray]:
         working = field.working

@@ -5,8 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from smearscope.analysis.bacilli.finding import Detection
-from smearscope.analysis.bacilli.jobs import Examiner
+from smearscope.analysis.bacilli.jobs import Examined, Examiner
 from smearscope.analysis.images import SUFFIXES, encode, loaded, stored_um_per_px
 from smearscope.analysis.overlay import draw_boxes
 from smearscope.analysis.sections.reader import SCANNER_SUFFIXES, is_whole_slide, open_slide
@@ -16,7 +15,7 @@ from smearscope.errors import InputError
 COARSEST_UM_PER_PX = 0.6  # a bacillus is no wider than this
 MADE_HERE = ".afb"  # ends the stem of every picture that `detect` writes
 WITH_SLIDES = SUFFIXES | SCANNER_SUFFIXES - {".dcm"}  # a DICOM slide is many files: name one
-Outcome = tuple[list[Detection], bytes | None] | InputError  # with a copy that has boxes drawn
+Outcome = Examined | InputError  # its JPEG is a copy that has boxes drawn
 
 
 def recorded_um_per_px(file: Path) -> float | None:
@@ -64,10 +63,11 @@ def _detect(examiner: Examiner, um_per_px: float | None, boxed: bool, file: Path
     try:
         with loaded(file) as pixels:
             examined = examiner(pixels, pixel_size_um(file, um_per_px))
+            if foreign := examined.quality.foreign:
+                raise InputError(f"{file}: {foreign}; a bright-field Ziehl-Neelsen image is needed")
             found = sorted(examined.found, key=lambda each: -each.score)
-            if not boxed:
-                return found, None
-            draw_boxes(pixels, [(each.box_px, each.accepted) for each in found])
-            return found, encode(pixels, ".jpg")
+            boxes = [(each.box_px, each.accepted) for each in found]
+            jpeg = encode(draw_boxes(pixels, boxes), ".jpg") if boxed else None
+            return Examined(found, examined.quality, jpeg)
     except InputError as error:
         return error

@@ -82,6 +82,7 @@ class Examiner:
             for side, count in zip(pixels.shape[:2], counts, strict=True)
         )
         margin_px, found, grids = round(_PART_MARGIN_UM / um_per_px), list[Detection](), []
+        foreign: list[str | None] = []
         grid = np.ceil(sides_um / counts / _FAULT_CELL_UM).astype(int)[::-1].tolist()
         for (y0, y1), (x0, x1) in product(rows, columns):
             top, left = max(y0 - margin_px, 0), max(x0 - margin_px, 0)
@@ -89,9 +90,10 @@ class Examiner:
             seen, quality = self.detector().examine(part, um_per_px, self.check_focus)
             seen = [each.moved(left, top) for each in self.listed(seen)]
             found += [each for each in seen if x0 <= each.x_px < x1 and y0 <= each.y_px < y1]
+            foreign.append(quality.foreign)
             grids.append(cv2.resize(quality.faults, grid, interpolation=cv2.INTER_NEAREST_EXACT))
         lines = [grids[n : n + counts[1]] for n in range(0, len(grids), counts[1])]
-        return found, Quality(np.block(lines))
+        return found, Quality(np.block(lines), foreign[0] if all(foreign) else None)
 
 
 @lru_cache(2)

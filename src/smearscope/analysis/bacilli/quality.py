@@ -8,15 +8,25 @@ import numpy as np
 
 from smearscope.analysis import edges, texture
 from smearscope.analysis.bacilli.network import STRIDE_PX
+from smearscope.analysis.bacilli.plausibility import (
+    DARK_FIELD,
+    DARKEST_RED_DN,
+    NO_COLOUR,
+    NO_RED,
+    Appearance,
+)
 from smearscope.analysis.smear_mask import copy_nearest, resize_mask
 
-Fault = Literal["empty", "too thick", "saturated", "wrong colour", "out of focus"]
+Fault = Literal["empty", "too thick", "saturated", "wrong colour", "out of focus", "dark field"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)
 NOT_SMEAR = len(FAULTS) + 1  # the code of a place that lies outside the smear mask
+_FOREIGN_FAULTS: dict[str, Fault] = {
+    DARK_FIELD: "dark field",
+    NO_RED: "too thick",
+    NO_COLOUR: "wrong colour",
+}
 _BLOCK_CELLS = 20  # about 15 um
-_DARKEST_RED_DN = 50  # below it a red rod is as black as its background
 _GLASS_DN = 225
-_REDDEST = 1.25  # green over red absorbance: 0.5 for methylene blue, over 3 for fuchsin
 _EDGE_BLOCK_PX, _LEAST_STEEPNESS = 256, 0.32  # where about half of all bacilli are lost
 _CARPET_BACILLI = 4  # in one block
 
@@ -25,6 +35,7 @@ _CARPET_BACILLI = 4  # in one block
 class Quality:
     # A grid over the frame: 0 where readable, `NOT_SMEAR`, or 1 + an index into `FAULTS`.
     faults: np.ndarray
+    foreign: str | None = None  # what kind of picture it is, if nothing in it may be counted
 
     @property
     def fault(self) -> Fault | None:
@@ -61,25 +72,24 @@ def assess(
     is the frame's `smear_mask`, and `working` must then have been through `fill_outside`.
     """
     if mask is None:
-        return Quality(_block_faults(working, bacilli_per_cell, check_focus, None))
+        return _by_blocks(working, bacilli_per_cell, check_focus, None)
     # Only the smear's own rectangle is judged, so the width of the surround changes nothing.
     inside = resize_mask(mask, bacilli_per_cell.shape)
     left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
     faults = np.full(inside.shape, NOT_SMEAR, np.uint8)
-    if inside.any():
-        cells = np.s_[top : top + height, left : left + width]
-        part = working[
-            tuple(slice(each.start * STRIDE_PX, each.stop * STRIDE_PX) for each in cells)
-        ]
-        blocks = _block_faults(part, bacilli_per_cell[cells], check_focus, inside[cells])
-        spread = cv2.resize(blocks, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-        faults[cells] = np.where(inside[cells], spread, NOT_SMEAR)
-    return Quality(faults)
+    if not inside.any():
+        return Quality(faults)
+    cells = np.s_[top : top + height, left : left + width]
+    part = working[tuple(slice(each.start * STRIDE_PX, each.stop * STRIDE_PX) for each in cells)]
+    judged = _by_blocks(part, bacilli_per_cell[cells], check_focus, inside[cells])
+    spread = cv2.resize(judged.faults, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+    faults[cells] = np.where(inside[cells], spread, NOT_SMEAR)
+    return Quality(faults, judged.foreign)
 
 
-def _block_faults(
+def _by_blocks(
     working: np.ndarray, bacilli_per_cell: np.ndarray, check_focus: bool, mask: np.ndarray | None
-) -> np.ndarray:
+) -> Quality:
     colour = texture.shrink(working, STRIDE_PX)
     grid = [max(round(side / _BLOCK_CELLS), 1) for side in colour.shape[1::-1]]
 
@@ -93,24 +103,33 @@ def _block_faults(
         share = means(smear)
         return copy_nearest(means(plane * smear) / np.maximum(share, 1e-6), share > 0.25)
 
-    red, green, _ = cv2.split(texture.detail(colour))
-    red_power, green_power = (blocks(texture.power(plane, 1)) for plane in (red, green))
+    seen = Appearance(colour, None if mask is None else resize_mask(mask, colour.shape), blocks)
+    if foreign := seen.foreign():
+        return Quality(np.full(grid[::-1], _code(_FOREIGN_FAULTS[foreign]), np.uint8), foreign)
+    red_power, green_power = seen.power
     # Clear gaps between cells are part of a smear; only wider stretches of glass are not.
     textured = (np.maximum(red_power, green_power) > texture.SMEAR_CONTRAST**2).astype(np.float32)
     empty = cv2.blur(textured, (3, 3), borderType=cv2.BORDER_REPLICATE) < 0.4
-    # Texture shows the dyes' colour without knowing the lamp's.
-    too_red = (green_power > _REDDEST**2 * red_power) & (textured > 0)
-    too_red = cv2.blur(too_red.astype(np.float32), (3, 3), borderType=cv2.BORDER_REPLICATE) > 0.5
-    thick = blocks(colour[..., 0] < _DARKEST_RED_DN) > 0.5
-    saturated = blocks(colour[..., 1] >= 254) > 0.8
-    faults = np.select([thick, saturated, empty, too_red], [2, 3, 1, 4], 0).astype(np.uint8)
+    thick = blocks(colour[..., 0] < DARKEST_RED_DN) > 0.5
+    bacilli = blocks(bacilli_per_cell) * _BLOCK_CELLS**2
+    # A crowd of bacilli is red too.
+    crowded = cv2.blur(bacilli, (3, 3)) > _CARPET_BACILLI / 8
+    found: dict[Fault, np.ndarray] = {
+        "too thick": thick,
+        "saturated": blocks(colour[..., 1] >= 254) > 0.8,
+        "empty": empty,
+        "wrong colour": (seen.too_red & ~crowded) | seen.haematoxylin,
+    }
+    faults = np.select(list(found.values()), list(map(_code, found)), 0).astype(np.uint8)
     if check_focus:
         steepness = edges.steepness(cv2.extractChannel(working, 1), _EDGE_BLOCK_PX, mask)
         blurred = cv2.resize(cv2.medianBlur(steepness, 3), grid) < _LEAST_STEEPNESS
         # Bare glass has no edges either, and is told from a blur by its brightness.
         glass = empty & (blocks(colour.min(axis=2)) > _GLASS_DN)
-        faults[blurred & ~thick & ~glass] = 5
-    bacilli = blocks(bacilli_per_cell) * _BLOCK_CELLS**2
-    crowded = cv2.blur(bacilli, (3, 3)) > _CARPET_BACILLI / 8
-    faults[(bacilli > _CARPET_BACILLI) | (crowded & (faults == 4))] = 0
-    return faults
+        faults[blurred & ~thick & ~glass] = _code("out of focus")
+    faults[bacilli > _CARPET_BACILLI] = 0
+    return Quality(faults)
+
+
+def _code(fault: Fault) -> int:
+    return FAULTS.index(fault) + 1

@@ -23,6 +23,7 @@ _UNREADABLE: dict[Fault, str] = {
     "out of focus": "blurred",
     "too thick": "too dark",
     "wrong colour": "not the colour of an acid-fast stain",
+    "dark field": "not in bright-field light",
 }
 _SAME_UM = {"single": 1.5, "cluster": 4}
 _OFF_TISSUE_UM = 20
@@ -144,4 +145,7 @@ def _examine(
 ) -> Examined:
     if tile.file:
         return examiner(read_rgb(tile.file), um_per_px)
-    return examiner(open_slide(file).read(tile.x_px, tile.y_px, side_px, side_px), um_per_px)
+    pixels = open_slide(file).read(tile.x_px, tile.y_px, side_px, side_px)
+    if not pixels[::16, ::16].any(axis=2).all():  # some scanners pad with black, which is glass
+        pixels[~pixels.any(axis=2)] = 255
+    return examiner(pixels, um_per_px)

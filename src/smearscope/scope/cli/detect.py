@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -44,11 +45,13 @@ def detect(
     from smearscope.analysis.bacilli import files
     from smearscope.analysis.bacilli.jobs import Examiner
     from smearscope.analysis.images import gather
+    from smearscope.analysis.notes import listed, warn
     from smearscope.analysis.sections.layout import lay_out
     from smearscope.analysis.sections.reader import is_whole_slide, open_slide
     from smearscope.analysis.sections.section import read_section
     from smearscope.analysis.tables import write_table
     from smearscope.analysis.workers import open_workers
+    from smearscope.scope.assays.afb import advice
 
     refuse_image_name(out)
     home = (overlays or out.with_name(f"{out.stem}-slides")).resolve()
@@ -61,6 +64,7 @@ def detect(
     images = [file for file in inputs if file not in slides]
     examiner = Examiner.of(model, method, 1 if min_score is None else min_score)
     lines: list[str] = []
+    spoilt: dict[str, list[str]] = defaultdict(list)
     broken = accepted = status = 0
 
     def save(file: Path, ending: str, content: bytes) -> None:
@@ -84,8 +88,10 @@ def detect(
                     if isinstance(outcome := next(outcomes), InputError):
                         raise outcome
                     steps.progress("Reading images", done, len(images))
-                    found = [(each, False) for each in outcome[0]]
-                    pictures = {".jpg": outcome[1]} if outcome[1] else {}
+                    found = [(each, False) for each in outcome.found]
+                    pictures = {".jpg": outcome.jpeg} if outcome.jpeg else {}
+                    if outcome.quality.fault not in (None, "empty"):
+                        spoilt[str(outcome.quality.fault)].append(file.name)
             except InputError as error:
                 complain(str(error))
                 broken += 1
@@ -99,6 +105,9 @@ def detect(
     root = Path(os.path.commonpath([file.resolve().parent for file in saved] or [home]))
     with open_workers(scheduler) as workers, Steps() as steps:
         write_table(out, _HEADER, rows())
+    for fault, names in spoilt.items():
+        finding = advice.finding(fault, len(names), len(images))
+        warn(f"Warning: {finding} Counts in them mean little: {listed(names)}.")
     lines += [f"Heat maps and annotations: {home}"] * bool(lines)
     print(
         *lines, f"{accepted} AFB in {len(inputs) - broken} of {len(inputs)} images: {out}", sep="\n"

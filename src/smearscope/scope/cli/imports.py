@@ -87,7 +87,7 @@ def reanalyse(
                 complain(str(error))
                 broken = True
                 continue
-            desk.archive.ingest(again[1])
+            file_away(desk.archive.data, again[1])
             summary = Result(*again).summary() | {"result_before": row["result"]}
             line = f"{headline(summary)}. Before: {row['result']} ({row['state']})"
             print(json.dumps(summary) if as_json else line, flush=True)

@@ -14,9 +14,14 @@ _FAULTS = {
         "than a minute. If every slide is dark, check the lamp and the exposure.",
     ),
     "wrong colour": (
-        "had a red or purple background",
+        "did not have the blue or green background of a Ziehl-Neelsen smear",
         "The smear is under-decolourised, or is not Ziehl-Neelsen stained. Stain a new smear, "
         "and decolourise it until no more red runs off.",
+    ),
+    "dark field": (
+        "were dark, as in fluorescence or dark-field pictures",
+        "This assay needs a Ziehl-Neelsen smear in ordinary, bright-field light. If it is one, "
+        "check the lamp and the exposure, or make a thinner smear.",
     ),
     "saturated": ("were over-exposed", "Shorten the exposure in the rig file, or dim the lamp."),
     "out of focus": (
@@ -27,11 +32,18 @@ _FAULTS = {
 }
 
 
+def finding(fault: str, count: int, visits: int) -> str:
+    """Say in a sentence how many fields had a fault."""
+    return f"{count} of {visits} fields {_FAULTS[fault][0]}."
+
+
 def describe(faults: Counter[str], visits: int) -> list[str]:
-    return [f"{n} of {visits} fields {_FAULTS[fault][0]}." for fault, n in _common(faults, visits)]
+    """Return a sentence for each fault that is common enough to matter."""
+    return [finding(fault, count, visits) for fault, count in _common(faults, visits)]
 
 
 def advise(faults: Counter[str], visits: int) -> tuple[str, ...]:
+    """Return the remedy for each fault that is common enough to matter."""
     return tuple(_FAULTS[fault][1] for fault, _ in _common(faults, visits))
 
 

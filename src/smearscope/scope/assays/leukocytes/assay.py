@@ -10,6 +10,7 @@ from smearscope.analysis.cells.classifier import UNCLASSIFIED, CellClassifier, v
 from smearscope.analysis.cells.colour import white_of
 from smearscope.analysis.cells.describe import roundness
 from smearscope.analysis.cells.finder import find_leukocytes
+from smearscope.analysis.cells.red_cells import shows_red_cells
 from smearscope.analysis.cells.segmentation import central_cell
 from smearscope.analysis.sampling import plan_runs, visit_spots
 from smearscope.analysis.smear_map import SmearMap
@@ -29,11 +30,13 @@ from smearscope.scope.assays.leukocytes.settings import GATES, LeukocyteSettings
 from smearscope.scope.storage.folder import ScanFolder
 from smearscope.scope.storage.manifest import FieldRecord, Findings, ObjectRecord
 
+NO_RED_CELLS = "no red cells"  # a field's fault
 _RUN = 10
 _AIM_REACH_UM = 50  # how far the two objectives' centres may differ
 _EDGE_UM, _SAME_CELL_UM = 8, 7
 _FAIR_TRIAL_VISITS, _LEAST_YIELD, _LEAST_BLIND_YIELD = 60, 0.08, 0.02
 _MANY_UNCLASSIFIED = 0.25
+_LEAST_BLOOD_SHARE, _BLOOD_TRIAL_CELLS = 1 / 3, 20
 
 
 class LeukocyteAssay:
@@ -91,17 +94,19 @@ class LeukocyteAssay:
         for index in chosen:
             self._take(field, places_px[index], aside_um[index] + (field.x_um, field.y_um))
         area = float(np.prod(self._frame_px) * self._um_per_px**2 / 20_000)
-        change = (
-            {"standard_fields": area}
-            if len(self._objects) > known
-            else {"fault": "no new leukocyte"}
-        )
+        change: dict[str, object] = {"standard_fields": area}
+        if not shows_red_cells(field.pixels, self._um_per_px):
+            change = {"fault": NO_RED_CELLS}
+        elif len(self._objects) == known:
+            change = {"fault": "no new leukocyte"}
         self._fields.append(field_record(field).model_copy(update=change))
 
     def missed(self, why: Miss) -> None:
         self._misses[why] += 1
 
     def visits_wanted(self) -> int:
+        if len(self._objects) >= _BLOOD_TRIAL_CELLS and self._is_not_blood():
+            return 0
         visits = len(self._fields) + self._misses.total()
         barren = self._counted() < (_LEAST_YIELD if self._mapped else _LEAST_BLIND_YIELD) * visits
         return 0 if visits >= _FAIR_TRIAL_VISITS and barren else self._run_length()
@@ -113,9 +118,19 @@ class LeukocyteAssay:
         """No cell needs a second look."""
 
     def conclude(self) -> Findings:
+        if not_blood := self._is_not_blood():
+            doubt = {"state": "rejected", "note": "The slide does not look like a blood smear."}
+            self._objects = [each.model_copy(update=doubt) for each in self._objects]
         cells, model = self._differential(), self._classifier.model
         total, advice, reason = sum(cells.values()), [], None
-        if total < (least := LEAST_SHARE * self._settings.cells):
+        if not_blood:
+            bare = sum(each.fault == NO_RED_CELLS for each in self._fields)
+            reason = (
+                f"This does not look like a blood smear: {bare} of {len(self._fields)} fields "
+                "showed no red cells."
+            )
+            advice.append("Check that the right slide is loaded, and the right assay chosen.")
+        elif total < (least := LEAST_SHARE * self._settings.cells):
             reason = f"Only {total} leukocytes were found, and a differential needs {least:.0f}."
             advice.append(
                 "Check that this is a Romanowsky-stained blood smear, and that its thin "
@@ -189,6 +204,12 @@ class LeukocyteAssay:
                 note=None if passed else "Its area or roundness lies outside the gate.",
             )
         )
+
+    def _is_not_blood(self) -> bool:
+        """Judge by the fields that gave a cell, since a blind scan also visits bare glass."""
+        numbers = {each.field for each in self._objects}
+        bloody = [each.fault != NO_RED_CELLS for each in self._fields if each.number in numbers]
+        return sum(bloody) < _LEAST_BLOOD_SHARE * len(bloody)
 
     def _differential(self) -> dict[str, int]:
         labels = [each.kind for each in self._objects if each.state != "rejected"]

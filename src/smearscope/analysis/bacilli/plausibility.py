@@ -1,0 +1,117 @@
+"""Whether a field looks like a Ziehl-Neelsen smear in ordinary, bright-field light.
+
+All is judged on texture, which shows the dyes' colours without knowing the lamp's. The limits
+enclose the Kampala training fields and the simulator's smears.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from smearscope.analysis import texture
+
+DARK_FIELD = "a dark-field or fluorescence picture, or one taken with no light"
+NO_RED = "a picture with too little red light, as of fluorescence or of a smear far too thick"
+NO_COLOUR = "a monochrome picture, perhaps tinted"
+# Contrasts are optical densities. Methylene blue absorbs red twice as well as green.
+_RED_EXCESS, _FAINT_RED_RATIO, _FAINT_RED_EXCESS = 0.015, 1.4, 0.003
+_MOST_BLUE, _MOST_BLUE_IF_PACKED, _PACKED_SKEW = 0.045, 0.028, 0.5
+_DARK_OBJECTS_SKEW, _BRIGHT_OBJECTS_SKEW, _DIM_GROUND_DN = 0.15, -0.3, 150
+DARKEST_RED_DN = 50  # below it a red rod is as black as its background
+_BLACK_DN, _LEAST_RED_SHARE, _THICK_CONTRAST = 16, 0.2, 0.03
+_LEAST_COLOUR, _CLEAR_CONTRAST = 0.05, 0.008
+
+
+@dataclass(frozen=True)
+class Appearance:
+    colour: np.ndarray  # the field, with a pixel for each cell of about 0.7 um
+    mask: np.ndarray | None  # of the same size
+    blocks: Callable[[np.ndarray], np.ndarray]  # averages a plane over the smear in each block
+
+    @cached_property
+    def detail(self) -> list[np.ndarray]:
+        """Return the red, green and blue planes of optical density over close surroundings."""
+        return list(cv2.split(texture.detail(self.colour)))
+
+    @cached_property
+    def power(self) -> list[np.ndarray]:
+        """Return each block's squared contrast in red and in green, free of noise."""
+        return [self.blocks(texture.power(plane, 1)) for plane in self.detail[:2]]
+
+    def foreign(self) -> str | None:
+        """Say what kind of picture this is, if no stain can be told in it."""
+        sample = self._smear(self.colour, step=7)
+        lit = sample[sample.min(axis=1) < 250]  # a glare says nothing about the ground
+        if len(lit) <= len(sample) / 20:
+            return None
+        red_dn, green_dn, blue_dn = np.sort(lit, axis=0)[len(lit) * 3 // 4].tolist()
+        # An under-exposed smear still shows dark objects, on a ground of no strong colour.
+        dim = self._skew > _DARK_OBJECTS_SKEW and red_dn > max(
+            0.6 * max(green_dn, blue_dn), _BLACK_DN
+        )
+        if red_dn < max(DARKEST_RED_DN, _LEAST_RED_SHARE * green_dn) and not dim:
+            # A thick smear is dark in red too, but full of texture in the colours that it passes.
+            thick = self._contrast > _THICK_CONTRAST and max(green_dn, blue_dn) > DARKEST_RED_DN
+            if not thick or self._skew < _BRIGHT_OBJECTS_SKEW:
+                return DARK_FIELD
+            # Auramine glows green, so a blue field is a smear whose thin spots may be searched.
+            return None if blue_dn > 1.2 * green_dn else NO_RED
+        if (
+            red_dn + green_dn + blue_dn < 3 * _DIM_GROUND_DN
+            and self._skew < _BRIGHT_OBJECTS_SKEW
+            and self.haematoxylin.mean() < 0.5  # packed nuclei have bright gaps between them
+        ):
+            return DARK_FIELD
+        red, green, _ = self.detail
+        coloured = self._smear(cv2.absdiff(red, green)).max() > _LEAST_COLOUR
+        return NO_COLOUR if self._contrast > _CLEAR_CONTRAST and not coloured else None
+
+    @cached_property
+    def too_red(self) -> np.ndarray:
+        """Mark the blocks where fuchsin or eosin, and not the counterstain, makes the background.
+
+        Patches of several micrometres decide, so that rods do not. Dust on a thin smear has any
+        colour, so faint texture must be redder than strong texture.
+        """
+        planes = cv2.split(texture.shrink(self.colour, 2))[:2]
+        densities = (-cv2.log(plane.astype(np.float32) + 8) for plane in planes)
+        red, green = (self._typical(each - cv2.blur(each, (15, 15))) for each in densities)
+        return green > np.minimum(red + _RED_EXCESS, _FAINT_RED_RATIO * red + _FAINT_RED_EXCESS)
+
+    @cached_property
+    def haematoxylin(self) -> np.ndarray:
+        """Mark the blocks whose strong texture absorbs all colours, as the nuclei of H&E do.
+
+        Methylene blue lets blue light through, and malachite green lets green through.
+        """
+        if (blue := self._typical(self.detail[2])).max() <= _MOST_BLUE_IF_PACKED:
+            return np.zeros(blue.shape, bool)
+        red, green = map(self._typical, self.detail[:2])
+        most_blue = _MOST_BLUE_IF_PACKED if self._skew < _PACKED_SKEW else _MOST_BLUE
+        return (blue > most_blue) & (blue > 0.5 * red) & (green > 0.85 * red) & (green < 1.5 * red)
+
+    @cached_property
+    def _skew(self) -> float:
+        """Positive for dark objects on a bright ground, near 0 for packed cells, else negative."""
+        values = self._smear(self.detail[0] + self.detail[1] + self.detail[2])
+        squares = values * values
+        return float(np.mean(squares * values) / (np.mean(squares) ** 1.5 + 1e-12))
+
+    @cached_property
+    def _contrast(self) -> float:
+        """Return the green texture of the middling block."""
+        return float(np.sqrt(max(np.median(self.power[1]), 0)))
+
+    def _typical(self, plane: np.ndarray) -> np.ndarray:
+        """Return the contrast around each block, by a mean in which a few specks weigh little."""
+        roots = self.blocks(cv2.sqrt(np.abs(plane)))
+        return cv2.blur(roots, (3, 3), borderType=cv2.BORDER_REPLICATE) ** 2
+
+    def _smear(self, plane: np.ndarray, step: int = 1) -> np.ndarray:
+        part = plane[::step, ::step]
+        if self.mask is None or not self.mask[::step, ::step].any():
+            return part.reshape(-1, *plane.shape[2:])
+        return part[self.mask[::step, ::step]]
