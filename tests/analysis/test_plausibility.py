@@ -1,7 +1,10 @@
+from itertools import product
+
 import cv2
 import numpy as np
 import pytest
 
+from smearscope.analysis.bacilli.quality import assess
 from smearscope.analysis.cells.red_cells import shows_red_cells
 from smearscope.analysis.images import encode, find_images, read_rgb
 from tests.fields import UM_PER_PX, Scene
@@ -65,3 +68,10 @@ def test_sputum_gives_no_differential(tmp_path, counterstain):
         manifest = read(microscope, tmp_path, protocol=protocol).manifest
     assert (manifest.status, manifest.findings.headline) == ("inadequate", None)
     assert "not look like a blood smear" in manifest.findings.reason
+
+
+def test_no_crop_of_a_real_field_is_taken_for_another_kind_of_picture(real_data):
+    for field in some(real_data, "zn-kampala-val", 12):
+        for top, left in product(range(0, 500, 100), range(0, 700, 130)):
+            crop = field[top : top + 88, left : left + 116].copy()
+            assert assess(crop, np.zeros((22, 29))).foreign is None

@@ -64,3 +64,10 @@ def test_a_coarse_image_is_examined_in_parts_with_the_same_result(monkeypatch):
     assert len(parts.found) == pytest.approx(len(whole.found), rel=0.1)
     assert np.isclose(parts.quality.readable_share, whole.quality.readable_share, atol=0.05)
     assert parts_bytes < whole_bytes / 2
+
+
+def test_fluorescence_gives_no_count_even_where_one_picture_passes(tmp_path, field):
+    glowing = {f"{n}.png": (field // 8) * np.uint8([0, 1, 0]) + np.uint8(n) for n in range(2)}
+    manifest = imported(tmp_path, glowing | {"2.png": field})
+    assert (manifest.status, manifest.findings.afb_count) == ("inadequate", 0)
+    assert "fluorescence" in manifest.findings.reason

@@ -22,7 +22,8 @@ _MOST_BLUE, _MOST_BLUE_IF_PACKED, _PACKED_SKEW = 0.045, 0.028, 0.5
 _DARK_OBJECTS_SKEW, _BRIGHT_OBJECTS_SKEW, _DIM_GROUND_DN = 0.15, -0.3, 150
 DARKEST_RED_DN = 50  # below it a red rod is as black as its background
 _BLACK_DN, _LEAST_RED_SHARE, _THICK_CONTRAST = 16, 0.2, 0.03
-_LEAST_COLOUR, _CLEAR_CONTRAST = 0.05, 0.008
+_FAIR_SAMPLE_CELLS, _PLAIN_GLOW = 5000, 0.4
+_LEAST_COLOUR, _COLOUR_SHARE, _CLEAR_CONTRAST, _STRONG_OBJECT = 0.05, 0.15, 0.008, 0.1
 
 
 @dataclass(frozen=True)
@@ -55,19 +56,13 @@ class Appearance:
         if red_dn < max(DARKEST_RED_DN, _LEAST_RED_SHARE * green_dn) and not dim:
             # A thick smear is dark in red too, but full of texture in the colours that it passes.
             thick = self._contrast > _THICK_CONTRAST and max(green_dn, blue_dn) > DARKEST_RED_DN
-            if not thick or self._skew < _BRIGHT_OBJECTS_SKEW:
-                return DARK_FIELD
             # Auramine glows green, so a blue field is a smear whose thin spots may be searched.
-            return None if blue_dn > 1.2 * green_dn else NO_RED
-        if (
-            red_dn + green_dn + blue_dn < 3 * _DIM_GROUND_DN
-            and self._skew < _BRIGHT_OBJECTS_SKEW
-            and self.haematoxylin.mean() < 0.5  # packed nuclei have bright gaps between them
-        ):
+            if thick and blue_dn > 1.2 * green_dn:
+                return None
+            return NO_RED if thick and self._skew > _BRIGHT_OBJECTS_SKEW else DARK_FIELD
+        if red_dn + green_dn + blue_dn < 3 * _DIM_GROUND_DN and self._glows():
             return DARK_FIELD
-        red, green, _ = self.detail
-        coloured = self._smear(cv2.absdiff(red, green)).max() > _LEAST_COLOUR
-        return NO_COLOUR if self._contrast > _CLEAR_CONTRAST and not coloured else None
+        return NO_COLOUR if self._is_colourless() else None
 
     @cached_property
     def too_red(self) -> np.ndarray:
@@ -92,6 +87,21 @@ class Appearance:
         red, green = map(self._typical, self.detail[:2])
         most_blue = _MOST_BLUE_IF_PACKED if self._skew < _PACKED_SKEW else _MOST_BLUE
         return (blue > most_blue) & (blue > 0.5 * red) & (green > 0.85 * red) & (green < 1.5 * red)
+
+    def _glows(self) -> bool:
+        """Tell whether objects are brighter than their ground. A crop must show it plainly."""
+        if self._skew > _BRIGHT_OBJECTS_SKEW or self.haematoxylin.mean() > 0.5:
+            return False  # packed nuclei have bright gaps between them
+        green = self._smear(self.detail[1])
+        return len(green) >= _FAIR_SAMPLE_CELLS or -green.min() > max(_PLAIN_GLOW, 2 * green.max())
+
+    def _is_colourless(self) -> bool:
+        """Tell whether there are strong objects, and all of them absorb every colour alike."""
+        red, green, blue = map(self._smear, self.detail)
+        if np.abs(red - green).max() > _LEAST_COLOUR or self._contrast < _CLEAR_CONTRAST:
+            return False
+        colour = max(np.std(red - green), np.std(blue - green))
+        return bool(green.max() > _STRONG_OBJECT and colour < _COLOUR_SHARE * green.std())
 
     @cached_property
     def _skew(self) -> float:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from smearscope.analysis.bacilli.jobs import Examined, Examiner
+from smearscope.analysis.bacilli.plausibility import DARK_FIELD, NO_RED
 from smearscope.analysis.bacilli.quality import Fault
 from smearscope.analysis.images import loaded
 from smearscope.analysis.sections.layout import Layout
@@ -23,6 +24,12 @@ _CONTAMINANT = {
     "state": "doubtful",
     "graded": False,
     "note": "Outside the tissue: likely a contaminant.",
+}
+_DARK_FIELD = {"fault": "dark field", "standard_fields": 0}
+_AMONG_DARK_FIELDS = {
+    "state": "doubtful",
+    "graded": False,
+    "note": "Most of these images are not in bright-field light.",
 }
 
 
@@ -91,11 +98,13 @@ def read_images(
     ledger = Ledger(frame_px, um_per_px, job.standard_field_mm2, job.examiner.weakest)
     examine = partial(_examine, job.examiner, frame_px, um_per_px)
     areas: dict = Counter()
+    foreign = 0
     for place, examined in zip(
         places, job.workers.map(examine, map(Path.resolve, files)), strict=True
     ):
         job.keep(place.number, examined)
         ledger.add(place, examined.found, examined.quality)
+        foreign += examined.quality.foreign in (DARK_FIELD, NO_RED)
         for fault, share in examined.quality.shares().items():
             areas[fault] += share * np.prod(frame_px) * um_per_px**2 / 1e6
         if stage_moved and len(ledger.fields) % 25 == 0:
@@ -103,6 +112,12 @@ def read_images(
         job.progress("Reading fields", len(ledger.fields), len(files))
     if stage_moved:
         ledger.reject_dust()
+    if 2 * foreign > len(files):  # the few that passed, such as those lost in glare, are no better
+        return Read(
+            [each if each.fault else each.model_copy(update=_DARK_FIELD) for each in ledger.fields],
+            [each.model_copy(update=_AMONG_DARK_FIELDS) for each in ledger.objects],
+            {"dark field": sum(areas.values())},
+        )
     return Read(ledger.fields, ledger.objects, areas)
 
 
