@@ -48,6 +48,7 @@ def test_thousands_marks(tmp_path, number):
         ("image,x_px\na", "line 2: x_px is empty"),
         ("image,x_px\na,1,5", "more cells than the header"),
         ("image;x_px\na;1,250", "decimal mark"),
+        ("image;x_px\na;20,5\nb;1.250", "line 3.*decimal mark"),
         ("image,x_px,X_PX\na,1,2", "two columns named x_px"),
         ("image,x_px\na,1".encode("utf-16-le"), "not a text file"),
     ],

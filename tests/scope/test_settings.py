@@ -66,3 +66,26 @@ def test_oil_follows_the_slide_however_its_id_is_typed(tmp_path):
     OilRecord(tmp_path, clean_slide_id("../é-1")).set(True)
     assert OilRecord(tmp_path, clean_slide_id(" ../E\u0301-1\n")).oiled
     assert not OilRecord(tmp_path, "é-2").oiled
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ('[afb]\nmodel = "C:\\temp\\new.onnx"', "forward slashes"),
+        ("[afb]\nlone_score = 0,8", "decimal point"),
+        ("[afb]\nstop_early = True", "in small letters"),
+        ("assay = \u201cafb\u201d", "straight quotes"),
+        ("[afb]\n[afb]", "Cannot declare this twice"),
+        ("[leukocytes.gate]\nmost_roundnes = 2", "gate.most_roundnes: unknown key; did you mean"),
+    ],
+)
+def test_a_slip_in_a_protocol_comes_with_its_remedy(tmp_path, text, remedy):
+    (tmp_path / "p.toml").write_text(text, "utf-8")
+    with pytest.raises(InputError, match=remedy):
+        load_protocol(tmp_path / "p.toml")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_protocol_in_another_of_notepads_encodings_loads(tmp_path, encoding):
+    (tmp_path / "p.toml").write_text('[afb]  # 0.1 µm\nmodel = "é.onnx"', encoding)
+    assert load_protocol(tmp_path / "p.toml").afb.model.name == "é.onnx"

@@ -1,5 +1,6 @@
 import csv
 from datetime import date
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -152,6 +153,7 @@ def typed(tmp_path, text, encoding="utf-8"):
         "Total: 12",
         "TOTAL 2 slides",
         "2 slides",
+        "-----",
         "Checked by A. Example",
         "\nVérifié par,Dr Exemple",
         "Total,2\nA. Example\nPage 1 of 1",
@@ -257,5 +259,13 @@ def test_a_workbook_that_shows_something_else_than_it_stores_is_refused(tmp_path
 
 
 def test_a_long_worklist_is_refused_before_it_is_all_read(tmp_path):
+    (tmp_path / "w.csv").write_text("slide_id\n" + "1\n" * 100_000)
     with pytest.raises(InputError, match="line 4002: past the limit"):
-        typed(tmp_path, "slide_id\n" + "1\n" * 100_000)
+        read(tmp_path / "w.csv")
+
+
+def test_a_workbook_with_an_endless_row_is_refused(tmp_path):
+    with ZipFile(workbook(tmp_path / "w.xlsx", [["slide_id"], ["A"]]), "a", ZIP_DEFLATED) as packed:
+        packed.writestr("xl/worksheets/sheet9.xml", "<row>" + "<c/>" * 10**6 + "</row>")
+    with pytest.raises(InputError, match="in one row"):
+        read(tmp_path / "w.xlsx")

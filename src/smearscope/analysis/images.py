@@ -170,8 +170,6 @@ def decoding(path: Path, otherwise: str = f"damaged, or not a {_KINDS} image") -
     try:
         if path.suffix.lower() in _UNREADABLE_SUFFIXES:
             raise InputError(f"{path}: {path.suffix} files cannot be read; export it as TIFF")
-        if not path.stat().st_size:
-            raise InputError(f"{path}: damaged: the file is empty")
         yield
     except InputError:
         raise
@@ -179,7 +177,10 @@ def decoding(path: Path, otherwise: str = f"damaged, or not a {_KINDS} image") -
         limit = raster.MAX_PIXELS // 10**6
         raise InputError(f"{path}: over the limit of {limit} megapixels") from error
     except Exception as error:  # decoders raise anything at all on a damaged file
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or otherwise}") from error
+        cause = getattr(error, "strerror", None) or otherwise
+        if path.is_file() and not path.stat().st_size:
+            cause = "damaged: the file is empty"
+        raise InputError(f"{path}: {cause}") from error
 
 
 @cache

@@ -33,14 +33,16 @@ def read_samples(path: Path) -> tuple[np.ndarray, Colours, int]:
         if image.format not in ("MPO", "HEIF") and getattr(image, "is_animated", False):
             raise InputError(f"{path}: holds a series of pictures; save them one by one")
         profile, orientation = _profile(path, image), _orientation(image)
-        if image.format == "PNG":  # Pillow would drop the lower 8 of 16 bits
-            depth = 2 if ";16" in str(image.tile[0].args) else 1
-            raster.check_size(path, *image.size, depth * (3 + image.has_transparency_data))
-            samples = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
+        deep = image.format == "PNG" and ";16" in str(image.tile[0].args)
+        # Some decoders keep a whole copy of their own.
+        copies = 2 if deep or image.format in ("HEIF", "AVIF", "WEBP") else 1
+        raster.check_size(path, *image.size, copies * (3 + image.has_transparency_data))
+        # Pillow drops the lower 8 of a PNG's 16 bits, and fails on an AVIF of 50 megapixels.
+        if image.format in ("PNG", "AVIF"):
+            decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.avif_decode
+            samples = np.atleast_3d(decode(path.read_bytes()))
             model = "RGB" if samples.shape[2] >= 3 else "L"
         else:
-            # These two decoders keep a whole copy of their own.
-            raster.check_size(path, *image.size, 6 if image.format in ("HEIF", "AVIF") else 3)
             model = "CMYK" if image.mode == "CMYK" else "RGB"
             samples = _copied(image, "RGBA" if image.has_transparency_data else model)
     has_alpha = samples.shape[2] > raster.CHANNELS[model]

@@ -27,6 +27,7 @@ _FORMULA = re.compile(rf"[\t\r]|\s*[{re.escape(_FORMULA_MARKS)}]")
 _FORMULA_WITHIN = re.compile(rf'(?<=[;\t|\r\n])(?=[ "]*[{re.escape(_FORMULA_MARKS)}])')
 # A space or apostrophe, or whichever mark is not the decimal one that follows.
 _THOUSANDS = re.compile(r"[ '\u2019](?=\d{3})|,(?=(\d{3},)*\d{3}\.)|\.(?=(\d{3}\.)*\d{3},)")
+_DECIMAL_POINT = re.compile(r"(?m)(^|;) *-?(\d+\.(\d\d?|\d{4,})|(0|\d{4,})\.\d+) *(;|$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,7 @@ class Row:
     place: str  # file and line, for messages
     cells: dict[str, str]
     after_gap: bool = False  # an empty row lies above it
+    points_group: bool = False  # its file may write 1250 as 1.250
 
     def text(self, column: str) -> str:
         if not (cell := self.cells.get(column, "")):
@@ -43,10 +45,11 @@ class Row:
     def number(self, column: str) -> float:
         cell = self.text(column)
         typed = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
-        if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", typed):
+        doubt = re.fullmatch(r"[+-]?[1-9]\d{0,2}([,.])\d{3}", typed)
+        if doubt and (doubt[1] == "," or self.points_group):
             raise InputError(
-                f"{self.place}: is the comma in {column} = {cell} a decimal mark? "
-                "Write a point if it is, and leave it out if it is not"
+                f"{self.place}: is the mark in {column} = {cell} a decimal mark? "
+                "Add a 0 at the end if it is, and leave the mark out if it is not"
             )
         try:
             value = float(_THOUSANDS.sub("", typed).replace(",", "."))
@@ -105,7 +108,9 @@ def read_table(
     for delimiter in ",;\t|":
         lines = CsvLines(path, text, delimiter, note)
         if header := find_header(lines.one_by_one(), columns, optional):
-            return rows_below(header, lines.rows(len(header)), most_rows)
+            # Spreadsheets separate cells with semicolons where the decimal mark is a comma.
+            points_group = delimiter == ";" and not _DECIMAL_POINT.search(text)
+            return rows_below(header, lines.rows(len(header)), most_rows, points_group)
     raise InputError(f"{path}: found no header with the columns {', '.join(columns)}")
 
 
@@ -127,7 +132,9 @@ def find_header(
     return None
 
 
-def rows_below(header: list[str], lines: Iterable[Line], most_rows: int) -> list[Row]:
+def rows_below(
+    header: list[str], lines: Iterable[Line], most_rows: int, points_group: bool = False
+) -> list[Row]:
     """Return the rows that hold anything, but not a repeat of the header on a new page."""
     most_rows = min(most_rows, MAX_CELLS // len(header))
     # A column with no name, or a repeated one, is kept under its position.
@@ -147,7 +154,7 @@ def rows_below(header: list[str], lines: Iterable[Line], most_rows: int) -> list
             raise InputError(f"{place}: past the limit of {most_rows} rows")
         repeats = len(cells) > named and cells[named][:1].lower() == header[named][0]
         if not (repeats and list(map(column_name, cells)) == header[: len(cells)]):
-            rows.append(Row(place, dict(zip(names, cells, strict=False)), after_gap))
+            rows.append(Row(place, dict(zip(names, cells, strict=False)), after_gap, points_group))
         after_gap = False
     return rows
 

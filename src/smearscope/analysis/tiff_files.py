@@ -87,8 +87,8 @@ class TiffPicture:
         """Return the stored pixels as rows, columns and channels, their meaning and orientation."""
         self.check_is_one_picture()
         header, area_px = self.header(), _area_px(self.page)
-        raster.check_size(self._path, *header.size_px, max(self.series.nbytes // area_px, 1))
-        raster.check_size(self._path, math.prod(self.page.chunks), 1, self.series.dtype.itemsize)
+        for size_px in (header.size_px, (self.page.tilewidth, self.page.tilelength)):
+            raster.check_size(self._path, *size_px, max(self.series.nbytes // area_px, 1))
         if not all(self.series.pages):
             raise EOFError  # tifffile would give black for a missing page
         samples = np.moveaxis(

@@ -1,5 +1,6 @@
 """TOML files into validated settings, with errors that name the file, the key and the cause."""
 
+import json
 import re
 import tomllib
 from collections.abc import Mapping
@@ -17,11 +18,12 @@ from smearscope.frozen import Frozen
 
 Settings = TypeVar("Settings", bound=Frozen)
 MAX_BYTES = 1_000_000
+_SLASHES = "Write a Windows path with forward slashes, or between single quotes."
 # What people type that TOML does not allow. The first that matches a faulty line is given.
 _SLIPS = (
     (r"[\u201c\u201d\u2018\u2019]", 'Use straight quotes ("), and not those of a word processor.'),
     (r"[\xa0\u200b\ufeff\u3000]", "Type the line again: it holds an invisible character."),
-    (r'"[^"]*\\', "Write a Windows path with forward slashes, or between single quotes."),
+    (r'"[^"]*\\', _SLASHES),
     (r"^(;|//)", "Begin a comment with #."),
     (r"^[\w.]+ *:", "Put = between a key and its value."),
     (r"(?i)= *(true|false|yes|no|on|off)\b", "Write true or false, in small letters."),
@@ -57,15 +59,20 @@ def shipped(name: str) -> Path:
 def read_toml(path: Path) -> dict[str, Any]:
     """Return a TOML file's tables, or quote the line that is wrong and say how to mend it."""
     text = read_typed_text(path, MAX_BYTES)
+    # TOML would quietly read the \t of "C:\temp" as a tab.
+    if path_line := re.search(r'(?m)^[\w. ]+= *"[A-Za-z]:\\[^\\].*', text):
+        raise InputError(f"{path}: {path_line[0]}\n{_SLASHES}")
     try:
         return tomllib.loads(text)
     except RecursionError as error:
         raise InputError(f"{path}: not valid TOML: its lists are nested too deeply") from error
     except ValueError as error:
-        raise InputError(f"{path}: not valid TOML: {error}{_advice(text, str(error))}") from error
+        cause = re.sub(r" \('.*?',?\)", " this", str(error))  # a key, written as Python's tuple
+        raise InputError(f"{path}: not valid TOML: {cause}{_advice(text, cause)}") from error
 
 
 def _advice(text: str, complaint: str) -> str:
+    """Return the line that the parser complains of, and any remedy, each on a new line."""
     if not (place := re.search(r"at line (\d+)", complaint)):
         return ""
     line = text.split("\n")[int(place[1]) - 1].strip()
@@ -95,11 +102,12 @@ def _explain(kind: type[Frozen], error: ErrorDetails, within: str) -> str:
         cause = f"unknown key; did you mean {near[0]}?" if near else "unknown key"
     elif error["type"] == "missing":
         cause = "has too few numbers" if isinstance(error["loc"][-1], int) else "is missing"
-    elif error["type"] in _PLAIN_CAUSES:
-        cause = _PLAIN_CAUSES[error["type"]]
-        cause += "" if isinstance(error["input"], Mapping) else f", not {error['input']!r}"
-    elif not isinstance(error["input"], Mapping):
-        cause += f", not {error['input']!r}"
+    else:
+        cause = _PLAIN_CAUSES.get(error["type"], cause)
+        if isinstance(typed := error["input"], str):
+            cause += f", not {typed!r}"
+        elif not isinstance(typed, Mapping):
+            cause += f", not {json.dumps(typed, default=str, ensure_ascii=False)}"
     return f"{key}: {cause}" if key else cause
 
 

@@ -1,6 +1,7 @@
 """A folder of labelled images, and its division by group."""
 
 import math
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -52,7 +53,7 @@ def read_labelled(
     found = find_images(folder, WITH_SLIDES, note, expected=LABEL_SUFFIXES)
     images = [each for each in found if not each.stem.endswith(MADE_HERE)]
     raw = read_boxes(folder, images, note)
-    meanings = _meanings({box.name for box in raw}, classes)
+    meanings = _meanings(raw, classes)
     by_stem, by_image = defaultdict(list), defaultdict(list)
     for image in images:
         for stem in {image.stem, image.stem.removesuffix(".ome")}:
@@ -140,16 +141,26 @@ def split(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list[La
     )
 
 
-def _meanings(names: set[str], classes: Mapping[str, str]) -> dict[str, str]:
+def _meanings(boxes: Sequence[RawBox], classes: Mapping[str, str]) -> dict[str, str]:
+    """Return the label for each class name. A lone class of any name is taken as single."""
     known = {name: label for label, others in LABELS.items() for name in (label, *others)}
-    known |= {name.strip().casefold(): label for name, label in classes.items()}
-    unknown = sorted({name.strip().casefold() for name in names} - set(known))
-    if unknown and len({name.strip().casefold() for name in names}) > 1:
+    known |= {_plain(name): label for name, label in classes.items()}
+    sources = {box.name: box.source for box in reversed(boxes)}
+    unknown = sorted(name for name in sources if _plain(name) not in known)
+    if unknown and len(set(map(_plain, sources))) > 1:
+        place, name = sources[unknown[0]], _plain(unknown[0])
+        if not name:
+            raise InputError(f"{place}: the class has no name")
         raise InputError(
-            f"What is the class {unknown[0]!r}? Say so with --class '{unknown[0]}=single'; "
+            f"{place}: what is the class '{name}'? Say so with --class '{name}=single'; "
             f"the choices are {', '.join(LABELS)}."
         )
-    return {name: known.get(name.strip().casefold(), "single") for name in names}
+    return {name: known.get(_plain(name), "single") for name in sources}
+
+
+def _plain(name: str) -> str:
+    words = unicodedata.normalize("NFKC", name).casefold().split()
+    return "".join(filter(str.isprintable, " ".join(words)))
 
 
 def _image_of(box: RawBox, by_stem: Mapping[str, list[Path]]) -> Path:

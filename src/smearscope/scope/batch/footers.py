@@ -12,7 +12,7 @@ _FOOTER = re.compile(
     | \d+\ (slides?|smears?|samples?|specimens?|rows?|records?|lames?)\b.*
     | \w+\ (by|par|por)\b.*
     | (printed|generated|exported|created|updated|signed|signature|checked|notes?|date)([ :].*)?
-    | page\ \d+(\ ?(of|/)\ ?\d+)? | n\ ?=\ ?\d+ | \W*end(\ of\ .*)?\W* | [-_=*.\ ]{(3,)}""",
+    | page\ \d+(\ ?(of|/)\ ?\d+)? | n\ ?=\ ?\d+ | \W*end(\ of\ .*)?\W* | [-_=*.`~\ ]{{3,}}""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CONTROL = re.compile(r"control|contr[oô]le|\b(qc|eqa|pos|neg|positive|negative|blank)\b", re.I)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import iterparse
@@ -18,7 +19,8 @@ from smearscope.analysis.notes import Note, listed
 from smearscope.analysis.tables import Row, column_name, find_header, rows_below
 from smearscope.errors import InputError
 
-MAX_UNPACKED_BYTES, MAX_STYLE_BYTES = 30_000_000, 5_000_000
+MAX_UNPACKED_BYTES, MAX_STYLE_BYTES = 30_000_000, 3_000_000
+_STREAMED = re.compile(r".*(worksheets/[^/]*|sharedStrings)\.xml", re.IGNORECASE)
 _MOST_COLUMNS = 100
 _MOST_ROWS = 50_000  # hidden ones included
 _RETYPE = "Format the column as text, and type it again"
@@ -56,16 +58,31 @@ def read_workbook(
 
 
 def _check_size(path: Path) -> None:
+    """Refuse a workbook that openpyxl would need much memory for.
+
+    It streams a sheet row by row and the shared texts one by one, and builds all else whole.
+    """
     with ZipFile(path) as packed:
-        sizes = {each.filename: each.file_size for each in packed.infolist()}
-    # openpyxl streams cells and their text, but builds every other part whole in memory.
-    streamed = re.compile(r".*(worksheets/[^/]*|sharedStrings)\.xml|.*/media/.*", re.IGNORECASE)
-    whole = sum(size for name, size in sizes.items() if not streamed.fullmatch(name))
-    if sum(sizes.values()) > MAX_UNPACKED_BYTES or whole > MAX_STYLE_BYTES:
-        raise InputError(
-            f"{path}: holds over {MAX_UNPACKED_BYTES // 10**6} MB unpacked, or over "
-            f"{MAX_STYLE_BYTES // 10**6} MB of formatting. Copy the slides to a new workbook"
+        parts = [each for each in packed.infolist() if "/media/" not in each.filename]
+        streamed = [each for each in parts if _STREAMED.fullmatch(each.filename)]
+        all_bytes, streamed_bytes = (
+            sum(part.file_size for part in each) for each in (parts, streamed)
         )
+        if (
+            all_bytes > MAX_UNPACKED_BYTES
+            or all_bytes - streamed_bytes > MAX_STYLE_BYTES
+            or any(_has_long_row(packed.read(each)) for each in streamed)
+        ):
+            raise InputError(
+                f"{path}: holds over {MAX_UNPACKED_BYTES // 10**6} MB unpacked, or over "
+                f"{MAX_STYLE_BYTES // 10**6} MB of formatting or in one row. Copy the slides to "
+                "a new workbook"
+            )
+
+
+def _has_long_row(xml: bytes) -> bool:
+    starts = (each.start() for each in re.finditer(rb"<(\w+:)?(row|si)\b", xml))
+    return any(b - a > MAX_STYLE_BYTES for a, b in pairwise(chain([0], starts, [len(xml)])))
 
 
 @dataclass
