@@ -29,7 +29,8 @@ from smearscope.scope.atlas.search import Shelf, similar
 from smearscope.scope.laboratory import signing
 from smearscope.scope.laboratory.case import Case
 from smearscope.scope.laboratory.desk import at_the_machine
-from smearscope.scope.laboratory.records import Specimen
+from smearscope.scope.laboratory.filing import Filer
+from smearscope.scope.laboratory.records import Details, Specimen
 from smearscope.simulators.blood import practice_cells
 from tests.scans import make_scan
 
@@ -45,11 +46,12 @@ def fill(data, slides):
     """Copies of one signed slide, a hundred a day."""
     scan_id = make_scan(data).name
     with open_archive(data) as archive:
-        archive.catch_up()
+        Filer(archive).catch_up()
         with at_the_machine(archive)(writing=True) as work:
             case = Case(work, scan_id)
-            case.set_specimen(Specimen(family_name="Name", patient_id="P1", facility="Clinic"))
-            signing.sign(case, 0)
+            specimen = Specimen(family_name="Name", patient_id="P1", facility="Clinic")
+            case.put_in_force(Details(specimen=specimen))
+            signing.sign(case, 0, signing.Signing())
             filled = tables.scans, tables.cases, tables.signatures, tables.audit, tables.holdings
             models = {table: work.db.execute(select(table)).mappings().first() for table in filled}
             changes = [

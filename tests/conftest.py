@@ -76,6 +76,20 @@ def cli(tmp_path):
 
 
 @pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs a command in this process, for speed. Gives its exit status and its output."""
+    from smearscope.scope.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["smearscope", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
 def small_scan(tmp_path):
     """A heavy slide on a small rig. Gives the result, the bench and the operator."""
     from tests.rigs import SMALL, Bystander, read, simulated, slide

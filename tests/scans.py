@@ -11,8 +11,13 @@ from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.storage.manifest import FieldRecord, Findings, Manifest, ObjectRecord
 
 
-def make_manifest(slide_id="S-1", accepted=0, doubtful=0, fields=300, fault=None, **changes):
-    """Objects are numbered with the accepted first. `changes` are keys of the manifest."""
+def make_manifest(
+    slide_id="S-1", accepted=0, doubtful=0, fields=300, fault=None, outside=0, area=1, **changes
+):
+    """Objects are numbered with the accepted first, of which `outside` lie outside the area read.
+
+    `area` is that of each field, in standard fields. `changes` are keys of the manifest.
+    """
     states = ["accepted"] * accepted + ["doubtful"] * doubtful
     objects = [
         ObjectRecord(
@@ -26,7 +31,7 @@ def make_manifest(slide_id="S-1", accepted=0, doubtful=0, fields=300, fault=None
             count=1,
             score=(0.9 if state == "accepted" else 0.4) - n * 1e-5,
             state=state,
-            graded=True,
+            graded=n >= outside,
         )
         for n, state in enumerate(states)
     ]
@@ -37,18 +42,18 @@ def make_manifest(slide_id="S-1", accepted=0, doubtful=0, fields=300, fault=None
             y_um=130 * (n // 20),
             z_um=0,
             image="fields/all.jpg",
-            standard_fields=1,
+            standard_fields=area,
             fault=fault,
         )
         for n in range(fields)
     ]
-    grade = grading.grade(grading.Tally(fields, accepted), 300)
+    grade = grading.grade(grading.Tally(fields * area, accepted - outside, outside), 300)
     status = changes.pop("status", "complete" if grade else "inadequate")
     findings = Findings(
         grade=grade if status == "complete" else None,
         scale=grading.SCALE,
         afb_count=accepted,
-        standard_fields=fields,
+        standard_fields=fields * area,
         standard_field_mm2=0.02,
         model="0" * 12,
         fields=read,

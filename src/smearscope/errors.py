@@ -13,8 +13,24 @@ class DeviceError(SmearscopeError):
     """The microscope did not do what it was told, or was told something unsafe."""
 
 
+class StorageError(SmearscopeError):
+    """The disk or the database could not be read or written."""
+
+
+class LostArchiveError(SmearscopeError):
+    """A data folder's archive is missing, empty or damaged, or has been replaced by another."""
+
+
 class RefusedError(SmearscopeError):
     """The request is well formed, and does not fit the state of things."""
+
+
+class QuestionError(RefusedError):
+    """The request could mean two things, and must be made again with the choice."""
+
+    def __init__(self, message: str, topic: str) -> None:
+        super().__init__(message)
+        self.topic = topic
 
 
 class NotFoundError(InputError):

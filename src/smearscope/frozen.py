@@ -1,7 +1,7 @@
 """The base of every validated setting and stored record."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
 
@@ -10,6 +10,15 @@ class Frozen(BaseModel):
     """Immutable, and strict about keys so that a misspelt setting is never ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def from_stored(cls, record: object) -> Self:
+        """Open a stored record. Rules for what people type may have changed, and are skipped."""
+        return cls.model_validate(record, context={"stored": True})
+
+
+def is_stored(info: ValidationInfo) -> bool:
+    return bool(info.context and info.context.get("stored"))
 
 
 def _from_settings_folder(path: Path, info: ValidationInfo) -> Path:

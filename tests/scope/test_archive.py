@@ -8,6 +8,9 @@ from alembic.migration import MigrationContext
 from smearscope.errors import SmearscopeError
 from smearscope.scope.archive import tables
 from smearscope.scope.archive.store import open_archive
+from smearscope.scope.laboratory.desk import at_the_machine
+from smearscope.scope.laboratory.filing import Filer
+from smearscope.scope.laboratory.register import machine_results
 from tests.conftest import on_both_databases
 from tests.rigs import QUICK, read, simulated, slide
 
@@ -41,12 +44,11 @@ def test_a_scan_is_filed_whole_and_once(result, data):
     shutil.copytree(data / "scans" / result.folder.name, data / "scans" / "a copy")
     for _ in range(2):
         with open_archive(data) as archive:
-            assert archive.catch_up() == []
+            assert Filer(archive).catch_up() == []
     findings = result.manifest.findings
-    assert sql(data, "SELECT slide_id, grade FROM scans") == [("S-1", "3+")]
-    assert sql(data, "SELECT count(*) FROM fields") == [(len(findings.fields),)]
-    accepted = sql(data, "SELECT sum(count) FROM objects WHERE state = 'accepted'")
-    assert accepted == [(findings.afb_count,)]
+    assert sql(data, "SELECT slide_id, grade, afb_count FROM scans") == [
+        ("S-1", "3+", findings.afb_count)
+    ]
 
 
 @on_both_databases
@@ -55,9 +57,10 @@ def test_unreadable_scans_are_named_and_the_rest_filed(data):
         (data / "scans" / name).mkdir()
         (data / "scans" / name / "manifest.json").write_text(text)
     with open_archive(data) as archive:
-        damaged, newer = map(str, archive.catch_up())
-        assert len(archive.scans("s-1", 10)) == 1
-        assert archive.scans("' OR 1=1 --", 10) == []
+        damaged, newer = sorted(Filer(archive).catch_up())
+        with at_the_machine(archive)() as work:
+            assert len(machine_results(work, "s-1", 10)) == 1
+            assert machine_results(work, "' OR 1=1 --", 10) == []
     assert "damaged" in damaged
     assert "newer Smearscope" in newer
 

@@ -1,13 +1,15 @@
 import csv
 import json
+from datetime import UTC, datetime, timedelta
 from itertools import groupby
 
 import pytest
+import time_machine
 
 from smearscope.errors import SmearscopeError
 from smearscope.scope.acquisition.operator import CancelledError
 from smearscope.scope.assays.afb.assay import AfbAssay
-from smearscope.scope.batch.run import Batch
+from smearscope.scope.batch.run import Batch, BatchRequest
 from smearscope.scope.batch.worklist import Entry
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.storage.folder import finished_scans
@@ -39,9 +41,9 @@ def batch(tmp_path):
         ]
         lines, error = [], None
         with instrument_of(rig_table(SMALL, HEAVY, journal, *changes), tmp_path) as instrument:
-            job = Batch(instrument, protocol, name, entries, operator or Bystander(), **options)
+            request = BatchRequest(name, entries, protocol, **options)
             try:
-                for line in job.run():
+                for line in Batch(instrument, request, operator or Bystander()).run():
                     lines.append(line)
             except SmearscopeError as stop:
                 error = stop
@@ -105,10 +107,23 @@ def test_a_broken_rig_stops_the_batch_and_it_resumes(batch, tmp_path):
 
 
 def test_a_used_id_is_scanned_anew_flagged_and_kept_from_the_dry_objective(batch):
-    runs = [batch("A"), batch("A", name="another"), batch("A", rescan=True)]
+    runs = [batch("AB"), batch("A", name="another"), batch("A", repeat="rescan")]
     assert len({lines[0]["scan_id"] for lines, _, _ in runs}) == 3
     assert [len(lines[0]["flags"]) for lines, _, _ in runs] == [0, 1, 1]
     assert [bench.collisions for _, _, bench in runs] == [[], [], []]
+
+
+def test_a_worklist_is_known_by_its_ids_and_never_resumed_in_doubt(batch):
+    first, _, _ = batch("AB", faults(wrong_label_in_slot=2))
+    with time_machine.travel(datetime.now(UTC) + timedelta(30)):
+        lines, error, _ = batch("AB")
+        assert (lines, error.topic) == ([], "worklist")
+    longer, _, _ = batch(["a", "B", "C"], name="renamed")
+    assert column(longer, "resumed") == [True, False, False]
+    assert longer[0]["scan_id"] == first[0]["scan_id"]
+    for finished in ("ABC", "ABCD"):
+        lines, error, _ = batch(finished, name="renamed")
+        assert (lines, "3 were read in an earlier batch" in str(error)) == ([], True)
 
 
 def test_a_scanty_after_a_heavy_positive_is_flagged(batch):
@@ -121,7 +136,7 @@ def test_a_scanty_after_a_heavy_positive_is_flagged(batch):
         slides, BY_HAND, slide(seed=3, afb_per_field=50, planted_um=planted_um), operator=operator
     )
     assert column(lines, "grade") == ["3+", "scanty"]
-    assert "follows a heavy positive, slide A" in lines[1]["flags"][0]
+    assert "follows a heavy positive" in lines[1]["flags"][0]
     assert operator.prompts == ["slide", "oil", "wipe"] * 2
 
 
@@ -144,8 +159,9 @@ def test_the_command_prints_json_lines_and_a_safe_summary(cli, tmp_path):
     (summary,) = tmp_path.glob("data/batches/*/summary.csv")
     assert [row[:5] for row in summary.read_text("utf-8").splitlines()[1:]] == ["007,3", "'=1+1"]
     assert len(summary.with_name("results.jsonl").read_text().splitlines()) == 2
-    again = cli(*command)
-    assert lines[0]["started_at"][:7] in again.stdout and "Reading" not in again.stderr
+    refused, again = cli(*command), cli(*command, "--resume")
+    assert (refused.returncode, refused.stdout, "--rescan" in refused.stderr) == (2, "", True)
+    assert again.stdout.count("Read before this run") == 2 and "Reading" not in again.stderr
 
 
 def test_a_faulty_worklist_moves_nothing(cli, tmp_path):

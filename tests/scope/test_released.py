@@ -10,11 +10,17 @@ import pytest
 
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.cells.classifier import CellClassifier
+from smearscope.errors import LostArchiveError
 from smearscope.scope.archive.store import open_archive
+from smearscope.scope.batch.repeats import journal_for
+from smearscope.scope.batch.worklist import Entry
 from smearscope.scope.laboratory.case import Case
 from smearscope.scope.laboratory.desk import at_the_machine
+from smearscope.scope.laboratory.filing import Filer
 from smearscope.scope.storage.folder import finished_scans, read_manifest
+from smearscope.scope.storage.manifest import Order
 from smearscope.scope.storage.slides import OilRecord
+from tests.station.conftest import Lab, Slide
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -46,17 +52,56 @@ def tables(data):
 def test_a_released_data_folder_opens_whole(release, tmp_path):
     before = tables(data := data_of(release, tmp_path))
     with open_archive(data) as archive:
-        assert archive.catch_up() == []
+        assert Filer(archive).catch_up() == []
         with at_the_machine(archive)() as work:
             for row in before.get("signatures", []):
                 signature = Case(work, row["scan_id"]).signatures()[row["revision"] - 1]
                 assert holds(signature.model_dump(mode="json"), json.loads(row["record"]))
-    assert before["objects"] and holds(tables(data), before)
+    # The manifests hold all that these two tables did, and a case is checked by its own test.
+    assert before.pop("objects") and before.pop("fields")
+    for case in before.get("cases", []):
+        del case["search"]
+        if case["state"] == "amending":
+            del case["specimen"]
+    assert holds(tables(data), before)
     assert len(finished_scans(data)) == len(before["scans"])
     for folder in finished_scans(data):
         stored = json.loads((folder / "manifest.json").read_text("utf-8"))
         assert holds(read_manifest(folder).model_dump(mode="json"), stored)
     assert OilRecord(data, before["scans"][0]["slide_id"]).oiled
+
+
+def test_work_that_was_under_way_in_0_3_0_goes_on_safely(tmp_path):
+    with open_archive(data := data_of("0.3.0", tmp_path)) as archive:
+        lab = Lab(archive, "new reviewer")
+        slides = {row["slide_id"]: Slide(lab.reviewer, row["scan_id"]) for row in lab.register()}
+        (row,) = lab.register(q="muller")
+        assert (row["specimen"]["patient_id"], row["wording"]) == ("P-1", "AFB 3+ (WHO/IUATLD)")
+        amending = slides["0041"].look()
+        assert (amending["specimen"]["patient_id"], amending["amended_by"]) == ("P-2", "reviewer")
+        slides["UNFIT"].amend(specimen={"family_name": "Corrected"})
+        assert slides["UNFIT"].sign()["standing"]["result"] == "inadequate"
+        lab.scan("PC", order=Order(started_by="t", control="positive"))  # of lot l-1
+        assert slides["0041"].look()["held"]  # of lot L-1
+    entries = [Entry(slide_id="0041"), Entry(slide_id="0042")]
+    journal = journal_for(data, "monday.csv", "afb", entries, "resume")
+    assert [bool(journal.result_of(each.slide_id)) for each in entries] == [True, False]
+
+
+def test_an_archive_of_0_3_0_that_has_been_lost_is_not_made_anew(tmp_path):
+    data = shutil.copytree(RELEASED / "0.3.0", tmp_path / "data")
+    (data / "archive.lock").touch()
+    with pytest.raises(LostArchiveError), open_archive(data):
+        pass
+
+
+def test_a_backup_made_by_0_3_0_is_restored(tmp_path, command):
+    backup = data_of("0.3.0", tmp_path)
+    (backup / "smearscope-backup").touch()
+    _, said = command("restore", backup, "--data", tmp_path / "new")
+    assert "Scans brought back: 4" in said
+    assert holds(tables(tmp_path / "new")["signatures"], tables(backup)["signatures"])
+    assert {row["state"] for row in tables(tmp_path / "new")["outbox"]} == {"unconfirmed"}
 
 
 def test_released_models_open():

@@ -1,14 +1,25 @@
+import mimetypes
 import re
+import socket
 import sqlite3
-from contextlib import closing
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from urllib.parse import urlsplit
 
+import httpx
 import pytest
+from argon2 import PasswordHasher
 from fastapi import HTTPException
 from fastapi.routing import iter_route_contexts
 from starlette.websockets import WebSocketDisconnect
 
+from smearscope.scope.laboratory import accounts
 from smearscope.scope.station.entry import Throttle
-from tests.station.conftest import ORIGIN, PASSWORD
+from tests.station.browser import PASSWORD, next_url
+from tests.station.conftest import ORIGIN, Lab
 
 PUBLIC = {"/health", "/openapi.json", "/sign-in", "/set-up", "/enter"}
 SLIDE = "/api/slides/{scan_id}"
@@ -24,6 +35,7 @@ FOR_REVIEWERS = {
     f"DELETE {SLIDE}/amendment",
     "POST /api/lots/release",
     "POST /api/rechecks",
+    "POST /api/rechecks/reassign",
     "PUT /api/atlas",
     f"POST {SLIDE}/objects/{{number}}/atlas",
 }
@@ -32,6 +44,7 @@ FOR_ADMINISTRATORS = {
     *("GET /api/settings", "PUT /api/settings", "GET /api/users", "POST /api/users"),
     *("PUT /api/users", "GET /administration", "GET /api/administration"),
     *("POST /api/instruments", "DELETE /api/instruments"),
+    *("PUT /api/outbox/{message_id}", "POST /api/archive/make-live"),
 }
 
 
@@ -167,3 +180,42 @@ def test_guessing_is_throttled_by_name_and_by_address(lab, browser):
 def test_the_network_needs_tls(cli):
     done = cli("serve", "--host", "0.0.0.0", "--data", "data")
     assert (done.returncode, "needs --tls-certificate" in done.stderr) == (2, True)
+
+
+def test_scripts_run_whatever_the_system_says_of_them_and_forms_never_use_the_address(lab, admin):
+    mimetypes.add_type("text/plain", ".js")  # as the registry of many Windows computers does
+    reply = Lab(lab.archive, "another").stranger().get("/static/forms.js")
+    assert reply.headers["content-type"].startswith("text/javascript")
+    pages = [lab.stranger().get("/set-up"), *map(admin.get, ("/settings", "/account"))]
+    forms = [form for page in pages for form in re.findall("<form[^>]*>", page.text)]
+    assert len(forms) > 5 and all('method="post"' in form for form in forms)
+
+
+def test_few_passwords_are_hashed_at_once(lab, monkeypatch):
+    under_way, most = set(), []
+
+    def slow_hash(*_):
+        under_way.add(threading.get_ident())
+        time.sleep(0.02)
+        most.append(len(under_way))
+        under_way.remove(threading.get_ident())
+
+    monkeypatch.setattr(PasswordHasher, "hash", slow_hash)
+    with ThreadPoolExecutor(20) as pool:
+        list(pool.map(lambda n: accounts.verify(lab.archive, f"nobody {n}", "guess"), range(20)))
+    assert (len(most), max(most) <= 2) == (20, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's open files")
+def test_idle_connections_do_not_stall_the_station(serve):
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with serve("serve", "--port", 0) as process, ExitStack() as idle:
+        url = next_url(process)
+        resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (1024, 1024))
+        for number in range(1100):
+            idle.enter_context(socket.create_connection(("127.0.0.1", urlsplit(url).port), 30))
+            if number % 50 == 0:
+                assert httpx.get(f"{url}/health", timeout=30).is_success
+        assert httpx.get(f"{url}/health", timeout=30).is_success

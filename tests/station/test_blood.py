@@ -4,6 +4,7 @@ from fhir.resources.R4B.diagnosticreport import DiagnosticReport
 from scipy.spatial.distance import cdist
 
 from smearscope.analysis.images import encode
+from smearscope.scope.atlas.search import vote
 from smearscope.simulators.blood import practice_cells
 from tests.conftest import on_both_databases
 from tests.rigs import SMALL, read, simulated, slide
@@ -49,7 +50,7 @@ def test_lymphgate_passes_only_small_round_cells_and_too_few_are_inadequate(tmp_
 
 def test_a_differential_is_corrected_signed_and_sent(lab):
     manifest, _ = blood_scan(lab.data, cells=10)
-    lab.archive.catch_up()
+    lab.catch_up()
     scan = Slide(lab.reviewer, manifest.scan_id)
     assert (
         "Give it a class"
@@ -64,12 +65,34 @@ def test_a_differential_is_corrected_signed_and_sent(lab):
             label=label if number < 10 else None,
         )
     assert scan.judge("rejected", 2, 3)["result"] == "inadequate"
+    assert "%" not in scan.look()["tally"]
     scan.send("PUT", "/objects/2", verdict="accepted", label="neutrophil")
     assert scan.sign()["tally"] == "neutrophil 88%, monocyte 12%; also 1 erythroblast"
     assert "|MONOCYTE^Monocyte^L||12.5|%|" in lab.reviewer.get(f"{scan.url}/report.hl7").text
     report = DiagnosticReport(**lab.reviewer.get(f"{scan.url}/report.fhir").json())
     assert report.contained[0].interpretation is None and report.category[0].coding[0].code == "HM"
     assert "Differential of 8" in lab.reviewer.get("/register").text
+    assert "neutrophil 88%" in lab.reviewer.get("/api/register.csv").text
+
+    def add(number, label, **more):
+        return lab.reviewer.post(f"{scan.url}/objects/{number}/atlas", json={"label": label} | more)
+
+    def atlas():
+        return sorted(each["label"] for each in lab.reviewer.get("/api/atlas").json())
+
+    assert [add(1, "monocite").status_code, add(3, "monocyte").status_code] == [422, 409]
+    add(1, "Monocyte"), add(2, "neutrophil"), add(4, "hairy cell", new_class=True)
+    assert atlas() == ["hairy cell", "monocyte", "neutrophil"]
+    scan.amend()
+    scan.send("PUT", "/objects/1", verdict="accepted", label="lymphocyte")
+    scan.send("PUT", "/objects/4", verdict="accepted")
+    scan.judge("rejected", 2)
+    assert atlas() == ["hairy cell"]
+
+
+def test_one_near_match_outvotes_several_far_ones():
+    matches = [{"label": "near", "distance": 0.1}, *[{"label": "far", "distance": 0.9}] * 7]
+    assert vote(matches, "label") == "near"
 
 
 @on_both_databases

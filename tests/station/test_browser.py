@@ -1,71 +1,17 @@
 """The station as a process, with its daemon, in the system's Chromium."""
 
 import io
-import os
 import re
-import shutil
 import time
-from contextlib import contextmanager, suppress
-from urllib.parse import urlsplit
 
-import psutil
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from pypdf import PdfReader
 
 from smearscope.scope.daemon.access import is_running
-from tests.rigs import BRIEF, SMALL, rig_table, slide, write_rig
+from tests.rigs import write_rig
 from tests.scans import make_scan
-from tests.station.conftest import PASSWORD
+from tests.station.browser import PASSWORD, SERVE, confirm, daemons, next_url, set_up, start
 
-
-@pytest.fixture
-def page():
-    """Any request that leaves the station, and any error in a script, fails the test."""
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    hosts, errors = set(), []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
-        page = browser.new_page(viewport={"width": 1366, "height": 768})
-        page.set_default_timeout(60_000)
-        expect.set_options(timeout=60_000)
-        page.on(
-            "request",
-            lambda request: hosts.add(urlsplit(request.url.removeprefix("blob:")).hostname),
-        )
-        page.on("pageerror", errors.append)
-        page.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
-        yield page
-        browser.close()
-    assert (hosts - {None}, errors) == ({"127.0.0.1"}, [])
-
-
-def daemons(tmp_path):
-    wanted = {"--for-station", f"--data={tmp_path / 'data'}"}
-    return [p for p in psutil.process_iter(["cmdline"]) if wanted <= set(p.info["cmdline"] or ())]
-
-
-@pytest.fixture
-def serve(cli, tmp_path):
-    write_rig(tmp_path / "rig.toml", rig_table(SMALL, slide(afb_per_field=8)))
-    write_rig(tmp_path / "protocol.toml", BRIEF)
-
-    @contextmanager
-    def running(*command):
-        with cli(*command, "--data", "data", wait=False) as process:
-            try:
-                yield process
-            finally:
-                process.terminate()
-
-    yield running
-    for each in daemons(tmp_path):
-        with suppress(psutil.NoSuchProcess):
-            each.kill()
-
-
-SERVE = "serve", "--rig", "rig.toml", "--protocol", "protocol.toml", "--port"
 STEER_BY_SOCKET = """() => new Promise((done) => {
   const socket = new WebSocket(`ws://${location.host}/api/consultations/socket${location.search}`);
   socket.onopen = () => socket.send('{"do": "steer", "how": {"action": "centre", "at": [0, 0]}}');
@@ -74,36 +20,6 @@ STEER_BY_SOCKET = """() => new Promise((done) => {
     if (error) (socket.onclose = () => done(error)), socket.close();
   };
 })"""
-
-
-def next_url(process):
-    return re.search(r"http\S+", process.stderr.readline())[0]
-
-
-def set_up(page, process):
-    url = next_url(process)
-    page.goto(next_url(process))
-    page.get_by_label("Full name").fill("Рецензент")
-    page.get_by_label("Name to sign in").fill("first")
-    page.get_by_label("Password").fill(PASSWORD)
-    page.keyboard.press("Enter")
-    page.wait_for_url("**/settings")
-    page.goto(url)
-    return url
-
-
-def start(page, slide_id):
-    expect(page.get_by_role("button", name="Start")).to_be_enabled()
-    page.get_by_label("Slide ID").fill(slide_id)
-    page.keyboard.press("Enter")
-    confirm(page, "Add oil", answer=False)
-
-
-def confirm(page, title, answer=True):
-    expect(page.get_by_role("heading", name=title)).to_be_visible()
-    if answer:
-        page.keyboard.press("Space")
-        expect(page.get_by_role("heading", name=title)).to_be_hidden()
 
 
 def test_from_start_through_review_to_a_signed_pdf(page, serve):
@@ -167,7 +83,7 @@ def test_a_scan_outlasts_the_station_and_a_dead_daemon_is_replaced(page, serve, 
         start(page, "B")
         (daemon,) = daemons(tmp_path)
         daemon.kill()
-        expect(page.get_by_text("stopped unexpectedly")).to_be_visible()
+        expect(page.get_by_text("Slide B was not read to the end")).to_be_visible()
         expect(page.get_by_role("button", name="Start")).to_be_enabled()
 
         worklist = {"name": "monday.csv", "mimeType": "text/csv"}
@@ -179,6 +95,8 @@ def test_a_scan_outlasts_the_station_and_a_dead_daemon_is_replaced(page, serve, 
         page.locator("#prompt-cancel").click()
         page.get_by_role("button", name="Cancel it").click()
         expect(page.get_by_text("was not confirmed")).to_be_visible()
+        expect(page.get_by_text("is unfinished, with 1 of 2 slides read")).to_be_visible()
+        expect(page.get_by_text("Wipe the oil objective; the next scan")).to_be_visible()
         rows = page.request.get(f"{url}/api/slides").json()
         assert {r["slide_id"]: r["status"] for r in rows} == {
             "A": "complete",
@@ -318,6 +236,7 @@ def test_from_start_on_blood_to_a_signed_differential_and_similar_cells(page, se
             if slide_id == "B-1":
                 expect(page.locator("#likeliest")).to_contain_text("holds nothing")
                 page.get_by_label("Class", exact=True).fill("hairy cell")
+                page.get_by_label("New class").check()
                 page.get_by_label("Case data").fill("CD103+")
                 page.get_by_role("button", name="Approve class and outline").click()
                 expect(page.get_by_text("Saved.")).to_be_attached()

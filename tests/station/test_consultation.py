@@ -1,5 +1,6 @@
 import json
 
+from tests.station.browser import PASSWORD
 from tests.station.conftest import ORIGIN
 
 
@@ -50,3 +51,24 @@ def test_a_stored_slide_is_shared_and_a_slow_viewer_skips_pictures(lab):
             ).is_success
     assert lab.reviewer.get("/api/consultations").json() == []
     assert "Here" in lab.reviewer.get(f"/slides/{slide.id}").text
+
+
+def test_its_host_or_an_administrator_ends_a_consultation_for_good(lab, admin):
+    slide, guest = lab.scan(accepted=3), dict(lab.person("technician").headers)
+    place = f"/api/consultations?scan_id={slide.id}"
+    url = ORIGIN.replace("http", "ws") + place.replace("?", "/socket?")
+    with lab.reviewer as client:
+        for who in (client.headers, admin.headers):
+            with client.websocket_connect(url) as first:
+                Viewer(first).until(lambda state: state["people"][0]["control"])
+                with client.websocket_connect(url, headers=guest) as second:
+                    Viewer(second).until(lambda state: len(state["people"]) == 2)
+                    assert client.delete(place, headers=guest).status_code == 403
+                    assert client.delete(place, headers=who).status_code == 204
+                    for socket in (first, second):
+                        Viewer(socket).until(lambda state: "refused" in state)
+        with client.websocket_connect(f"{url}&join_only=true", headers=guest) as late:
+            assert "is over" in late.receive_json()["refused"]
+    sent_to = lab.stranger().get(f"/consultation?scan_id={slide.id}").headers["location"]
+    lab.person("administrator", "with a password", PASSWORD)
+    assert f'data-then="/consultation?scan_id={slide.id}"' in lab.stranger().get(sent_to).text

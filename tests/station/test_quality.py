@@ -1,10 +1,13 @@
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
+import time_machine
 
 from smearscope.analysis.agreement import compare, error_class
+from smearscope.scope.daemon.messages import Status
 from smearscope.scope.storage.manifest import Order
 from tests.conftest import on_both_databases
+from tests.rigs import SMALL, Bystander, read, simulated
 from tests.station.conftest import Slide
 
 
@@ -72,7 +75,8 @@ def test_a_recheck_is_blind_and_a_third_reader_settles_it(lab):
 
     assert [read(third, slides[0], "1+"), read(second, slides[0], "1+")] == [403, 204]
     assert [read(second, slides[0], "2+"), read(second, slides[1], "2+")] == [409, 204]
-    assert api.get("/api/quality").json()["signed_against_recheck"]["errors"]["HFN"] == 1
+    assert api.get("/api/quality").json()["signed_against_recheck"]["errors"]["HFN"] == 0
+    assert ["Your reading" in each.get("/quality").text for each in (api, third)] == [False, True]
     assert [read(person, slides[1], "scanty") for person in (api, second, third)] == [403, 403, 204]
     figures = second.get("/api/quality").json()
     found = {
@@ -81,3 +85,73 @@ def test_a_recheck_is_blind_and_a_third_reader_settles_it(lab):
     }
     assert list(found.values()) == [["LFP"], ["LFN"], []]
     assert "LFN 1" in second.get("/quality").text
+    for page in ("/quality", f"/slides/{slides[1].id}"):
+        assert "false negative" in api.get(page).text.lower()
+    slides[1].amend()
+    slides[1].judge("accepted", 0)
+    assert slides[1].sign()["recheck_grade"] is None
+
+
+def test_the_scan_page_hides_what_is_to_be_rechecked_and_a_recheck_can_be_passed_on(lab, admin):
+    first, second = lab.person("technician", "first"), lab.person("technician", "second")
+    slide = lab.scan("A", accepted=300)
+    slide.judge("accepted", 0)
+    slide.sign()
+    line = {"slide_id": "A", "scan_id": slide.id, "status": "complete", "grade": "2+"}
+    lab.station.link.status = Status(slide_id="A", result=line, slides=[line], note="300 AFB")
+    lab.station.link.show("frame", b"bacilli")
+    draw = {"count": 1, "since": "2020-01-01", "until": str(date.today()), "controller": "first"}
+    lab.reviewer.post("/api/rechecks", json=draw).raise_for_status()
+
+    def sees(person):
+        scene, frame = (person.get(f"/api/microscope{each}") for each in ("", "/frame.jpg"))
+        return {"2+" in scene.text, "300 AFB" in scene.text, frame.is_success}
+
+    assert (sees(first), sees(second)) == ({False}, {True})
+    disabled = {"name": "first", "full_name": "First", "role": "technician", "active": False}
+    admin.put("/api/users", json=disabled).raise_for_status()
+    for name, status in (("reviewer", 409), ("second", 200)):
+        change = {"controller": "first", "to": name}
+        assert lab.reviewer.post("/api/rechecks/reassign", json=change).status_code == status
+    assert sees(second) == {False}
+    assert second.put(f"/api/rechecks/{slide.id}", json={"grade": "2+"}).is_success
+
+
+def test_no_spelling_and_no_clock_escapes_a_hold(lab):
+    started_at = datetime.now(UTC)
+    lab.reviewer.post("/api/lots", json={"name": "L-1"})
+    lab.scan("PC", order=Order(started_by="t", control="positive"))
+    for name in ("L-1", "l-1", "L\u2013\u200b1"):
+        lab.reviewer.post("/api/lots", json={"name": name}).raise_for_status()
+        for when in (started_at, started_at - timedelta(400)):
+            assert "held" in lab.scan(started_at=when).sign(409)["detail"]
+    with time_machine.travel(started_at - timedelta(minutes=30)):
+        lab.reviewer.post("/api/lots", json={"name": "L-2"})
+    assert [lot["name"] for lot in lab.reviewer.get("/api/lots").json()] == ["L-2", "L-1"]
+
+
+def test_a_scan_belongs_to_the_lot_that_was_in_use_when_it_started(lab):
+    def open_another(step, done):
+        if (step, done) == ("Finding focus", 0):
+            lab.reviewer.post("/api/lots", json={"name": "new"})
+
+    lab.reviewer.post("/api/lots", json={"name": "old"})
+    with simulated(SMALL) as (microscope, _):
+        read(microscope, lab.data, Bystander(open_another), fields=1)
+    lab.catch_up()
+    assert [row["lot"] for row in lab.register()] == ["old"]
+
+
+def test_marking_a_slide_as_a_control_by_mistake_can_be_undone(lab):
+    lab.reviewer.post("/api/lots", json={"name": "L1"})
+    other, technician = lab.scan("other"), lab.person("technician")
+    for specimen, holds_at_once in (({"patient_id": "P1"}, False), ({}, True)):
+        slide = Slide(technician, lab.scan().id)
+        slide.send("PUT", "/details", specimen=specimen, control="positive")
+        assert other.look()["held"] == holds_at_once
+        slide.send("PUT", "/details", control=None)
+        assert not other.look()["held"]
+    ordered = lab.scan(order=Order(started_by="t", control="positive"))
+    Slide(technician, ordered.id).send("PUT", "/details", 403, control=None, reason="A slip")
+    ordered.send("PUT", "/details", control=None, reason="A slip")
+    assert not other.look()["held"]

@@ -1,27 +1,22 @@
 import csv
-import io
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pypdf import PdfReader
 from sqlalchemy.exc import IntegrityError
 
-from smearscope.analysis.grading import Tally, on_cdc_scale
 from smearscope.scope.assays import review
 from smearscope.scope.assays.afb.rules import SputumRules
-from smearscope.scope.storage.manifest import Order
 from tests.conftest import on_both_databases
 from tests.scans import make_manifest
-from tests.station.conftest import Slide
+from tests.station.conftest import Slide, text_of
 
 
 def assess(manifest, marks):
-    return SputumRules().assess(
-        manifest, review.marked(manifest, review.machine_items(manifest), marks)
-    )
+    items = review.marked(manifest, review.machine_items(manifest), marks)
+    return SputumRules().assess(manifest, review.Review(items))
 
 
 @given(
@@ -53,17 +48,6 @@ def test_a_misstained_smear_cannot_be_reviewed_into_a_negative():
     assert assess(manifest, marks).result == "inadequate"
 
 
-@pytest.mark.parametrize(
-    ("fields", "afb", "symbol"),
-    [
-        *[(300, 0, "negative"), (100, 0, None), (300, 2, "doubtful"), (300, 3, "1+")],
-        *[(100, 1, "1+"), (100, 10, "2+"), (50, 50, "3+"), (50, 499, "3+"), (50, 500, "4+")],
-    ],
-)
-def test_the_cdc_scale(fields, afb, symbol):
-    assert on_cdc_scale(Tally(fields, afb)) == symbol
-
-
 @on_both_databases
 def test_the_grade_follows_the_review_and_signing_waits_for_it(lab):
     slide = lab.scan(accepted=1, doubtful=2)
@@ -79,20 +63,6 @@ def test_the_grade_follows_the_review_and_signing_waits_for_it(lab):
     assert lab.reviewer.get(f"{slide.url}/objects/3/crop").content[1:4] == b"PNG"
     (signature,) = slide.sign()["signatures"]
     assert (signature["signer"], signature["symbol"]) == ("Reviewer", "scanty")
-
-
-@on_both_databases
-def test_too_little_area_after_review_asks_for_more_and_keeps_what_was_confirmed(lab):
-    first = lab.scan("A", accepted=50, fields=50)
-    first.send("PUT", "/details", specimen={"patient_id": "P7"})
-    first.judge("accepted", 0)
-    standing = first.judge("rejected", 1)
-    assert (standing["result"], standing["fields_needed"]) == ("AFB seen, not graded", 300)
-    second = lab.scan("A", order=Order(started_by="reviewer", continues=first.id))
-    assert first.look()["state"] == "superseded"
-    assert lab.reviewer.get("/api/slides").json()[0]["result"] == "scanty"
-    signed = second.sign()
-    assert (signed["standing"]["result"], signed["specimen"]["patient_id"]) == ("scanty", "P7")
 
 
 @on_both_databases
@@ -133,11 +103,6 @@ def test_two_reviewers_cannot_overwrite_each_other(lab):
         replies = list(pool.map(lambda p: p.put(f"{slide.url}/objects/0", json=body), people))
     assert sorted(reply.status_code for reply in replies) == [200] + [409] * 5
     assert "changed by reader" in slide.sign(409)["detail"]
-
-
-def text_of(reply):
-    (page,) = PdfReader(io.BytesIO(reply.content)).pages
-    return page.extract_text()
 
 
 @on_both_databases

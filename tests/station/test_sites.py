@@ -11,8 +11,8 @@ import httpx
 import pytest
 
 from smearscope.scope.daemon.client import Client
+from smearscope.scope.storage.checksums import Checksum
 from smearscope.scope.storage.folder import finished_scans
-from smearscope.scope.uplink.wire import FileFacts
 from tests.rigs import BRIEF, SMALL, rig_table, slide, write_rig
 from tests.scans import make_scan
 
@@ -167,7 +167,7 @@ def test_an_instrument_can_only_add_whole_scans(lab, tmp_path):
     key = lab.person("administrator").post("/api/instruments", json={"name": "north"}).json()["key"]
     daemon, folder = lab.stranger(Authorization=f"Bearer {key}"), make_scan(tmp_path)
     files = {name: (folder / name).read_bytes() for name in ("manifest.json", "fields/all.jpg")}
-    offer = {"files": {name: FileFacts.of(folder / name).model_dump() for name in files}}
+    offer = {"files": {name: Checksum.of_file(folder / name).model_dump() for name in files}}
 
     def send(scan_id, spoil=lambda content: content):
         url = f"/api/uplink/scans/{scan_id}"

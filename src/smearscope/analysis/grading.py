@@ -1,5 +1,6 @@
-"""The WHO/IUATLD scale for Ziehl-Neelsen smears, applied to an area instead of eyepiece fields."""
+"""The WHO/IUATLD and CDC scales for Ziehl-Neelsen smears, applied to an area of smear."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,17 +21,22 @@ class Tally:
     def afb(self) -> int:
         return self.graded_afb + self.other_afb
 
+    @property
+    def whole_fields(self) -> int:
+        """The area as reports print it. Grades use it too, so they follow from what is printed."""
+        return math.floor(self.standard_fields + ROUNDING)
+
 
 def indicated_grade(tally: Tally) -> Grade:
-    """What the count points to, whether or not enough has been read to say so."""
-    if tally.afb == 0:
-        return "negative"
-    per_field = tally.graded_afb / max(tally.standard_fields, ROUNDING)
-    if per_field > 10 + ROUNDING:
+    """Return the grade that the count points to, whether or not enough has been read to give it."""
+    afb, fields = tally.graded_afb, tally.whole_fields
+    if afb == 0:
+        return "scanty" if tally.other_afb else "negative"
+    if afb > 10 * fields:
         return "3+"
-    if per_field >= 1 - ROUNDING:
+    if afb >= fields:
         return "2+"
-    return "1+" if per_field >= 0.1 - ROUNDING else "scanty"
+    return "1+" if 10 * afb >= fields else "scanty"
 
 
 def fields_needed(tally: Tally, fields_for_negative: float) -> float:
@@ -39,16 +45,32 @@ def fields_needed(tally: Tally, fields_for_negative: float) -> float:
 
 
 def grade(tally: Tally, fields_for_negative: float) -> Grade | None:
-    """The grade, or None when the area read is too small to support it."""
-    enough = tally.standard_fields + ROUNDING >= fields_needed(tally, fields_for_negative)
+    """Return the grade, or None when the area read is too small to support it."""
+    enough = tally.whole_fields >= fields_needed(tally, fields_for_negative)
     return indicated_grade(tally) if enough else None
 
 
 def on_cdc_scale(tally: Tally) -> str | None:
-    """For an area that supports a WHO grade. None if it is too small for a CDC negative."""
-    if tally.afb == 0:
-        return "negative" if tally.standard_fields + ROUNDING >= _CDC_FIELDS else None
-    per_field = tally.graded_afb / tally.standard_fields
-    if per_field < 0.01 - ROUNDING and tally.afb <= 2:
-        return "doubtful"
-    return f"{1 + sum(per_field >= step - ROUNDING for step in (0.1, 1, 10))}+"
+    """Return the CDC grade of a count that has a WHO grade.
+
+    Under 1 AFB in 100 fields the scale needs 300 fields, and with fewer the answer is None.
+    """
+    afb, fields = tally.graded_afb, tally.whole_fields
+    if 100 * afb < fields:
+        if fields < _CDC_FIELDS:
+            return None
+        return "negative" if tally.afb == 0 else "doubtful" if tally.afb <= 2 else "1+"
+    if afb > 9 * fields:
+        return "4+"
+    return "3+" if afb >= fields else "2+" if 10 * afb >= fields else "1+"
+
+
+def count_words(tally: Tally, per_100_fields: bool = False) -> str:
+    """Return the figures from which the grade follows, as in "3 AFB in 300 fields"."""
+    afb, fields = tally.graded_afb, tally.whole_fields
+    if tally.other_afb and not afb:
+        return f"{tally.other_afb} AFB, none of them in the {fields} fields graded"
+    words = f"{afb} AFB in {fields} fields"
+    if per_100_fields and afb:
+        words += f", or {1000 * afb // fields / 10:g} per 100 fields"  # 9.97 must not print as 10
+    return words + (f"; {tally.other_afb} more outside them" if tally.other_afb else "")

@@ -12,8 +12,8 @@ from smearscope.drivers.microscope import Microscope
 from smearscope.errors import SmearscopeError
 from smearscope.scope import memory
 from smearscope.scope.acquisition.endings import Ending
-from smearscope.scope.acquisition.handling import Handling, unload
-from smearscope.scope.acquisition.operator import CancelledError, Operator
+from smearscope.scope.acquisition.handling import Handling, make_way, unload
+from smearscope.scope.acquisition.operator import Operator
 from smearscope.scope.acquisition.pilot import tile_centres
 from smearscope.scope.acquisition.scan import Outcome, Scan
 from smearscope.scope.assays.afb.carry_over import CarryOver
@@ -25,6 +25,7 @@ from smearscope.scope.storage.durable import write_whole
 from smearscope.scope.storage.folder import IF_INTERRUPTED, ScanFolder
 from smearscope.scope.storage.manifest import Manifest, Order
 from smearscope.scope.storage.slides import OilRecord, Sightings
+from smearscope.scope.storage.stain_lot import read_lot
 
 _INTERRUPTED = "The scan was cut short by a crash or a power cut. Scan the slide again."
 
@@ -38,6 +39,7 @@ class Request:
     slot: int | None = None  # of the holder or the loader
     batch_id: str | None = None
     order: Order | None = None
+    lot: str | None = None  # unless the order names one; by default, the data folder's
 
 
 class Reading:
@@ -57,17 +59,16 @@ class Reading:
             oil.set(request.oiled)
         handling = Handling(microscope, request.slot)
         self._request, self._data, self._started_at = request, data, datetime.now(UTC)
+        self._lot = (request.order and request.order.lot) or request.lot or read_lot(data)
         self._rig, self._frame_px = handling.rig, microscope.frame_px
         self.folder = ScanFolder.create(data, request.fields or protocol.afb.fields_for_negative)
         assay = start(self._rig, self._frame_px, self.folder)
         self.scan = Scan(
             handling, assay, self.folder, oil, operator, protocol.survey, protocol.autofocus
         )
-        # A headless batch scans an interrupted slide again by itself. A station shows it as failed.
-        if request.batch_id is None or request.order:
-            nothing = assay.conclude().model_copy(update={"reason": _INTERRUPTED})
-            manifest = self._manifest(Outcome(Ending("failed", _INTERRUPTED), nothing, None, 0))
-            write_whole(self.folder.path / IF_INTERRUPTED, manifest.model_dump_json().encode())
+        nothing = assay.conclude().model_copy(update={"reason": _INTERRUPTED})
+        manifest = self._manifest(Outcome(Ending("failed", _INTERRUPTED), nothing, None, 0))
+        write_whole(self.folder.path / IF_INTERRUPTED, manifest.model_dump_json().encode())
 
     def finish(self, flags: Iterable[str] = ()) -> Result:
         """Read the slide, which has been surveyed."""
@@ -113,11 +114,13 @@ class Reading:
             batch_id=request.batch_id,
             slot=request.slot,
             order=request.order,
+            lot=self._lot,
         )
 
 
 def read_slide(microscope: Microscope, request: Request, data: Path, operator: Operator) -> Result:
-    """Whatever happens, the microscope ends parked, if it still can be."""
+    """Read one slide. Whatever happens, the microscope ends parked, if it still can be."""
+    ask_for_wipe(microscope, data)
     reading = Reading(microscope, request, data, operator)
     try:
         reading.scan.survey()
@@ -131,11 +134,19 @@ def read_slide(microscope: Microscope, request: Request, data: Path, operator: O
     return result
 
 
-def ask_for_wipe(microscope: Microscope, result: Result) -> bool:
-    """Oil carries bacilli to the next slide. Says whether the objective is clean."""
-    if result.manifest.findings.afb_count and microscope.rig.objectives.detail.immersion == "oil":
-        try:
-            microscope.hands(Chore("wipe", "AFB were seen. Wipe the oil objective clean."))
-        except CancelledError:
-            return False
-    return True
+def ask_for_slides(microscope: Microscope, message: str, oiled: bool) -> None:
+    """Make room, and have a person load slides. The oil objective comes in before an oiled one."""
+    microscope.retract()
+    if oiled:
+        microscope.select(microscope.rig.objectives.detail)
+    unload(microscope)
+    make_way(microscope)
+    microscope.ask(Chore("slide", message))
+
+
+def ask_for_wipe(microscope: Microscope, data: Path) -> None:
+    """Have the oil objective wiped, if a wipe is owed. It stays owed until it is confirmed."""
+    if (carry_over := CarryOver(data)).wipe_is_owed:
+        microscope.retract()
+        microscope.hands(Chore("wipe", "AFB were seen. Wipe the oil objective clean."))
+        carry_over.wiped()

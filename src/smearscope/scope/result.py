@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from smearscope.analysis import grading
 from smearscope.scope.storage.folder import REPORT
 from smearscope.scope.storage.manifest import Manifest
 
@@ -21,6 +22,8 @@ class Result:
         return {
             **self.manifest.model_dump(mode="json", include=own),
             **findings.model_dump(mode="json", exclude={"fields", "objects"}),
+            "graded_afb": findings.tally.graded_afb,
+            "tally": findings.scale and grading.count_words(findings.tally),
             "doubtful_objects": sum(each.state == "doubtful" for each in findings.objects),
             "continues": self.manifest.order and self.manifest.order.continues,
             "provisional": True,

@@ -1,5 +1,6 @@
 """Which database a data folder uses, and what differs between SQLite and PostgreSQL."""
 
+import sqlite3
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, create_engine, make_url
@@ -58,6 +59,12 @@ def connect(url: URL) -> Engine:
         )
     except ImportError as error:
         raise SmearscopeError("PostgreSQL needs Smearscope's `postgresql` extra.") from error
+
+
+def is_damage(error: BaseException | None) -> bool:
+    """Tell a damaged SQLite file from one that is sound, but locked or on a full disk."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def begin(db: Connection, writing: bool) -> None:

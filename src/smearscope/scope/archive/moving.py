@@ -3,24 +3,34 @@
 from datetime import datetime
 from pathlib import Path
 
-from sqlalchemy import URL, func, select
+from sqlalchemy import URL, Connection, func, select
 
 from smearscope.errors import InputError
 from smearscope.progress import Progress, tracked
-from smearscope.scope.archive import databases, tables
-from smearscope.scope.archive.intake import note
-from smearscope.scope.archive.store import Archive, open_archive
+from smearscope.scope.archive import databases, identity, tables
+from smearscope.scope.archive.audit import COMMAND_LINE, note
+from smearscope.scope.archive.store import Archive, open_archive, open_database
 from smearscope.scope.storage.durable import write_whole
 
 _ROWS_AT_ONCE = 2000
 
 
+def is_empty(db: Connection) -> bool:
+    return not any(db.execute(select(t).limit(1)).first() for t in tables.metadata.sorted_tables)
+
+
+def set_aside(data: Path) -> Path:
+    """Rename a data folder's SQLite archive, with its journal, and return its new name."""
+    aside = data / f"archive-before-{datetime.now():%Y%m%d-%H%M%S-%f}.sqlite"
+    for file in sorted(data.glob(f"{databases.ARCHIVE}*"), reverse=True):
+        file.rename(data / file.name.replace(databases.ARCHIVE, aside.name))
+    return aside
+
+
 def copy_archive(source: Archive, target: Archive, progress: Progress) -> None:
-    """In one transaction, and only into an empty archive."""
+    """Copy every table in one transaction, and only into an empty archive."""
     with source.transaction() as old, target.transaction(writing=True) as new:
-        if any(
-            new.execute(select(table).limit(1)).first() for table in tables.metadata.sorted_tables
-        ):
+        if not is_empty(new):
             raise InputError(f"{databases.name_of(target.url)}: holds an archive already")
         for table in tracked(progress, "Copying tables", tables.metadata.sorted_tables):
             rows = old.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE))
@@ -32,33 +42,25 @@ def copy_archive(source: Archive, target: Archive, progress: Progress) -> None:
 
 
 def move_archive(data: Path, url: URL | None, attach: bool, progress: Progress) -> str:
-    """To PostgreSQL, or with no URL to SQLite. The old database is left as it was, and is named."""
-    url, file = url or databases.sqlite_url(data / databases.ARCHIVE), data / databases.ARCHIVE
-    aside = data / f"archive-before-{datetime.now():%Y%m%d-%H%M%S-%f}.sqlite"
+    """Move to PostgreSQL, or with no URL to SQLite. Name the old database, which is kept."""
+    url = url or databases.sqlite_url(data / databases.ARCHIVE)
     if url == (before := databases.url_of(data)):
         raise InputError(f"{data} uses {databases.name_of(url)} already")
-    if databases.is_sqlite(url) and file.exists():
-        file.rename(aside)
-    with open_archive(data, url) as target:
+    if databases.is_sqlite(url):
+        set_aside(data)
+    with open_database(data, url) as target:
         if not attach:
             with open_archive(data) as source:
                 copy_archive(source, target, progress)
         with target.transaction(writing=True) as db:
-            note(
-                db,
-                "(command line)",
-                "archive moved",
-                source=databases.name_of(before),
-                attached=attach,
-            )
+            if is_empty(db) and identity.has_had_archive(data):
+                raise InputError(f"{databases.name_of(url)}: holds no archive to attach")
+            identity.mark_folder(db, data)
+            origin = databases.name_of(before)
+            note(db, COMMAND_LINE, "archive moved", source=origin, attached=attach)
     if databases.is_sqlite(url):
         (data / databases.POINTER).unlink()
-    else:
-        write_whole(
-            data / databases.POINTER,
-            url.render_as_string(hide_password=False).encode(),
-            private=True,
-        )
-        if file.exists():  # an older release would open it, and miss all later work
-            return str(file.rename(aside))
-    return databases.name_of(before)
+        return origin
+    write_whole(data / databases.POINTER, url.render_as_string(hide_password=False).encode())
+    # An older release would open a file that was left, and miss all later work.
+    return str(set_aside(data)) if databases.is_sqlite(before) else origin

@@ -1,21 +1,19 @@
-"""Opening the archive, and filing scan folders in it."""
+"""Opening the archive, and its transactions."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from filelock import FileLock
-from sqlalchemy import URL, Connection, Engine, Table, func, select
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import URL, Connection, Engine, inspect
+from sqlalchemy.exc import DatabaseError, DataError, IntegrityError
 
-from smearscope.errors import InputError, SmearscopeError
-from smearscope.scope.archive import databases, tables
-from smearscope.scope.archive.intake import open_case
-from smearscope.scope.storage.folder import MANIFEST, read_manifest
+from smearscope.errors import InputError, StorageError
+from smearscope.scope.archive import databases, identity
+from smearscope.scope.storage.durable import make_private
+
+_SHARED_MEMORY_BYTES = 100_000  # that SQLite needs on the disk before it can even read
 
 
 class Archive:
@@ -23,94 +21,96 @@ class Archive:
 
     def __init__(self, engine: Engine, data: Path) -> None:
         self._engine, self.data, self.url = engine, data, engine.url
-        self._filed: set[str] | None = None
+        self._file = Path(databases.name_of(self.url)) if databases.is_sqlite(self.url) else None
+        self._inode: int | None = None
 
     @contextmanager
     def transaction(self, writing: bool = False) -> Iterator[Connection]:
-        with self._engine.begin() as db:
+        self._check_file()
+        with self._explaining_errors(), self._engine.begin() as db:
             databases.begin(db, writing)
             yield db
 
-    def catch_up(self) -> list[InputError]:
-        """File every finished scan that is not yet filed. Returns what could not be read."""
-        if self._filed is None:
-            with self.transaction() as db:
-                filed = select(tables.scans.c.folder).join(tables.cases)
-                folders = db.scalars(
-                    filed.where(tables.scans.c.scan_id.in_(select(tables.holdings.c.scan_id)))
-                )
-                self._filed = {folder.removeprefix("scans/") for folder in folders}
-        home, problems = self.data / "scans", []
-        names = {each.name for each in home.iterdir()} if home.exists() else set()
-        for name in sorted(names - self._filed):
-            if "." not in name and (home / name / MANIFEST).exists():
-                try:
-                    self.ingest(home / name)
-                    self._filed.add(name)
-                except InputError as error:
-                    problems.append(error)
-        return problems
+    def _prepare_file(self) -> None:
+        if self._file is None:
+            return
+        with self._explaining_errors(), self._engine.connect() as db:
+            make_private(self._file)  # it holds patients' details
+            # On a full disk one process can still work alone, and so prune can make room.
+            is_full = shutil.disk_usage(self._file.parent).free < _SHARED_MEMORY_BYTES
+            if is_full and not Path(f"{self._file}-shm").exists():
+                db.exec_driver_sql("PRAGMA locking_mode = EXCLUSIVE")
+            db.exec_driver_sql("PRAGMA journal_mode = WAL")
+        self._inode = self._file.stat().st_ino
 
-    def ingest(self, folder: Path) -> None:
-        """Filing a scan twice changes nothing."""
-        manifest = read_manifest(folder)
-        findings, key = manifest.findings, {"scan_id": manifest.scan_id}
-        with self.transaction(writing=True) as db:
-            if not db.scalar(select(tables.scans.c.scan_id).filter_by(**key)):
-                place = {"folder": folder.relative_to(self.data).as_posix()}
-                _insert(db, tables.scans, [vars(manifest) | vars(findings) | place])
-                _insert(db, tables.fields, [vars(field) | key for field in findings.fields])
-                numbered = enumerate(findings.objects)
-                _insert(db, tables.objects, [vars(o) | key | {"number": n} for n, o in numbered])
-            if not db.scalar(select(tables.cases.c.scan_id).filter_by(**key)):
-                open_case(db, manifest)
-            if not db.scalar(select(tables.holdings.c.scan_id).filter_by(**key)):
-                hold(db, manifest.scan_id, folder)
+    def _check_file(self) -> None:
+        """SQLite would go on writing to a deleted file, and all of that would be lost."""
+        if self._file and (_is_empty(self._file) or self._file.stat().st_ino != self._inode):
+            raise identity.lost(self.data, "has been deleted or replaced while it was open")
 
-    def scans(self, slide_id: str | None, limit: int) -> list[dict[str, Any]]:
-        """Newest first."""
-        query = select(tables.scans).order_by(tables.scans.c.started_at.desc()).limit(limit)
-        if slide_id:
-            query = query.where(func.lower(tables.scans.c.slide_id) == func.lower(slide_id))
-        with self.transaction() as db:
-            return [dict(row) for row in db.execute(query).mappings()]
-
-
-def hold(db: Connection, scan_id: str, folder: Path, instrument: str | None = None) -> None:
-    """Record what a scan's folder now holds, and which instrument first delivered it."""
-    files = [file for file in folder.rglob("*") if file.is_file()]
-    images = sum(file.suffix in (".jpg", ".png", ".tif") for file in files)
-    sizes = {"images": images, "size_bytes": sum(file.stat().st_size for file in files)}
-    if not db.execute(tables.holdings.update().filter_by(scan_id=scan_id).values(sizes)).rowcount:
-        db.execute(tables.holdings.insert().values(scan_id=scan_id, instrument=instrument, **sizes))
-
-
-def _insert(db: Connection, table: Table, records: list[dict[str, Any]]) -> None:
-    if records:
-        db.execute(table.insert(), [{c.name: each[c.name] for c in table.c} for each in records])
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (DataError, IntegrityError):
+            raise
+        except DatabaseError as error:
+            if databases.is_damage(error.orig):
+                raise identity.lost(self.data, f"is damaged ({error.orig})") from error
+            raise StorageError(
+                f"Nothing was saved, because of {databases.name_of(self.url)}: {error.orig}. "
+                "Check the disk and the database, and try again."
+            ) from error
 
 
 @contextmanager
-def open_archive(data: Path, url: URL | None = None) -> Iterator[Archive]:
-    """Creates or migrates the database: by default, the one that the data folder names."""
-    url = url or databases.url_of(data)
-    engine, file = databases.connect(url), databases.name_of(url)
+def open_archive(data: Path) -> Iterator[Archive]:
+    """Open a data folder's own archive. One is created only if the folder never had one."""
+    identity.refuse_backup(data)
+    url = databases.url_of(data)
+    is_missing = databases.is_sqlite(url) and _is_empty(data / databases.ARCHIVE)
+    if is_missing and identity.has_had_archive(data):
+        raise identity.lost(data, "is missing or empty")
+    with open_database(data, url, check_identity=True) as archive:
+        with archive.transaction(writing=True) as db:
+            identity.follow(db, data)
+        yield archive
+
+
+@contextmanager
+def open_database(data: Path, url: URL, check_identity: bool = False) -> Iterator[Archive]:
+    """Open any database as an archive, creating or migrating its tables."""
+    engine = databases.connect(url)
     try:
         archive = Archive(engine, data)
-        with FileLock(data / "archive.lock", timeout=2 * databases.PATIENCE_S):
-            if databases.is_sqlite(url):
-                with engine.connect() as db:
-                    if Path(file).stat().st_mode & 0o007:  # it holds patients' details
-                        Path(file).chmod(0o600)
-                    db.exec_driver_sql("PRAGMA journal_mode = WAL")
+        with FileLock(data / "opening.lock", timeout=2 * databases.PATIENCE_S):
+            archive._prepare_file()
             with archive.transaction(writing=True) as db:
-                config = Config(attributes={"connection": db})
-                config.set_main_option("script_location", f"{__package__}:migrations")
-                command.upgrade(config, "head")
+                _migrate(db, url)
+                if check_identity:  # within the transaction, so a stranger is left as it was
+                    identity.check(db, data)
         yield archive
-    except CommandError as error:
-        raise InputError(f"{file}: written by a newer Smearscope; upgrade to open it") from error
-    except DatabaseError as error:
-        raise SmearscopeError(f"{file}: {error.orig}") from error
     finally:
         engine.dispose()
+
+
+def _migrate(db: Connection, url: URL) -> None:
+    latest = max(file.name[:4] for file in Path(__file__).parent.glob("migrations/versions/0*.py"))
+    stored = "SELECT version_num FROM alembic_version"
+    if inspect(db).has_table("alembic_version") and db.exec_driver_sql(stored).scalar() == latest:
+        return  # without Alembic, which is slow to import and to start
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config(attributes={"connection": db})
+    config.set_main_option("script_location", f"{__package__}:migrations")
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        name = databases.name_of(url)
+        raise InputError(f"{name}: written by a newer Smearscope; upgrade to open it") from error
+
+
+def _is_empty(file: Path) -> bool:
+    return not (file.exists() and file.stat().st_size)

@@ -15,9 +15,17 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
 metadata = MetaData()
+
+identity = Table(  # one row, which says where the live archive is
+    "identity",
+    metadata,
+    Column("archive_id", Text, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("computer", "folder", "stamp")),
+)
 
 scans = Table(
     "scans",
@@ -38,36 +46,10 @@ scans = Table(
     Column("flags", JSON, nullable=False, server_default="[]"),
     Column("headline", Text),
     Column("reanalysis_of", Text),
+    Column("graded_afb", Integer, nullable=False, server_default="0"),
 )
 
-fields = Table(
-    "fields",
-    metadata,
-    Column("scan_id", ForeignKey("scans.scan_id"), primary_key=True),
-    Column("number", Integer, primary_key=True),
-    Column("x_um", Float, nullable=False),
-    Column("y_um", Float, nullable=False),
-    Column("z_um", Float, nullable=False),
-    Column("standard_fields", Float, nullable=False),
-    Column("fault", Text),
-)
-
-objects = Table(
-    "objects",
-    metadata,
-    Column("scan_id", ForeignKey("scans.scan_id"), primary_key=True),
-    Column("number", Integer, primary_key=True),  # its index in the manifest
-    Column("field", Integer, nullable=False),
-    Column("x_um", Float, nullable=False),
-    Column("y_um", Float, nullable=False),
-    Column("kind", Text, nullable=False),
-    Column("count", Integer, nullable=False),
-    Column("score", Float, nullable=False),
-    Column("state", Text, nullable=False),
-    Column("graded", Boolean, nullable=False),
-)
-
-# A scan as the laboratory works on it. The three tables above only index the scan folders.
+# A scan as the laboratory works on it. The table above only indexes the scan folders.
 cases = Table(
     "cases",
     metadata,
@@ -80,13 +62,18 @@ cases = Table(
     Column("version", Integer, nullable=False),  # counts changes
     Column("revision", Integer, nullable=False),  # counts signatures
     Column("amendment", Text),  # the reason for the one under way
-    Column("specimen", JSON, nullable=False),
+    Column("specimen", JSON, nullable=False),  # this and the next three are those in force
     Column("search", Text, nullable=False),
     Column("lot", Text),
     Column("control", Text),
     Column("control_state", Text),
-    Column("continues", Text),
+    Column("continues", Text, index=True),
     Column("assay", Text, nullable=False, server_default="afb"),
+    Column("draft", JSON(none_as_null=True)),  # the details, as an unsigned amendment has them
+    Column("amended_by", Text),  # who began that amendment
+    Column("changed_by", Text),  # who made the latest version
+    Column("aged_from", Date),  # in place of `day` for pruning, if the clock was behind
+    Column("rules_version", Integer, nullable=False, server_default="0"),  # that gave `result`
     # The register's filters and order, so that a search reads no row that it does not show.
     Index("ix_cases_register", "started_at", "day", "state", "result", "slide_key", "search"),
     Index("ix_cases_state", "state", "started_at"),
@@ -119,7 +106,7 @@ audit = Table(  # append-only, by trigger
     "audit",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("at", DateTime, nullable=False),
+    Column("at", DateTime, nullable=False, index=True),
     Column("user", Text, nullable=False),
     Column("action", Text, nullable=False),
     Column("scan_id", Text, index=True),
@@ -151,6 +138,7 @@ lots = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("opened_at", DateTime, nullable=False),
+    Column("serial", Integer, nullable=False, server_default="0"),  # the highest is in use
 )
 
 rechecks = Table(
@@ -176,6 +164,8 @@ outbox = Table(
     Column("attempts", Integer, nullable=False),
     Column("due_at", DateTime, nullable=False),
     Column("error", Text),
+    Column("kind", Text, nullable=False, server_default="result"),  # or a "retraction" of it
+    Column("may_have_arrived", Boolean, nullable=False, server_default=false()),
 )
 
 settings = Table(

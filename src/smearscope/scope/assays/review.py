@@ -51,6 +51,26 @@ class Item(NamedTuple):
         return self.machine == "doubtful" and not self.verdict
 
 
+class EarlierRead(Frozen):
+    """What the reads that a scan continues have left, as their review stands."""
+
+    afb: int = 0  # accepted, by the machine or by a person
+    confirmed_afb: int = 0  # accepted by a person
+    unjudged: int = 0  # accepted or doubtful objects that no person has judged
+
+
+class Review(NamedTuple):
+    """All that decides a result, besides the scan itself."""
+
+    items: Sequence[Item]
+    earlier: EarlierRead = EarlierRead()
+    unfit: bool = False  # the reviewer finds that the slide or its stain supports no result
+
+    def counted_items(self) -> list[Item]:
+        """Return the objects that count. On an unfit slide the machine's word is not enough."""
+        return [each for each in self.items if each.counts and (each.verdict or not self.unfit)]
+
+
 class Standing(Frozen):
     result: Result
     afb_count: int = 0
@@ -60,6 +80,7 @@ class Standing(Frozen):
     undecided: int  # doubtful objects that nobody has judged
     fields_needed: int | None = None  # where reading so many would give a grade
     obstacle: str | None  # to signing
+    remark: str | None = None  # why the review has left no grade
     area_mm2: float | None = None  # of tissue read
     cells: dict[str, int] = Field(default_factory=dict)  # leukocytes, by class
     other_cells: dict[str, int] = Field(default_factory=dict)
@@ -67,6 +88,16 @@ class Standing(Frozen):
     @property
     def conclusive(self) -> bool:
         return self.result not in ("inadequate", "AFB seen, not graded")
+
+
+class Outcome(Frozen):
+    """A result with its words. Pages, signatures, reports and messages all show one of these."""
+
+    standing: Standing
+    symbol: str
+    scale: str | None
+    wording: str
+    tally: str
 
 
 class Code(NamedTuple):
@@ -94,20 +125,14 @@ class Rules:
     crop_um: ClassVar[float] = 11
     caveat: ClassVar[str] = "The stain shows acid-fast bacilli (AFB) and cannot name their species."
 
-    def assess(
-        self, manifest: Manifest, items: Sequence[Item], earlier: int = 0, unfit: bool = False
-    ) -> Standing:
-        """`earlier` were confirmed in the read that this one replaces. `unfit` forgoes a result."""
+    def assess(self, manifest: Manifest, review: Review) -> Standing:
+        """Decide the result of a scan as it has been reviewed."""
         raise NotImplementedError
 
-    def machine_result(self, manifest: Manifest) -> Result | None:
-        """None for a scan that broke off with nothing to look at."""
-        items = machine_items(manifest)
-        if manifest.status in ("failed", "cancelled") and all(
-            i.machine == "rejected" for i in items
-        ):
-            return None
-        return self.assess(manifest, items).result
+    def outcome(self, standing: Standing, cdc: bool) -> Outcome:
+        symbol, scale = self.on_scale(standing, cdc)
+        wording, tally = self.wording(symbol, scale, standing), self.tally_line(standing)
+        return Outcome(standing=standing, symbol=symbol, scale=scale, wording=wording, tally=tally)
 
     def on_scale(self, standing: Standing, cdc: bool) -> tuple[str, str | None]:
         """The result's symbol, and the name of its scale if it is a grade."""

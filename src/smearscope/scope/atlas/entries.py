@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import func, select
 
 from smearscope.analysis.cells.classifier import UNCLASSIFIED
 from smearscope.errors import InputError, NotFoundError, RefusedError
 from smearscope.frozen import Frozen
-from smearscope.scope.archive.intake import now, search_key
+from smearscope.scope.archive.audit import now
 from smearscope.scope.archive.tables import atlas
 from smearscope.scope.atlas import samples
+from smearscope.scope.laboratory import rechecks
+from smearscope.scope.laboratory.atlas_states import set_state
 from smearscope.scope.laboratory.case import Case
-from smearscope.scope.laboratory.desk import Desk, Name, Remark, Words, Work
+from smearscope.scope.laboratory.desk import Desk, Work
+from smearscope.text import Name, Remark, Words, identifier_key
 
 SHOWN = [
     atlas.c[name] for name in ("id", "label", "diagnosis", "case_data", "case_name", "scan_id")
@@ -36,20 +39,51 @@ def propose(
     origin: tuple[str, int] | None = None,
 ) -> int:
     """`origin` is a scan and an object's number in it. Its earlier entry is withdrawn."""
-    if search_key(facts.label) == UNCLASSIFIED:
+    if identifier_key(facts.label) == UNCLASSIFIED:
         raise InputError("Give the cell a class first.")
     scan_id, number = origin or (None, None)
     if origin:
-        _set(work, "withdrawn", atlas.c.scan_id == scan_id, atlas.c.number == number)
+        set_state(work, "withdrawn", atlas.c.scan_id == scan_id, atlas.c.number == number)
     vectors = {key: getattr(sample, key) for key in ("embedding", "signature")}
     values = vars(sample) | {
         k: v if v is None else v.astype("<f4").tobytes() for k, v in vectors.items()
     }
-    values |= facts.model_dump() | {"case_name": case_name, "scan_id": scan_id, "number": number}
+    values |= facts.model_dump() | {"label": _known_class(work, facts.label) or facts.label}
+    values |= {"case_name": case_name, "scan_id": scan_id, "number": number}
     entry = atlas.insert().values(
         **values, digest=_digest(sample), state="proposed", serial=0, user=work.user.name, at=now()
     )
     return work.db.execute(entry.returning(atlas.c.id)).scalar_one()
+
+
+def approve_cell(
+    case: Case, number: int, sample: samples.Sample, facts: Facts, is_new_class: bool
+) -> int:
+    """Add a scanned cell to the atlas. Its class must be known, or be said to be new."""
+    work, own_classes = case.work, case.manifest.findings.classes
+    if sample.outline is None:
+        raise RefusedError("Bacilli enter the atlas when their slide is signed.")
+    if not ((item := case.item(number)).counts or item.undecided):
+        raise RefusedError("This cell has been rejected, and so cannot enter the atlas.")
+    if not ((label := _known_class(work, facts.label, own_classes)) or is_new_class):
+        raise InputError(
+            f"The atlas has no class {facts.label}. Choose one of its classes, or tick “New class”."
+        )
+    facts = facts.model_copy(update={"label": label or facts.label})
+    entry = propose(work, sample, facts, case.row["slide_id"], (case.scan_id, number))
+    decide(work, [entry], approved=True)
+    return entry
+
+
+def classes(work: Work) -> list[str]:
+    query = select(atlas.c.label).filter_by(kind="cell").where(atlas.c.state != "withdrawn")
+    return sorted(work.db.scalars(query.distinct()))
+
+
+def _known_class(work: Work, typed: str, others: Sequence[str] = ()) -> str | None:
+    """Return a class as it is already spelt, so that one class never becomes two."""
+    known = (*others, *classes(work))
+    return next((each for each in known if identifier_key(each) == identifier_key(typed)), None)
 
 
 def holds(work: Work, sample: samples.Sample) -> bool:
@@ -63,7 +97,7 @@ def decide(work: Work, ids: Sequence[int], approved: bool) -> None:
     state, open_states = (
         ("approved", ["proposed"]) if approved else ("withdrawn", ["proposed", "approved"])
     )
-    if _set(work, state, atlas.c.id.in_(ids), atlas.c.state.in_(open_states)) < len(set(ids)):
+    if set_state(work, state, atlas.c.id.in_(ids), atlas.c.state.in_(open_states)) < len(set(ids)):
         raise RefusedError("Someone has decided on one of these already. Reload the page.")
     work.note(f"atlas entries {state}", ids=list(ids))
 
@@ -74,22 +108,24 @@ def learn_bacilli(desk: Desk, scan_id: str) -> None:
         case, found = Case(work, scan_id), []
         if case.rules.noun[0] != "bacillus":
             return
+        items = case.items()
         for verdict, label in (("accepted", "bacillus"), ("rejected", "not a bacillus")):
-            judged = [item for item in case.items() if item.verdict == verdict and item.machine]
+            judged = [item for item in items if item.verdict == verdict and item.machine]
             for item in sorted(judged, key=lambda each: abs((each.score or 0) - 0.5))[
                 :_MOST_BACILLI
             ]:
                 with suppress(InputError):  # its picture is gone
                     found.append((samples.of_object(case, item.number), label, item.number))
     with desk(writing=True) as work:
-        if Case(work, scan_id).row["state"] == "signed":
-            _set(work, "withdrawn", atlas.c.scan_id == scan_id)
+        latest = Case(work, scan_id)
+        if latest.row["state"] == "signed" and latest.items() == items:
+            set_state(work, "withdrawn", atlas.c.scan_id == scan_id)
             name = case.row["slide_id"]
             ids = [
                 propose(work, each, Facts(label=label), name, (scan_id, n))
                 for each, label, n in found
             ]
-            _set(work, "approved", atlas.c.id.in_(ids))
+            set_state(work, "approved", atlas.c.id.in_(ids))
 
 
 def listing(
@@ -110,20 +146,11 @@ def census(work: Work) -> list[dict[str, Any]]:
 
 
 def picture(work: Work, entry: int) -> bytes:
-    if not (
-        row := work.db.execute(select(atlas.c.picture, atlas.c.outline).filter_by(id=entry)).first()
-    ):
+    query = select(atlas.c.picture, atlas.c.outline, atlas.c.case_name).filter_by(id=entry)
+    row = work.db.execute(query).first()
+    if row is None or identifier_key(row.case_name) in rechecks.hidden_from(work):
         raise NotFoundError("The atlas has no such entry.")
-    return samples.shown(*row)
-
-
-def _set(work: Work, state: str, *which: ColumnElement[bool]) -> int:
-    """Each change takes the next serial number, by which a search catches up."""
-    serial = (work.db.scalar(select(func.max(atlas.c.serial))) or 0) + 1
-    values = {"state": state, "serial": serial, "user": work.user.name, "at": now()}
-    return work.db.execute(
-        update(atlas).where(*which, atlas.c.state != "withdrawn").values(values)
-    ).rowcount
+    return samples.shown(row.picture, row.outline)
 
 
 def _digest(sample: samples.Sample) -> str:

@@ -1,15 +1,12 @@
 """An object as the atlas keeps and compares it."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal
 
 import cv2
 import numpy as np
 
-from smearscope.analysis.bacilli.detector import shipped_model
-from smearscope.analysis.bacilli.network import to_working_scale
-from smearscope.analysis.bacilli.stages import TwoStages
+from smearscope.analysis.bacilli.embedding import embed
 from smearscope.analysis.cells import describe, segmentation
 from smearscope.analysis.cells.classifier import shipped_classifier
 from smearscope.analysis.cells.embedding import embedding
@@ -55,7 +52,7 @@ def of_object(case: Case, number: int) -> Sample:
 def of_crop(kind: Kind, pixels: np.ndarray, um_per_px: float) -> Sample:
     if kind == "cell":
         return of_cell(pixels, um_per_px)
-    vector = _detector().embed(to_working_scale(pixels, um_per_px))
+    vector = embed(pixels, um_per_px)
     return Sample("bacillus", encode(pixels, ".jpg", 95), um_per_px, vector)
 
 
@@ -66,8 +63,3 @@ def shown(picture: bytes, outline: bytes | None) -> bytes:
     return encode(
         segmentation.outlined(decode(picture), cv2.extractChannel(decode(outline), 0)), ".jpg"
     )
-
-
-@cache
-def _detector() -> TwoStages:
-    return TwoStages(shipped_model("network").read_bytes(), threads=1)

@@ -2,7 +2,7 @@
 
 import base64
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
@@ -13,12 +13,12 @@ from smearscope.analysis.cells.methods import Similarity
 from smearscope.analysis.cells.retrieval import Index, nearest
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen
-from smearscope.scope.archive.intake import search_key
 from smearscope.scope.archive.tables import atlas, cases
 from smearscope.scope.atlas import samples
 from smearscope.scope.atlas.entries import SHOWN
 from smearscope.scope.laboratory import rechecks
 from smearscope.scope.laboratory.desk import Work
+from smearscope.text import identifier_key, search_key
 
 MATCHES = 8
 _SAME_PICTURE = 0.03  # between embeddings
@@ -86,7 +86,7 @@ class Shelf:
             numbers = self._case_numbers
             self._cases = np.r_[
                 self._cases,
-                [numbers.setdefault(search_key(r.case_name), len(numbers)) for r in new],
+                [numbers.setdefault(identifier_key(r.case_name), len(numbers)) for r in new],
             ]
             self._ids = np.r_[self._ids, [row.id for row in new]]
         if withdrawn := [row.id for row in rows if row.state == "withdrawn"]:
@@ -99,8 +99,8 @@ def similar(
     if by == "pathminer" and sample.signature is None:
         raise InputError("PathMiner's distance is for cells.")
     own = {
-        search_key(slide_id),
-        *_slides_of(work, search_key(patient_id)),
+        identifier_key(slide_id),
+        *_slides_of(work, identifier_key(patient_id)),
         *rechecks.hidden_from(work),
     }
     distances = shelf.search(work.db, sample, by, own)
@@ -110,20 +110,22 @@ def similar(
         key=lambda m: m["distance"],
     )
 
-    def winner(key: str) -> str | None:
-        """A tie goes to the nearer."""
-        return next(
-            (name for name, _ in Counter(filter(None, (m[key] for m in matches))).most_common()),
-            None,
-        )
-
     query = base64.b64encode(samples.shown(sample.picture, sample.outline)).decode()
     return Likeness(
         query=query,
         matches=matches,
-        likeliest=winner("label"),
-        likeliest_diagnosis=winner("diagnosis"),
+        likeliest=vote(matches, "label"),
+        likeliest_diagnosis=vote(matches, "diagnosis"),
     )
+
+
+def vote(matches: list[dict[str, Any]], key: str) -> str | None:
+    """Return the value that the matches favour, each weighing by its inverse square distance."""
+    weights: defaultdict[str, float] = defaultdict(float)
+    for match in matches:
+        if match[key]:
+            weights[match[key]] += max(match["distance"], _SAME_PICTURE) ** -2
+    return max(weights, key=weights.__getitem__, default=None)
 
 
 def _slides_of(work: Work, patient_key: str) -> set[str]:
@@ -131,10 +133,10 @@ def _slides_of(work: Work, patient_key: str) -> set[str]:
     if not patient_key:
         return set()
     query = select(cases.c.slide_key, cases.c.specimen).where(
-        cases.c.search.contains(patient_key, autoescape=True)
+        cases.c.search.contains(search_key(patient_key), autoescape=True)
     )
     rows = work.db.execute(query)
     return {
         patient_key,
-        *(key for key, who in rows if search_key(who.get("patient_id", "")) == patient_key),
+        *(key for key, who in rows if identifier_key(who.get("patient_id", "")) == patient_key),
     }

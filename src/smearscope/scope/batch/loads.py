@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from smearscope.errors import InputError
 from smearscope.scope.batch.worklist import MAX_SLIDES, Entry, complain_of
+from smearscope.text import identifier_key
 
 
 def plan_loads(entries: Sequence[Entry], slots: int, can_oil: bool) -> list[list[Entry]]:
@@ -15,8 +16,8 @@ def plan_loads(entries: Sequence[Entry], slots: int, can_oil: bool) -> list[list
     seen: Counter[str] = Counter()
     problems = []
     for entry in entries:
-        seen[entry.slide_id.casefold()] += 1
-        if seen[entry.slide_id.casefold()] > 1:
+        seen[key := identifier_key(entry.slide_id)] += 1
+        if seen[key] > 1:
             problems.append(f"{entry.place}: slide {entry.slide_id} is listed twice")
         if numbered and entry.slot is None:
             problems.append(f"{entry.place}: slot is empty; give every slide's, or none")

@@ -2,51 +2,54 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from smearscope.analysis.images import read_rgb
 from smearscope.analysis.same_smear import same_smear
-from smearscope.drivers.hands import Chore
-from smearscope.errors import SmearscopeError
+from smearscope.errors import InputError, SmearscopeError
 from smearscope.scope.acquisition import handling
 from smearscope.scope.acquisition.endings import HeldError, explain
 from smearscope.scope.acquisition.operator import CancelledError, Operator
 from smearscope.scope.assays.scanning import prepare
-from smearscope.scope.batch.journal import Journal
 from smearscope.scope.batch.loads import plan_loads
+from smearscope.scope.batch.repeats import Repeat, journal_for
 from smearscope.scope.batch.worklist import Entry
 from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
-from smearscope.scope.reading import Reading, Request, ask_for_wipe
+from smearscope.scope.reading import Reading, Request, ask_for_slides, ask_for_wipe
 from smearscope.scope.result import Result
 from smearscope.scope.simulation import Sample
 from smearscope.scope.storage.manifest import Order
-from smearscope.scope.storage.slides import Sightings
+from smearscope.scope.storage.slides import OilRecord, Sightings
+from smearscope.scope.storage.stain_lot import read_lot
 
 _MOST_DEFECTS_IN_A_ROW = 3
 _MOST_NAMED = 12
 _RESUME = "Run the batch again to go on."
 
 
+@dataclass(frozen=True)
+class BatchRequest:
+    name: str  # of the worklist
+    entries: Sequence[Entry]
+    protocol: ScanProtocol
+    fields: int | None = None
+    repeat: Repeat | None = None  # what to do with slides that an earlier batch has read
+    oiled: bool | None = None  # overrules what the data folder records for these IDs
+    order: Order | None = None
+
+
 class Batch:
-    def __init__(
-        self,
-        instrument: Instrument,
-        protocol: ScanProtocol,
-        name: str,
-        entries: Sequence[Entry],
-        operator: Operator,
-        fields: int | None = None,
-        rescan: bool = False,
-        order: Order | None = None,
-    ) -> None:
-        """Checks the whole worklist, and moves nothing."""
-        self._instrument, self._operator = instrument, operator
-        self._protocol, self._fields, self._order = protocol, fields, order
-        prepare(protocol, fields)
-        rig = instrument.file.rig
+    def __init__(self, instrument: Instrument, request: BatchRequest, operator: Operator) -> None:
+        """Check the whole worklist, and move nothing."""
+        self._instrument, self._request, self._operator = instrument, request, operator
+        prepare(request.protocol, request.fields)
+        rig, entries = instrument.file.rig, request.entries
+        if request.oiled:
+            entries = [entry.model_copy(update={"oiled": True}) for entry in entries]
         # Only a loader has to be asked for its size. Connecting may home a stage.
         slots = len(rig.slide.slots_um)
         if rig.devices.loader:
@@ -57,44 +60,57 @@ class Batch:
         self._in_holder = len(rig.slide.slots_um) > 1
         for entry in entries:
             instrument.check_sample(self._sample(entry))
+        self.journal = journal_for(
+            instrument.data, request.name, request.protocol.assay, entries, request.repeat
+        )
         self._microscope = instrument.microscope(operator)
-        # One worklist may be read with each assay, and neither resumes the other.
-        name += "" if protocol.assay == "afb" else f" for {protocol.assay}"
-        self.journal = Journal(instrument.data, name, self._entries, rescan)
+        self._lot = read_lot(instrument.data)  # its slides were all stained before it began
         self._last_map: tuple[str, np.ndarray] | None = None
         self._defects = 0
 
+    def presumed_oiled(self) -> list[str]:
+        """Return the IDs that count as oiled only because an earlier job oiled such a slide."""
+        return [
+            entry.slide_id
+            for entry in self._entries
+            if not (entry.oiled or self.journal.has_met(entry.slide_id))
+            and OilRecord(self._instrument.data, entry.slide_id).oiled
+        ]
+
     def run(self) -> Iterator[dict[str, Any]]:
-        """A summary of each slide, in the worklist's order. Raises if it has to stop early."""
-        finished, latest = set(), None
+        """Yield a summary of each slide, in the worklist's order. Raise if it has to stop early."""
+        for slide_id in self.presumed_oiled() if self._request.oiled is False else ():
+            OilRecord(self._instrument.data, slide_id).set(False)
+        self.journal.begin(self._request.name, self._entries)
+        finished = set()
         for entry in self._entries:
-            if result := self.journal.finished(entry):
+            if result := self.journal.result_of(entry.slide_id):
                 finished.add(entry.slide_id)
                 self.journal.add(result.summary() | {"resumed": True})
-                latest = result
-        self.journal.write()
+                self._remember_map(result)
+        self.journal.write_outputs()
         try:
             for load in self._loads:
                 waiting = [entry for entry in load if entry.slide_id not in finished]
-                if waiting and latest:
-                    self._resume_after(latest)
-                    latest = None
                 yield from self._run_load(load, waiting)
             if len(finished) < len(self._entries):
                 handling.unload(self._microscope)
         finally:
             with suppress(SmearscopeError):
                 self._microscope.park()
+        self.journal.end()
 
-    def _resume_after(self, latest: Result) -> None:
-        self._wipe(latest)  # the stop may have come before it was done
-        if (record := latest.manifest.map) and record.image:
-            self._last_map = latest.manifest.slide_id, read_rgb(latest.folder / record.overview)
+    def _remember_map(self, result: Result) -> None:
+        if (record := result.manifest.map) and record.image:
+            with suppress(InputError):  # the next slide is then checked by its label alone
+                overview = read_rgb(result.folder / record.overview)
+                self._last_map = result.manifest.slide_id, overview
 
     def _run_load(self, load: list[Entry], waiting: list[Entry]) -> Iterator[dict[str, Any]]:
         surveyed: dict[str, Reading] = {}
         try:
             if waiting:
+                self._ask_for_wipe()
                 self._ask_for(waiting)
             for entry in waiting if self._in_holder else ():  # all dry work before any oil
                 reading = surveyed[entry.slide_id] = self._survey(entry)
@@ -104,7 +120,7 @@ class Batch:
                 if entry in waiting:
                     mapped = surveyed.pop(entry.slide_id, None)
                     yield from self._finish(entry, mapped or self._survey(entry))
-                elif result := self.journal.finished(entry):
+                elif result := self.journal.result_of(entry.slide_id):
                     yield result.summary() | {"resumed": True}
         finally:
             for reading in surveyed.values():
@@ -119,26 +135,28 @@ class Batch:
             message = f"Load the next slides: {', '.join(named)}{more}."
             if self._by_hand:
                 message = f"Put slide {entries[0].slide_id} on the stage."
-            if self._by_hand and entries[0].oiled:
-                self._microscope.select(self._microscope.rig.objectives.detail)
-            handling.unload(self._microscope)
-            handling.make_way(self._microscope)
-            self._microscope.ask(Chore("slide", message))
+            ask_for_slides(self._microscope, message, oiled=self._by_hand and entries[0].oiled)
         for entry in entries:
             self._instrument.expect(
-                entry.slide_id, entry.slot, self._sample(entry), self._protocol.assay, True
+                entry.slide_id, entry.slot, self._sample(entry), self._request.protocol.assay, True
             )
 
     def _survey(self, entry: Entry) -> Reading:
         self._operator.check()
         # A worklist can add oil to the record, and never take it away.
-        oiled, batch_id = entry.oiled or None, self.journal.batch_id
         request = Request(
-            entry.slide_id, self._protocol, self._fields, oiled, entry.slot, batch_id, self._order
+            entry.slide_id,
+            self._request.protocol,
+            self._request.fields,
+            oiled=entry.oiled or None,
+            slot=entry.slot,
+            batch_id=self.journal.batch_id,
+            order=self._request.order,
+            lot=self._lot,
         )
         data = self._instrument.data
         reading = Reading(self._microscope, request, data, self._operator)
-        self.journal.starting(entry, reading.folder.scan_id)
+        self.journal.starting(entry.slide_id, reading.folder.scan_id)
         scan = reading.scan
         scan.survey()
         if scan.smear_map and not scan.ending:
@@ -157,20 +175,24 @@ class Batch:
         result = reading.finish([reused] if dates else [])
         summary = result.summary() | {"resumed": False}
         self.journal.add(summary)
-        self.journal.write()
+        self.journal.write_outputs()
         yield summary
         ending = reading.scan.ending
         is_defect = bool(ending and ending.status == "failed" and not ending.held)
         self._defects = self._defects + 1 if is_defect else 0
         if ending and ending.status == "cancelled":
             raise CancelledError(f"{ending.reason} {_RESUME}")
-        self._wipe(result)
+        self._ask_for_wipe()
         if ending and (ending.rig_fault or self._defects == _MOST_DEFECTS_IN_A_ROW):
             raise SmearscopeError(f"Stopped at slide {entry.slide_id}. {ending.reason} {_RESUME}")
 
-    def _wipe(self, result: Result) -> None:
-        if not ask_for_wipe(self._microscope, result):
-            raise CancelledError(f"The wipe of the objective was not confirmed. {_RESUME}")
+    def _ask_for_wipe(self) -> None:
+        try:
+            ask_for_wipe(self._microscope, self._instrument.data)
+        except CancelledError as error:
+            raise CancelledError(
+                f"The wipe of the objective was not confirmed. {_RESUME}"
+            ) from error
 
     def _sample(self, entry: Entry) -> Sample | None:
         place = f"{entry.place}: simulated_sample"

@@ -42,6 +42,7 @@ def make_app() -> typer.Typer:
         station.user,
         station.backup,
         station.restore,
+        station.adopt,
         station.move_archive,
         station.prune,
         exports.export,

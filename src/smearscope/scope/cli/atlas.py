@@ -84,8 +84,8 @@ def export(
 
     from smearscope.analysis.cells.cell import USUAL_UM_PER_PX
     from smearscope.analysis.images import decode, encode
-    from smearscope.scope.archive.intake import search_key
     from smearscope.scope.archive.tables import atlas, cases
+    from smearscope.text import identifier_key
 
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out}: is not empty")
@@ -95,7 +95,7 @@ def export(
     with open_desk(data) as desk:
         with desk() as work:
             for row in work.db.execute(query.execution_options(yield_per=200)):
-                case = search_key((row.specimen or {}).get("patient_id") or row.case_name)
+                case = identifier_key((row.specimen or {}).get("patient_id") or row.case_name)
                 name = re.sub(r"[^\w +-]", "-", getattr(row, by)).lstrip("_")
                 file = (
                     out

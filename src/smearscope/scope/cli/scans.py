@@ -2,6 +2,7 @@
 
 import json
 import webbrowser
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +11,8 @@ import typer
 from platformdirs import user_data_path
 from typer import Argument, Option
 
-from smearscope.errors import SmearscopeError
+from smearscope.analysis import grading
+from smearscope.errors import QuestionError, SmearscopeError
 from smearscope.scope.cli.options import (
     AsJson,
     Assay,
@@ -88,31 +90,39 @@ def batch(
     assay: Assay = None,
     fields: Fields = None,
     yes: Yes = False,
-    rescan: Annotated[bool, Option("--rescan", help="Start afresh, and do not resume.")] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Keep an earlier batch's results for these slide IDs.")
+    ] = False,
+    rescan: Annotated[
+        bool, Option("--rescan", help="Read every slide, even if an earlier batch has.")
+    ] = False,
     protocol: Protocol = None,
     data: Data = None,
     as_json: AsJson = False,
 ) -> None:
-    """Read the slides of a worklist. Run again, it resumes."""
+    """Read the slides of a worklist. Run again after a stop, it resumes."""
     from smearscope.scope.batch.worklist import read_worklist
 
     entries, data = read_worklist(worklist), data_folder(data)
-    from smearscope.scope.batch.run import Batch
+    from smearscope.scope.batch.repeats import Repeat, repeat_choice
+    from smearscope.scope.batch.run import Batch, BatchRequest
     from smearscope.scope.instrument import open_instrument
     from smearscope.scope.protocol import load_protocol
     from smearscope.scope.rig_file import SIMULATED, load_rig
 
-    rig_file, settings, complete = (
-        load_rig(rig, data),
-        load_protocol(protocol).for_assay(assay),
-        True,
-    )
-    name = str(worklist.resolve())
+    rig_file, settings = load_rig(rig, data), load_protocol(protocol).for_assay(assay)
+    name, complete = str(worklist.resolve()), True
+    request = BatchRequest(name, entries, settings, fields, repeat_choice(resume, rescan))
     with (
         TerminalOperator(yes, unattended=rig == SIMULATED) as operator,
         open_instrument(rig_file, data) as instrument,
     ):
-        job = Batch(instrument, settings, name, entries, operator, fields, rescan)
+        try:
+            job = Batch(instrument, request, operator)
+        except QuestionError as question:
+            choices: tuple[Repeat, ...] = "resume", "rescan"
+            repeat = operator.choose(str(question), choices)
+            job = Batch(instrument, replace(request, repeat=repeat), operator)
         try:
             for summary in job.run():
                 complete &= summary["status"] == "complete"
@@ -131,13 +141,17 @@ def results(
 ) -> None:
     """List stored scans, newest first."""
     from smearscope.scope.archive.store import open_archive
+    from smearscope.scope.laboratory import register
+    from smearscope.scope.laboratory.desk import at_the_machine
+    from smearscope.scope.laboratory.filing import Filer
     from smearscope.scope.storage.slides import clean_slide_id
 
     data = data_folder(data)
     data.stat()  # a mistyped folder is an error, and not an empty archive
     with open_archive(data) as archive:
-        problems = archive.catch_up()
-        scans = archive.scans(slide_id and clean_slide_id(slide_id), limit)
+        problems = Filer(archive).catch_up()
+        with at_the_machine(archive)() as work:
+            scans = register.machine_results(work, slide_id and clean_slide_id(slide_id), limit)
     for each in scans:
         started_at: datetime = each["started_at"].replace(tzinfo=UTC)
         each |= {"started_at": started_at.isoformat(), "folder": str(data / each["folder"])}
@@ -146,7 +160,7 @@ def results(
     if as_json:
         print(json.dumps(scans))
     for problem in problems:
-        complain(str(problem))
+        complain(problem)
     raise typer.Exit(1 if problems else 0)
 
 
@@ -167,6 +181,7 @@ def _read(
     slide_id, data = clean_slide_id(slide_id), data_folder(data)
     from smearscope.scope import simulation
     from smearscope.scope.acquisition.handling import check_slot
+    from smearscope.scope.acquisition.operator import CancelledError
     from smearscope.scope.assays.scanning import prepare
     from smearscope.scope.instrument import open_instrument
     from smearscope.scope.protocol import load_protocol
@@ -184,16 +199,20 @@ def _read(
         instrument.expect(slide_id, slot, on_stage, request.protocol.assay)
         result = read_slide(microscope, request, data, operator)
         file_away(data, result.folder)
-        ask_for_wipe(microscope, result)
+        try:
+            ask_for_wipe(microscope, data)
+        except CancelledError:
+            operator.tell("Wipe the oil objective. The next scan will ask for it.")
     return result
 
 
 def file_away(data: Path, folder: Path) -> None:
     from smearscope.scope.archive.store import open_archive
+    from smearscope.scope.laboratory.filing import file_scan
 
     try:
         with open_archive(data) as archive:
-            archive.ingest(folder)
+            file_scan(archive, folder)
     except (SmearscopeError, OSError) as error:
         complain(f"{error}\nThe scan is safe in its folder, and `results` will file it later.")
 
@@ -212,6 +231,7 @@ def announce(summary: dict[str, Any], as_json: bool) -> None:
 def _dated(scan: dict[str, Any]) -> str:
     started_at = datetime.fromisoformat(scan["started_at"]).astimezone()
     lines = [f"{started_at:%Y-%m-%d %H:%M}  {headline(scan)}  {scan['folder']}"]
+    lines += ["Read before this run, and not read again."] if scan.get("resumed") else []
     return "\n    ".join([*lines, *filter(None, [scan["reason"]]), *scan["flags"]])
 
 
@@ -226,7 +246,6 @@ def headline(scan: dict[str, Any]) -> str:
     verdict = f"{scan['status']}, no grade"
     if scan["grade"]:
         verdict = f"{scan['grade']} ({scan['scale']}, provisional)"
-    return (
-        f"{name}: {verdict}; "
-        f"{scan['afb_count']} AFB in {scan['standard_fields']:.0f} standard fields"
-    )
+    other_afb = scan["afb_count"] - scan["graded_afb"]
+    tally = grading.Tally(scan["standard_fields"], scan["graded_afb"], other_afb)
+    return f"{name}: {verdict}; {grading.count_words(tally)}"

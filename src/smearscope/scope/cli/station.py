@@ -2,18 +2,19 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
-from smearscope.errors import InputError, RefusedError
+from smearscope.errors import InputError, RefusedError, StorageError
 from smearscope.scope.cli.options import Data, Protocol, data_folder
 from smearscope.scope.cli.terminal import Steps, complain
 
 if TYPE_CHECKING:
+    from smearscope.scope.laboratory.backup import Report
     from smearscope.scope.laboratory.desk import Desk
 
 
@@ -61,14 +62,14 @@ def user(
     data: Data = None,
 ) -> None:
     """Add a user, or set a forgotten password. Asks for it, or reads it from a pipe."""
-    from smearscope.scope.archive.intake import search_key
     from smearscope.scope.laboratory import accounts
     from smearscope.scope.settings import validate
 
     data_folder(data).mkdir(parents=True, exist_ok=True)
     with open_desk(data) as desk:
         with desk() as work:
-            old = next((u for u in accounts.everyone(work.db) if u.name == search_key(name)), None)
+            people = {each.name: each for each in accounts.everyone(work.db)}
+        old = people.get(accounts.login_name(name))
         given = {"name": name, "full_name": full_name, "role": role, "active": True}
         values = dict(old or {"full_name": name, "role": "technician"})
         values |= {key: value for key, value in given.items() if value}
@@ -86,25 +87,43 @@ def backup(
     data: Data = None,
 ) -> None:
     """Copy the archive and the scans. The station may be running."""
-    from smearscope.scope.laboratory import keeping
+    from smearscope.scope.laboratory.backup import back_up
 
-    with open_desk(data) as desk, Steps() as shown:
-        with desk(writing=True) as work:
-            work.note("backup begun", to=str(folder.resolve()))
-        copied = keeping.back_up(desk.archive.data, folder.resolve(), shown.progress)
-    print(f"Backed up to {folder}. New scans: {copied}.")
+    with Steps() as shown:
+        report = back_up(_existing(data), folder.resolve(), shown.progress)
+    print(f"Backed up to {folder}. New scans: {report.new_scans}.")
+    _finish(report)
 
 
 def restore(folder: Annotated[Path, Argument(help="A backup.")], data: Data = None) -> None:
     """Bring back what the data folder lacks. Later work is never overwritten."""
-    from smearscope.scope.laboratory import keeping
+    from smearscope.scope.daemon import access
+    from smearscope.scope.laboratory.backup import restore
 
+    data = data_folder(data)
     with Steps() as shown:
-        copied, whole = keeping.restore(folder.resolve(), data_folder(data), shown.progress)
-    with open_desk(data) as desk, desk(writing=True) as work:
-        work.note("backup restored", source=str(folder.resolve()), archive=whole)
-    kept = "The archive in use was kept; restore to another --data for the old one."
-    print(f"Scans brought back: {copied}. {'The archive was restored.' if whole else kept}")
+        in_use = (data / "daemon").exists() and access.is_running(data, "station")
+        report = restore(folder.resolve(), data, in_use, shown.progress)
+    archive = "was restored" if report.archive_changed else "already held all of the backup's work"
+    print(f"Scans brought back: {report.new_scans}. The archive {archive}.")
+    if report.is_copy:
+        print(
+            "This is a copy of an archive that may still be in use, so it sends no results. "
+            "If it is to take that one's place, run `smearscope adopt`."
+        )
+    _finish(report)
+
+
+def adopt(data: Data = None) -> None:
+    """Make this folder's archive the live one: a copy, or a new one if the old is lost for good."""
+    from smearscope.scope.laboratory.backup import adopt
+
+    with _station_stopped(data := _existing(data)):
+        adopt(data)
+    print(
+        f"{data} now has the live archive. Messages that were waiting are kept back until an "
+        "administrator confirms them under Settings."
+    )
 
 
 def move_archive(
@@ -115,22 +134,13 @@ def move_archive(
     data: Data = None,
 ) -> None:
     """Move the archive to another database, which this data folder then uses."""
-    from filelock import Timeout
-
     from smearscope.scope.archive import databases, moving
-    from smearscope.scope.daemon import access
 
-    url, data = (
-        None if target.lower() == "sqlite" else databases.postgresql_url(target),
-        data_folder(data),
-    )
+    url = None if target.lower() == "sqlite" else databases.postgresql_url(target)
     if attach and not url:
         raise InputError("--attach is for PostgreSQL.")
-    try:
-        with access.lock(data, "station"), Steps() as shown:
-            before = moving.move_archive(data, url, attach, shown.progress)
-    except Timeout as error:
-        raise RefusedError("Stop the station first.") from error
+    with _station_stopped(data := data_folder(data)), Steps() as shown:
+        before = moving.move_archive(data, url, attach, shown.progress)
     print(f"The archive is now {databases.name_of(databases.url_of(data))}. Left behind: {before}")
 
 
@@ -143,10 +153,10 @@ def prune(
     data: Data = None,
 ) -> None:
     """Delete the images of old scans that no signed result rests on."""
-    from smearscope.scope.laboratory import keeping
+    from smearscope.scope.laboratory import pruning
 
     with open_desk(data) as desk:
-        scans, size = keeping.prune(desk, older_than_days, unreviewed, yes)
+        scans, size = pruning.prune(desk, older_than_days, unreviewed, yes)
     done = "Deleted" if yes else "With --yes, this would delete"
     print(f"{done} {size / 1e6:.0f} MB of images. Scans: {scans}.")
 
@@ -159,7 +169,7 @@ def export_training(
 
     with open_desk(data) as desk:
         with desk() as work:
-            fields, um_per_px = training_data.export(work, out)
+            fields, um_per_px = training_data.export(work, out, complain)
         with desk(writing=True) as work:
             work.note("training data exported", fields=fields)
     print(f"Fields in {out}: {fields}. Train with --um-per-px {um_per_px}.")
@@ -169,10 +179,39 @@ def export_training(
 def open_desk(data: Path | None) -> Iterator["Desk"]:
     from smearscope.scope.archive.store import open_archive
     from smearscope.scope.laboratory.desk import at_the_machine
+    from smearscope.scope.laboratory.filing import Filer
 
+    with open_archive(_existing(data)) as archive:
+        with suppress(StorageError):  # on a full disk, `prune` must still be able to make room
+            for problem in Filer(archive).catch_up():
+                complain(problem)
+        yield at_the_machine(archive)
+
+
+def _existing(data: Path | None) -> Path:
     if not (data := data_folder(data)).is_dir():
         raise InputError(f"{data}: no such data folder")
-    with open_archive(data) as archive:
-        for problem in archive.catch_up():
-            complain(str(problem))
-        yield at_the_machine(archive)
+    return data
+
+
+@contextmanager
+def _station_stopped(data: Path) -> Iterator[None]:
+    from filelock import Timeout
+
+    from smearscope.scope.daemon import access
+
+    try:
+        with access.lock(data, "station"):
+            yield
+    except Timeout as error:
+        raise RefusedError("Stop the station first.") from error
+
+
+def _finish(report: "Report") -> None:
+    if report.mended_files:
+        print(f"Missing or damaged files that were replaced: {report.mended_files}.")
+    for warning in report.warnings:
+        print(warning, file=sys.stderr)
+    for problem in report.problems:
+        complain(problem)
+    raise typer.Exit(1 if report.problems else 0)

@@ -3,12 +3,15 @@
 import signal
 import sys
 import threading
+from collections.abc import Sequence
 from types import FrameType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from smearscope.drivers.hands import Prompt
+from smearscope.errors import InputError
 from smearscope.scope.acquisition.operator import ROUTINE, CancelledError
 
+Choice = TypeVar("Choice", bound=str)
 _STOPPED = "Stopped by the operator."
 
 
@@ -102,22 +105,40 @@ class TerminalOperator(Steps):
             raise CancelledError(_STOPPED)
 
     def confirm(self, prompt: Prompt, message: str) -> None:
+        self.check()
         if self._unattended:
             self.tell(f"{message} (simulated)")
             return
         if self._always_yes and prompt in ROUTINE:
             self.tell(f"{message} (confirmed by --yes)")
             return
+        if not self._read_line(f"{message} Then press Enter."):
+            remedy = "; --yes confirms it" if prompt in ROUTINE else ""
+            raise CancelledError(f"Nobody answered the {prompt} prompt{remedy}.")
+
+    def choose(self, question: str, choices: Sequence[Choice]) -> Choice:
+        """Ask a person to type one of the choices, each of which is also a command's option."""
+        if not sys.stdin.isatty():
+            options = " or ".join(f"--{choice}" for choice in choices)
+            raise InputError(f"{question} Run it again with {options}.")
+        self.tell(question)
+        while True:
+            typed = self._read_line(f"Type {' or '.join(choices)}:")
+            if not typed:
+                raise CancelledError(_STOPPED)
+            for choice in choices:
+                if typed.strip().lower() == choice:
+                    return choice
+
+    def _read_line(self, request: str) -> str:
         super().__exit__()
         for task in self._tasks.values():
             self._bars.update(task, visible=False)
         try:
             self._asking = True
             self.check()
-            print(f"\n{message} Then press Enter. ", end="", file=sys.stderr, flush=True)
-            if not sys.stdin.readline():
-                remedy = "; --yes confirms it" if prompt in ROUTINE else ""
-                raise CancelledError(f"Nobody answered the {prompt} prompt{remedy}.")
+            print(f"\n{request} ", end="", file=sys.stderr, flush=True)
+            return sys.stdin.readline()
         finally:
             self._asking = False
             self._bars.start()

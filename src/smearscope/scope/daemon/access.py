@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from smearscope.errors import SmearscopeError
 from smearscope.frozen import Frozen
-from smearscope.scope.storage.durable import write_whole
+from smearscope.scope.storage.durable import private_folder, write_whole
 
 
 class Keys(Frozen):
@@ -29,16 +29,11 @@ def public_key(secret: str) -> bytes:
     return zmq.curve_public(secret.encode())
 
 
-def private_folder(data: Path) -> Path:
-    folder = data / "daemon"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.chmod(0o700)
-    return folder
-
-
 def lock(data: Path, holder: Literal["daemon", "station"]) -> BaseFileLock:
     """Held for as long as that process runs. The wait outlasts another's `is_running`."""
-    return FileLock(private_folder(data) / f"{holder}.lock", timeout=1, thread_local=False)
+    return FileLock(
+        private_folder(data / "daemon") / f"{holder}.lock", timeout=1, thread_local=False
+    )
 
 
 def is_running(data: Path, holder: Literal["daemon", "station"]) -> bool:
@@ -51,7 +46,7 @@ def is_running(data: Path, holder: Literal["daemon", "station"]) -> bool:
 
 def load_keys(data: Path) -> Keys:
     """Made once, so that clients stay admitted when the daemon restarts."""
-    file = private_folder(data) / "keys.json"
+    file = private_folder(data / "daemon") / "keys.json"
     if not file.exists():
         server, client = (zmq.curve_keypair()[1].decode() for _ in range(2))
         _write_secret(file, Keys(server_secret=server, client_secret=client))
@@ -62,7 +57,7 @@ def load_keys(data: Path) -> Keys:
 
 
 def write_ticket(data: Path, ticket: Ticket) -> Path:
-    return _write_secret(private_folder(data) / "client.json", ticket)
+    return _write_secret(private_folder(data / "daemon") / "client.json", ticket)
 
 
 def read_ticket(data: Path) -> Ticket:
@@ -73,5 +68,5 @@ def read_ticket(data: Path) -> Ticket:
 
 
 def _write_secret(file: Path, secret: Frozen) -> Path:
-    write_whole(file, secret.model_dump_json(indent=2).encode(), private=True)
+    write_whole(file, secret.model_dump_json(indent=2).encode())
     return file

@@ -10,7 +10,7 @@ import numpy as np
 import zmq
 
 from smearscope.analysis.images import decode
-from smearscope.errors import DeviceError, InputError, RefusedError, SmearscopeError
+from smearscope.errors import DeviceError, InputError, QuestionError, RefusedError, SmearscopeError
 from smearscope.scope.batch.worklist import Entry, read_worklist
 from smearscope.scope.daemon.access import public_key, read_ticket
 from smearscope.scope.daemon.messages import Picture, Question, Reply, Status
@@ -33,7 +33,7 @@ class Commands:
         return self.ask("start", slide_id=slide_id, **options)[0]
 
     def batch(self, worklist: Path | str, **options: Any) -> Status:
-        """Options: `assay`, `fields` and `rescan`."""
+        """Options: `assay`, `fields`, `oiled`, and `resume` or `rescan`."""
         path = Path(worklist)
         return self.batch_of(str(path.resolve()), read_worklist(path), **options)
 
@@ -93,6 +93,8 @@ class Commands:
     def ask(self, command: str, **arguments: Any) -> tuple[Status, list[bytes]]:
         text, *rest = self.exchange({"command": command, **arguments})
         reply = Reply.model_validate_json(text)
+        if reply.question:
+            raise QuestionError(str(reply.error), reply.question)
         if reply.kind:
             raise _ERRORS[reply.kind](reply.error)
         return reply.status, rest

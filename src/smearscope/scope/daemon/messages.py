@@ -24,6 +24,7 @@ class Controlled(Frozen):
 
 class Plain(Controlled):
     command: Literal["status", "pause", "resume", "cancel", "snap", "park", "latest", "release"]
+    job_id: str | None = None  # pause, resume and cancel are then refused for any other job
 
 
 class Start(Controlled):
@@ -34,6 +35,7 @@ class Start(Controlled):
     oiled: bool | None = None
     slot: PositiveInt | None = None
     sample: str | None = None
+    ask_about_oil: bool = False  # refuse with a question if only the record says that it is oiled
     order: Order | None = None
 
 
@@ -43,7 +45,10 @@ class StartBatch(Controlled):
     slides: tuple[Entry, ...] = Field(min_length=1, max_length=MAX_SLIDES)
     assay: ScannedAssay | None = None  # by default, the protocol file's
     fields: FieldCount | None = None
+    resume: bool = False
     rescan: bool = False
+    oiled: bool | None = None
+    ask_about_oil: bool = False
     order: Order | None = None
 
 
@@ -118,12 +123,14 @@ class Line(Frozen):
     scan_id: str | None = None
     status: str = "waiting"
     grade: str | None = None
+    read_earlier_at: str | None = None  # if its result is from before the batch was resumed
 
 
 class Status(Frozen):
     protocol: int = PROTOCOL_VERSION
     state: Literal["idle", "busy", "paused", "waiting"] = "idle"
     job_id: str | None = None  # of the scan or batch under way, or the last
+    job_assay: ScannedAssay | None = None
     slide_id: str | None = None
     slides_done: int = 0
     slides_total: int = 0
@@ -137,6 +144,8 @@ class Status(Frozen):
     result: dict[str, Any] | None = None  # its latest slide's, without `fields`
     slides: tuple[Line, ...] = ()  # those around the one under way
     loaded: tuple[str, ...] = ()  # scans whose slides were left on the stage
+    wipe_owed: bool = False  # the oil objective will have to be wiped before the next slide
+    unfinished_batch: str | None = None  # says which batch stopped part-way
     simulated: bool = False
     assay: ScannedAssay = "afb"  # the default one
     slots: int = 0  # of the holder or the loader, where there is one
@@ -149,6 +158,7 @@ class Reply(Frozen):
     status: Status
     error: str | None = None
     kind: Literal["input", "refused", "device"] | None = None  # of the error
+    question: str | None = None  # the topic of a choice, if the refusal asks for one
 
 
 class Picture(Frozen):

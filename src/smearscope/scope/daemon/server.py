@@ -16,7 +16,7 @@ from zmq.utils import z85
 
 from smearscope.analysis.images import encode
 from smearscope.drivers.microscope import Frame
-from smearscope.errors import InputError, RefusedError, SmearscopeError
+from smearscope.errors import InputError, QuestionError, RefusedError, SmearscopeError
 from smearscope.scope.daemon import access, messages
 from smearscope.scope.daemon.control import Control
 from smearscope.scope.daemon.messages import Answer, Grant, Picture, Plain, Reply, Status
@@ -129,6 +129,8 @@ class Server:
                 if command.token is not None:  # without one, it is the person at this computer
                     self._control.check(command.token)
                 self._release(worker)
+            elif command.job_id not in (None, self._operator.status.job_id):
+                raise RefusedError("That scan is over, and another has begun since.")
             elif command.command == "cancel":
                 self._operator.cancel("Stopped by the operator.")
             elif command.command != "status":
@@ -158,7 +160,8 @@ class Server:
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))[:200] or "command"
-            raise InputError(f"{where}: {first['msg'][:300]}") from error
+            cause = first["msg"].removeprefix("Value error, ")[:300]
+            raise InputError(f"{where.replace('slide_id', 'slide ID')}: {cause}") from error
 
     def _respond(
         self,
@@ -169,7 +172,10 @@ class Server:
     ) -> None:
         reply, picture = Reply(status=self._operator.status), []
         if isinstance(outcome, Exception):
-            reply = Reply(status=reply.status, error=str(outcome), kind=_kind(outcome))
+            topic = outcome.topic if isinstance(outcome, QuestionError) else None
+            reply = Reply(
+                status=reply.status, error=str(outcome), kind=_kind(outcome), question=topic
+            )
         elif outcome:
             picture = [_header(outcome, worker), encode(outcome.pixels, suffix)]
         parts = [*address, reply.model_dump_json().encode(), *picture]

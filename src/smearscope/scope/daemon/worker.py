@@ -1,8 +1,7 @@
 """The one thread of the daemon that touches the microscope."""
 
 import logging
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -14,13 +13,11 @@ from smearscope.scope.acquisition.by_hand import ByHand
 from smearscope.scope.acquisition.handling import check_slot, slot_count
 from smearscope.scope.acquisition.operator import CancelledError
 from smearscope.scope.acquisition.return_visit import return_to
-from smearscope.scope.assays.scanning import prepare
-from smearscope.scope.batch.run import Batch
+from smearscope.scope.assays.afb.carry_over import CarryOver
 from smearscope.scope.daemon.live_map import LiveMap
 from smearscope.scope.daemon.messages import (
     Focus,
     Grant,
-    Line,
     Move,
     Plain,
     Start,
@@ -29,15 +26,15 @@ from smearscope.scope.daemon.messages import (
     Visit,
 )
 from smearscope.scope.daemon.remote import RemoteOperator
+from smearscope.scope.daemon.scan_jobs import ScanJobs
 from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
-from smearscope.scope.reading import Request, ask_for_wipe, read_slide
-from smearscope.scope.simulation import Sample
+from smearscope.scope.reading import ask_for_wipe
+from smearscope.scope.storage.folder import read_manifest
 from smearscope.scope.storage.slides import OilRecord
 
 Task = Start | StartBatch | Move | Focus | Visit | Plain | Grant | Steer
 Respond = Callable[[Exception | Frame | None], None]
-_LINES_SHOWN = 40
 _log = logging.getLogger(__name__)
 
 
@@ -53,10 +50,8 @@ class Worker:
         self.um_per_px: float | None = None  # of that frame
         self._hands: ByHand | None = None
         self.live_map = LiveMap()
-        self._lines: list[Line] = []
-        self._loaded: dict[int, str] = {}  # scans by slot
-        self._instrument, self._protocol = instrument, protocol
-        self._operator, self._on_result = operator, on_result
+        self._instrument, self._protocol, self._operator = instrument, protocol, operator
+        self._jobs = ScanJobs(instrument, protocol, operator, on_result)
         self._thread = ThreadPoolExecutor(1, "microscope")
         self._thread.submit(self._park).result()  # a crash may have left it at the slide
 
@@ -79,12 +74,14 @@ class Worker:
 
     def _run(self, task: Task, respond: Respond) -> None:
         outcome: Exception | Frame | None = None
-        slides = None
+        answered = False
         try:
             if isinstance(task, Start | StartBatch):
-                slides = self._prepare(task)
+                run_job = self._jobs.prepare(self._microscope(), task)
                 respond(None)
-                self._follow(slides)
+                answered = True
+                if run_job() == "failed":
+                    self._start_afresh()
             elif isinstance(task, Grant | Steer):
                 self._consult(task)
             else:
@@ -94,76 +91,15 @@ class Worker:
             _log.error(
                 "%s: %s", task.command, error, exc_info=not isinstance(error, SmearscopeError)
             )
-            if slides:
+            if answered:
                 self._operator.update(error=str(error))
             declined = isinstance(error, CancelledError) and isinstance(task, Grant | Steer)
             if not (declined or isinstance(error, InputError | RefusedError)):
                 self._start_afresh()
+        self._jobs.show_what_is_owed(with_batch=answered)
         self._operator.release()
-        if slides is None:
+        if not answered:
             respond(outcome)
-
-    def _prepare(self, task: Start | StartBatch) -> Iterator[dict[str, Any]]:
-        microscope, protocol = self._microscope(), self._protocol.for_assay(task.assay)
-        prepare(protocol, task.fields)
-        if isinstance(task, StartBatch):
-            parts = self._instrument, protocol, task.name, task.slides
-            slides = Batch(*parts, self._operator, task.fields, task.rescan, task.order).run()
-            self._lines = [Line(slide_id=each.slide_id) for each in task.slides]
-            self._loaded.clear()
-        else:
-            check_slot(microscope, task.slot, "slot")
-            sample = Sample(task.sample, place="sample") if task.sample else None
-            self._instrument.check_sample(sample)
-            slides, self._lines = self._scan(task, protocol, sample), [Line(slide_id=task.slide_id)]
-            self._loaded.pop(self._place(task.slot), None)
-        self._operator.update(
-            job_id=uuid.uuid4().hex,
-            slides_done=0,
-            slides_total=len(self._lines),
-            slides=tuple(self._lines[:_LINES_SHOWN]),
-            loaded=tuple(self._loaded.values()),
-            slide_id=self._lines[0].slide_id,
-            error=None,
-            result=None,
-        )
-        return slides
-
-    def _scan(
-        self, task: Start, protocol: ScanProtocol, sample: Sample | None
-    ) -> Iterator[dict[str, Any]]:
-        microscope, data = self._microscope(), self._instrument.data
-        microscope.retract()
-        self._instrument.expect(task.slide_id, task.slot, sample, protocol.assay)
-        request = Request(
-            task.slide_id, protocol, task.fields, task.oiled, task.slot, order=task.order
-        )
-        result = read_slide(microscope, request, data, self._operator)
-        yield result.summary()
-        ask_for_wipe(microscope, result)
-        if result.manifest.status == "failed":
-            self._start_afresh()
-
-    def _follow(self, slides: Iterator[dict[str, Any]]) -> None:
-        for done, summary in enumerate(slides, 1):
-            _log.info("Scan %(scan_id)s: %(status)s, %(reason)s", summary)
-            brief = {key: value for key, value in summary.items() if key != "fields"}
-            row = [line.slide_id for line in self._lines].index(summary["slide_id"])
-            self._lines[row] = Line(**{key: summary[key] for key in Line.model_fields})
-            unloaded = summary["slot"] and self._instrument.file.rig.devices.loader
-            if not (unloaded or summary.get("resumed")):
-                self._loaded[self._place(summary["slot"])] = summary["scan_id"]
-            self._operator.update(
-                slides_done=done,
-                result=brief,
-                slides=tuple(self._lines[max(row - _LINES_SHOWN // 2, 0) :][:_LINES_SHOWN]),
-                loaded=tuple(self._loaded.values()),
-            )
-            self._on_result(summary)
-        self._operator.update(position_um=None)
-
-    def _place(self, slot: int | None) -> int:
-        return 1 if self._instrument.file.rig.devices.loader else slot or 1
 
     def _consult(self, task: Grant | Steer) -> None:
         microscope = self._microscope()
@@ -174,8 +110,10 @@ class Worker:
                 self._instrument.expect(task.slide_id, task.slot, None, self._protocol.assay)
             oil = OilRecord(self._instrument.data, task.slide_id)
             oil.set(oil.oiled or task.oiled)
-            self._hands, self._loaded = ByHand(microscope, task.slot, oil, self._operator), {}
-            self._operator.update(slide_id=task.slide_id, loaded=(), result=None, error=None)
+            self._jobs.forget_slides()
+            self._operator.update(slide_id=task.slide_id, result=None, error=None)
+            ask_for_wipe(microscope, self._instrument.data)
+            self._hands = ByHand(microscope, task.slot, oil, self._operator)
             self._hands.begin()
         elif self._hands is None:
             raise RefusedError("Steering needs a consultation that has begun. Open it again.")
@@ -203,12 +141,13 @@ class Worker:
                 raise InputError(f"The focus reaches only {microscope.rig.focus.limits_um} um.")
             microscope.focus(task.z_um)
         elif isinstance(task, Visit):
-            if task.scan_id not in self._loaded.values():
+            if task.scan_id not in self._operator.status.loaded:
                 raise RefusedError("That slide is no longer on the microscope.")
             folder, place_px = (
                 self._instrument.data / "scans" / task.scan_id,
                 (task.x_px, task.y_px),
             )
+            CarryOver(self._instrument.data).remember(read_manifest(folder))
             frame = return_to(microscope, folder, task.field, place_px, self._operator)
         elif task.command == "park":
             microscope.park()

@@ -1,36 +1,54 @@
 """FHIR R4 DiagnosticReport, and its delivery."""
 
+import ssl
 from typing import Any
 
 import httpx
+import truststore
 
 from smearscope.errors import RefusedError
-from smearscope.scope.assays.review import NEGATIVE, POSITIVE, Measure
+from smearscope.scope.assays.review import Measure
+from smearscope.scope.laboratory.outbox import RETRACTION, Message
 from smearscope.scope.laboratory.records import Signature
 from smearscope.scope.laboratory.settings import LabSettings
 
 MEDIA_TYPE = "application/fhir+json"
 _TERMS = "http://terminology.hl7.org/CodeSystem"
+_RESULTS = "urn:smearscope:result"  # the same local codes as in HL7, such as "WHO/IUATLD 2+"
+_SENSES = {  # an interpretation's code in HL7's own system, and in SNOMED CT
+    "positive": ("POS", "10828004"),
+    "negative": ("NEG", "260385009"),
+    "indeterminate": ("IND", "82334004"),
+}
 
 
-def report(signature: Signature) -> dict[str, Any]:
-    """Self-contained: the observation, the specimen and the patient lie within it."""
-    specimen, standing, rules = signature.specimen, signature.standing, signature.rules
-    known = bool(specimen.patient_id or specimen.name)
+def report(
+    signature: Signature, patient_system: str, is_retraction: bool = False
+) -> dict[str, Any]:
+    """Return a DiagnosticReport that contains its observation, its specimen and its patient."""
+    specimen, rules = signature.specimen, signature.rules
+    status = "corrected" if signature.revision > 1 else "final"
+    known = specimen.has_patient
     shared = {
-        "status": "corrected" if signature.revision > 1 else "final",
+        "status": "entered-in-error" if is_retraction else status,
         "code": _concept("http://loinc.org", *rules.test),
         "subject": {"reference": "#patient"} if known else None,
         "effectiveDateTime": (specimen.collected_on or signature.scanned_at).isoformat(),
         "issued": signature.signed_at.isoformat(),
     }
-    senses = dict.fromkeys(POSITIVE, "POS") | dict.fromkeys(NEGATIVE, "NEG") | {"inadequate": "IND"}
-    sense = senses.get(standing.result)
+    sense, snomed = _SENSES.get(signature.interpretation or "", (None, None))
+    codes = [
+        (_RESULTS, signature.result_code),
+        *([("http://snomed.info/sct", snomed)] if snomed else []),
+    ]
     observation = shared | {
         "resourceType": "Observation",
         "id": "result",
         "specimen": {"reference": "#specimen"},
-        "valueCodeableConcept": {"text": signature.wording},
+        "valueCodeableConcept": {
+            "coding": [{"system": system, "code": code} for system, code in codes],
+            "text": signature.wording,
+        },
         "interpretation": sense and [_concept(f"{_TERMS}/v3-ObservationInterpretation", sense)],
         "component": list(map(_component, signature.measures)),
     }
@@ -43,7 +61,8 @@ def report(signature: Signature) -> dict[str, Any]:
     patient = {
         "resourceType": "Patient",
         "id": "patient",
-        "identifier": [{"value": specimen.patient_id}],
+        "identifier": specimen.patient_id
+        and [{"system": patient_system, "value": specimen.patient_id}],
         "name": [{"family": specimen.family_name, "given": [specimen.given_name]}],
         "gender": specimen.sex,
         "birthDate": specimen.birth_date and specimen.birth_date.isoformat(),
@@ -65,19 +84,24 @@ def report(signature: Signature) -> dict[str, Any]:
             "resultsInterpreter": [{"display": signature.signer}],
             "specimen": [{"reference": "#specimen"}],
             "result": [{"reference": "#result"}],
-            "conclusion": "\n".join([signature.wording, *signature.notes]),
+            "conclusion": RETRACTION
+            if is_retraction
+            else "\n".join([signature.wording, *signature.notes]),
         }
     )
 
 
-def send(signature: Signature, lab: LabSettings, timeout_s: float) -> None:
-    """A PUT to the scan's ID, so a repeat or an amendment makes no second report."""
+def send(outgoing: Message, lab: LabSettings, timeout_s: float) -> None:
+    """PUT a report to its scan's ID, so that a repeat or an amendment makes no second one."""
+    signature, is_retraction = outgoing
     url = f"{str(lab.fhir_url).rstrip('/')}/DiagnosticReport/{signature.scan_id}"
+    body = report(signature, lab.fhir_patient_system, is_retraction)
+    tls = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # which trusts a hospital's own authority
     headers = {"Content-Type": MEDIA_TYPE, "Accept": MEDIA_TYPE}
     if lab.fhir_token:
         headers["Authorization"] = f"Bearer {lab.fhir_token}"
     try:
-        reply = httpx.put(url, json=report(signature), headers=headers, timeout=timeout_s)
+        reply = httpx.put(url, json=body, headers=headers, verify=tls, timeout=timeout_s)
     except httpx.HTTPError as error:
         raise ConnectionError(str(error) or type(error).__name__) from error
     if not reply.is_success:

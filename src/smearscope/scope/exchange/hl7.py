@@ -1,11 +1,12 @@
 """HL7 v2.5 ORU^R01, and its delivery over MLLP."""
 
+import hashlib
 import socket
 import time
 from datetime import date, datetime
 
 from smearscope.errors import RefusedError
-from smearscope.scope.assays.review import NEGATIVE, POSITIVE
+from smearscope.scope.laboratory.outbox import RETRACTION, Message
 from smearscope.scope.laboratory.records import Signature
 from smearscope.scope.laboratory.settings import LabSettings
 
@@ -15,25 +16,33 @@ _ESCAPES = str.maketrans(
 )
 _START, _END = b"\x0b", b"\x1c\r"
 _LONGEST_REPLY = 100_000
+_LONGEST_FACILITY = 20  # in the header; OBX-15 has the whole name
+_FLAGS = {"positive": "A", "negative": "N", "indeterminate": "IND"}
 Value = str | float | date | tuple[str, ...] | None
 
 
-def control_id(signature: Signature) -> str:
-    """The same at every attempt, so that a receiver can drop a repeat."""
-    return f"{signature.scan_id.replace('-', '')[:16]}.{signature.revision}"
+def control_id(signature: Signature, is_retraction: bool = False) -> str:
+    """Return a message's ID, which is the same at every attempt so that a repeat can be dropped.
+
+    It depends on the time of signing, because a restored archive may use a revision's number again.
+    """
+    digest = hashlib.sha256(f"{signature.signed_at.timestamp()} {is_retraction}".encode())
+    return f"{signature.scan_id[:8]}{digest.hexdigest()[:8]}.{signature.revision}"
 
 
-def message(signature: Signature, lab: LabSettings) -> str:
-    specimen, standing, rules = signature.specimen, signature.standing, signature.rules
+def message(signature: Signature, lab: LabSettings, is_retraction: bool = False) -> str:
+    specimen, rules = signature.specimen, signature.rules
     test, status = (*rules.test, "LN"), "C" if signature.revision > 1 else "F"
+    # Tables 0123 and 0085: the order has no result, and the observations were wrong.
+    order_status, status = ("X", "W") if is_retraction else (status, status)
     header: dict[int, Value] = {
         3: "Smearscope",
-        4: signature.laboratory,
+        4: signature.laboratory[:_LONGEST_FACILITY].strip(),
         5: lab.hl7_application,
         6: lab.hl7_facility,
         7: signature.signed_at,
         9: ("ORU", "R01", "ORU_R01"),
-        10: control_id(signature),
+        10: control_id(signature, is_retraction),
         11: "T" if signature.simulated else "P",
         12: "2.5",
         18: "UNICODE UTF-8",
@@ -57,33 +66,32 @@ def message(signature: Signature, lab: LabSettings) -> str:
         "OBR",
         {
             **order,
-            7: specimen.collected_on,
+            7: specimen.collected_on or signature.scanned_at,
             22: signature.signed_at,
             24: rules.department.code,
-            25: status,
+            25: order_status,
         },
     )
-    for number, text in enumerate(signature.notes, 1):
+    for number, text in enumerate([RETRACTION] if is_retraction else signature.notes, 1):
         add("NTE", {1: number, 3: text})
-    flag = "A" if standing.result in POSITIVE else "N" if standing.result in NEGATIVE else None
-    coded = " ".join(filter(None, [signature.scale, signature.symbol])), signature.wording, "L"
+    flag = _FLAGS.get(signature.interpretation or "")
+    coded = signature.result_code, signature.wording, "L"
     observations: list[dict[int, Value]] = [{2: "CWE", 3: test, 5: coded, 8: flag}]
     for measure in signature.measures:
         observations.append({2: "NM", 3: (*measure[:2], "L"), 5: measure.value, 6: measure.unit})
+    origin: dict[int, Value] = {15: ("", signature.laboratory), 16: ("", signature.signer)}
     for number, each in enumerate(observations, 1):
-        add(
-            "OBX",
-            each | {1: number, 11: status, 16: ("", signature.signer), 19: signature.scanned_at},
-        )
+        add("OBX", {**each, **origin, 1: number, 11: status, 19: signature.scanned_at})
     add("SPM", {1: 1, 2: ("", signature.slide_id), 4: (*rules.specimen, "HL70487")})
     return "".join(f"{segment}\r" for segment in segments)
 
 
-def send(signature: Signature, lab: LabSettings, timeout_s: float) -> None:
-    """Returns only once this very message has been acknowledged."""
+def send(outgoing: Message, lab: LabSettings, timeout_s: float) -> None:
+    """Send a message, and return only once that very message has been acknowledged."""
+    signature, is_retraction = outgoing
     deadline_s, reply = time.monotonic() + timeout_s, b""
     with socket.create_connection((lab.hl7_host, lab.hl7_port), timeout_s) as link:
-        link.sendall(_START + message(signature, lab).encode() + _END)
+        link.sendall(_START + message(signature, lab, is_retraction).encode() + _END)
         while _END not in reply:
             part = link.recv(4096)
             if (
@@ -94,7 +102,7 @@ def send(signature: Signature, lab: LabSettings, timeout_s: float) -> None:
                 raise ConnectionError("no acknowledgement came")
     lines = reply.decode(errors="replace").splitlines()
     answer = next((line.split(line[3]) for line in lines if line[:3] == "MSA" and line[3:]), [])
-    if answer[2:3] != [control_id(signature)]:
+    if answer[2:3] != [control_id(signature, is_retraction)]:
         raise ConnectionError("the acknowledgement is not for this message")
     if answer[1] not in ("AA", "CA"):
         raise RefusedError(

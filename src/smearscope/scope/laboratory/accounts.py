@@ -2,7 +2,9 @@
 
 import hashlib
 import secrets
+import threading
 import unicodedata
+from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated, Any
 
@@ -11,19 +13,27 @@ from argon2.exceptions import VerificationError
 from pydantic import AfterValidator, Field
 from sqlalchemy import Connection, delete, select, update
 
-from smearscope.errors import InputError, NotFoundError, RefusedError
+from smearscope.errors import InputError, NotFoundError, RefusedError, StorageError
 from smearscope.frozen import Frozen
-from smearscope.scope.archive.intake import now, search_key
+from smearscope.scope.archive.audit import now
 from smearscope.scope.archive.store import Archive
 from smearscope.scope.archive.tables import tokens, users
-from smearscope.scope.laboratory.desk import Name, Role, User, Work
+from smearscope.scope.laboratory.desk import Role, User, Work
+from smearscope.text import Identifier, Name
 
 SESSION = timedelta(hours=12)
 IDLE = timedelta(hours=1)
 LEAST_PASSWORD = 10
 _NOTED_EVERY = timedelta(minutes=1)
 _SHOWN = [users.c[name] for name in User.model_fields]
-Login = Annotated[Name, AfterValidator(search_key)]
+_HASHING = threading.BoundedSemaphore(2)  # each hash takes 64 MB, however many people sign in
+
+
+def login_name(typed: str) -> str:
+    return unicodedata.normalize("NFKC", typed).casefold().strip()
+
+
+Login = Annotated[Identifier, AfterValidator(login_name)]
 Password = Annotated[str, Field(max_length=200)]
 
 
@@ -58,7 +68,7 @@ def save(work: Work, account: Account, new: bool) -> User:
             raise InputError(
                 f"A password needs {LEAST_PASSWORD} or more characters, and varied ones."
             )
-        values["password_hash"] = PasswordHasher().hash(_typed(account.password))
+        values["password_hash"] = _hash(account.password)
     db.execute((users.insert() if new else update(users).filter_by(name=user.name)).values(values))
     if was_set_up and not is_set_up(db):
         raise RefusedError("The last administrator cannot be removed.")
@@ -73,10 +83,11 @@ def verify(archive: Archive, name: str, password: str) -> User | None:
     with archive.transaction() as db:
         row = db.execute(select(users).filter_by(name=name, active=True)).mappings().first()
     if row is None or row["password_hash"] is None:
-        PasswordHasher().hash(_typed(password))
+        _hash(password)
         return None
     try:
-        PasswordHasher().verify(row["password_hash"], _typed(password))
+        with _HASHING:
+            PasswordHasher().verify(row["password_hash"], _typed(password))
     except VerificationError:
         return None
     return User(**{key: row[key] for key in User.model_fields})
@@ -113,17 +124,22 @@ def holder(archive: Archive, token: str, is_activity: bool) -> User | None:
     if (
         row is None
         or row["expires_at"] < now()
-        or (not row["label"] and row["used_at"] + IDLE < now())
+        or (not row["label"] and abs(now() - row["used_at"]) > IDLE)  # or the clock went back
     ):
         return None
     if is_activity and row["used_at"] + _NOTED_EVERY < now():
-        with archive.transaction(writing=True) as db:
+        with suppress(StorageError), archive.transaction(writing=True) as db:  # pages still open
             db.execute(update(tokens).filter_by(**key).values(used_at=now()))
     return User(**{name: row[name] for name in User.model_fields})
 
 
 def digest(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
+
+
+def _hash(password: str) -> str:
+    with _HASHING:
+        return PasswordHasher().hash(_typed(password))
 
 
 def _typed(password: str) -> str:

@@ -1,26 +1,26 @@
-"""One scan under review: its objects, a person's verdicts, and its specimen's details."""
+"""One scan as the laboratory works on it: its objects, its details, and the result they give."""
 
-import math
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import select, update
 
-from smearscope.errors import ForbiddenError, InputError, NotFoundError, RefusedError
-from smearscope.scope.archive.intake import search_key
-from smearscope.scope.archive.tables import audit, cases, holdings, marks, scans, signatures
+from smearscope.errors import ForbiddenError, NotFoundError, RefusedError
+from smearscope.scope.archive.tables import cases, holdings, marks, scans, signatures
 from smearscope.scope.assays import review
-from smearscope.scope.assays.afb.rules import control_state
 from smearscope.scope.assays.catalogue import rules_of
-from smearscope.scope.laboratory import lots, rechecks
+from smearscope.scope.laboratory import lots, rechecks, settings
 from smearscope.scope.laboratory.desk import Work
-from smearscope.scope.laboratory.records import Signature, Specimen
+from smearscope.scope.laboratory.records import Details, Signature, Specimen
+from smearscope.scope.storage.checksums import read_checksums
 from smearscope.scope.storage.folder import read_manifest
-from smearscope.scope.storage.manifest import Control, FieldRecord, Manifest
+from smearscope.scope.storage.manifest import FieldRecord, Manifest
+from smearscope.text import search_key
 
-_SAME_OBJECT_UM = 0.7
-_MOST_ADDED = 1000
+OPEN = "to review", "amending"
+RULES_VERSION = 1  # raise it when a rule changes, and unsigned results are decided again
 _CLOSED = {
     "signed": "This result is signed. A reviewer can amend it.",
     "superseded": "A later read of this slide has taken this one's place.",
@@ -60,8 +60,18 @@ class Case:
         return _scan(self.folder)[0]
 
     @property
+    def in_force(self) -> Details:
+        """The details as last signed, or as entered on a slide that has never been signed."""
+        return Details.from_stored({name: self.row[name] for name in Details.model_fields})
+
+    @property
     def specimen(self) -> Specimen:
-        return Specimen.model_validate(self.row["specimen"])
+        return self.in_force.specimen
+
+    @property
+    def details(self) -> Details:
+        """The details that the next signature would have."""
+        return Details.from_stored(self.row["draft"]) if self.row["draft"] else self.in_force
 
     @cached_property
     def marks(self) -> dict[int, review.Mark]:
@@ -84,138 +94,126 @@ class Case:
                 return field
         raise NotFoundError(f"This scan has no field {number}.")
 
-    def standing(self, unfit: bool = False) -> review.Standing:
-        earlier = self.row["continues"] and Case(self.work, self.row["continues"]).standing()
-        standing = self.rules.assess(
-            self.manifest, self.items(), earlier.confirmed if earlier else 0, unfit
-        )
-        if self.held and standing.conclusive:
-            hold = f"A control of stain lot {self.row['lot']} failed, so its results are held."
-            return standing.model_copy(update={"obstacle": hold})
-        return standing
-
-    @property
-    def held(self) -> bool:
-        return not self.row["control"] and self.row["lot"] in lots.held(self.work.db)
-
     def signatures(self) -> list[Signature]:
-        query = (
-            select(signatures.c.record)
-            .filter_by(scan_id=self.scan_id)
-            .order_by(signatures.c.revision)
-        )
-        return [Signature.model_validate(record) for record in self.work.db.scalars(query)]
+        query = select(signatures.c.record).filter_by(scan_id=self.scan_id)
+        records = self.work.db.scalars(query.order_by(signatures.c.revision))
+        return list(map(Signature.from_stored, records))
+
+    def signature(self, revision: int | None = None) -> Signature:
+        """Return a signature: by default, the one in force."""
+        for signature in reversed(self.signatures()):
+            if revision in (None, signature.revision):
+                return signature
+        raise NotFoundError("There is no such signed result.")
+
+    def earlier_reads(self) -> Iterator["Case"]:
+        """Yield the read that this one continues, then the one before that, and so on."""
+        case = self
+        while case.row["continues"]:
+            yield (case := Case(self.work, case.row["continues"]))
+
+    def later_reads(self) -> Iterator["Case"]:
+        later = select(cases.c.scan_id).filter_by(continues=self.scan_id)
+        for scan_id in self.work.db.scalars(later).all():
+            yield (case := Case(self.work, scan_id))
+            yield from case.later_reads()
 
     def namesakes(self) -> list[dict[str, Any]]:
-        """The latest other scans with this slide ID."""
-        query = (
-            select(cases)
-            .filter_by(slide_key=self.row["slide_key"])
-            .order_by(cases.c.started_at.desc())
-        )
-        others = query.where(cases.c.scan_id != self.scan_id).limit(5)
-        return [dict(row) for row in self.work.db.execute(others).mappings()]
+        """Return the latest other scans with this slide ID."""
+        others = select(cases).filter_by(slide_key=self.row["slide_key"])
+        others = others.where(cases.c.scan_id != self.scan_id).order_by(cases.c.started_at.desc())
+        return [dict(row) for row in self.work.db.execute(others.limit(5)).mappings()]
+
+    @property
+    def was_signed_unfit(self) -> bool:
+        if not self.row["revision"]:
+            return False
+        if (signed := self.signature()).unfit is not None:
+            return signed.unfit
+        # An older release did not store the choice, but it shows in what was signed.
+        items = review.marked(*_scan(self.folder), signed.marks)
+        could_be_graded = self.rules.assess(self.manifest, review.Review(items)).conclusive
+        return could_be_graded and not signed.standing.conclusive
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a failed control holds the stain lot of the result in force."""
+        return lots.holds(self.work.db, self.in_force)
+
+    def as_reviewed(self, unfit: bool = False) -> review.Review:
+        afb = confirmed = unjudged = 0
+        for case in self.earlier_reads():
+            if case.row["revision"]:
+                standing = case.signature().standing
+            else:
+                standing = case.rules.assess(case.manifest, review.Review(items := case.items()))
+                unjudged += sum(not e.verdict and e.machine != "rejected" for e in items)
+            afb, confirmed = max(afb, standing.afb_count), max(confirmed, standing.confirmed)
+        earlier = review.EarlierRead(afb=afb, confirmed_afb=confirmed, unjudged=unjudged)
+        return review.Review(self.items(), earlier, unfit)
+
+    def outcome(self, unfit: bool) -> review.Outcome:
+        """Decide the result that a signature would have now. Nothing else decides one."""
+        standing = self.rules.assess(self.manifest, self.as_reviewed(unfit))
+        if obstacle := self._laboratory_obstacle(standing):
+            standing = standing.model_copy(update={"obstacle": obstacle})
+        return self.rules.outcome(standing, cdc=settings.load(self.work.db).scale == "CDC")
 
     def claim(self, version: int, *states: str) -> None:
-        """Every change starts here, and names the version that its author saw."""
+        """Begin a change, which must name the version that its author saw."""
         if version != self.row["version"]:
-            latest = (
-                select(audit.c.user).filter_by(scan_id=self.scan_id).order_by(audit.c.id.desc())
-            )
-            who = self.work.db.scalar(latest) or "someone"
+            who = self.row["changed_by"] or "someone"
             raise RefusedError(f"This slide was changed by {who} since you opened it. Reload it.")
-        if self.row["state"] not in (states or ("to review", "amending")):
+        if self.row["state"] not in (states or OPEN):
             raise RefusedError(
                 _CLOSED.get(self.row["state"], f"This slide is {self.row['state']}.")
             )
-        self.change(version=version + 1)
+        self.outdate_views()
+
+    def outdate_views(self) -> None:
+        self.change(version=self.row["version"] + 1, changed_by=self.work.user.name)
 
     def change(self, **values: Any) -> None:
         self.row |= values
         self.work.db.execute(update(cases).filter_by(scan_id=self.scan_id).values(values))
 
-    def judge(
-        self, version: int, number: int, verdict: review.Verdict | None, label: str | None = None
-    ) -> None:
-        """None takes a verdict back. An added object then stays, as rejected."""
-        self.claim(version)
-        item, classes = self.item(number), self.manifest.findings.classes
-        if verdict == "accepted" and classes:
-            if (label := label or item.label or item.kind) not in classes:
-                raise InputError(f"Give it a class: {', '.join(classes)}.")
-        elif label:
-            raise InputError("Only an accepted cell has a class.")
-        if item.machine is None:
-            change = {"verdict": verdict or "rejected", "label": label}
-            self._mark(number, self.marks[number].model_copy(update=change))
-        else:
-            self._mark(number, review.Mark(verdict=verdict, label=label) if verdict else None)
-        self.work.note(f"object {verdict or 'reopened'}", self.scan_id, number=number, label=label)
-
-    def add(self, version: int, field: int, x_px: float, y_px: float) -> int:
-        """A click on an object that is listed already accepts that one. Gives its number."""
-        if self.manifest.findings.classes:
-            raise RefusedError("A cell that a person picks out would bias the count.")
-        (width, height), items = self.manifest.frame_px, self.items()
-        if not (0 <= x_px < width and 0 <= y_px < height):
-            raise InputError("That point lies outside the field.")
-        for each in items:
-            apart_um = math.dist((each.x_px, each.y_px), (x_px, y_px)) * self.manifest.um_per_px
-            if each.field == field and apart_um < _SAME_OBJECT_UM:
-                self.judge(version, each.number, "accepted")
-                return each.number
-        if len(items) - len(self.manifest.findings.objects) >= _MOST_ADDED:
-            raise InputError(f"At most {_MOST_ADDED} objects can be added to a scan.")
-        self.claim(version)
-        place = {"field": self.field(field).number, "x_px": x_px, "y_px": y_px}
-        self._mark(len(items), review.Mark.model_validate(place | {"verdict": "accepted"}))
-        self.work.note("object added", self.scan_id, number=len(items), **place)
-        return len(items)
-
-    def describe(
-        self, version: int, specimen: Specimen, lot: str | None, control: Control | None
-    ) -> None:
-        self.claim(version, "to review", "amending", "no result")
-        if (lot, control) != (self.row["lot"], self.row["control"]):
-            if self.row["control_state"] == "failed":
-                raise RefusedError(
-                    "A failed control stays with its lot. A reviewer can release the lot."
-                )
-            if self.held:
-                self.work.user.need("reviewer")
-            if not self.rules.has_controls:
-                raise InputError("Stain lots and controls are for sputum smears.")
-            if control or lot:
-                lots.check(self.work.db, lot)
-            state = control_state(control, self.manifest, self.row["result"])
-            self.change(lot=lot, control=control, control_state=state)
-        self.set_specimen(specimen)
-        self.work.note(
-            "details changed", self.scan_id, lot=lot, control=control, **self.row["specimen"]
+    def put_in_force(self, details: Details) -> None:
+        specimen = details.specimen
+        words = specimen.patient_id, specimen.name, specimen.order_number, specimen.facility
+        self.change(
+            specimen=specimen.model_dump(mode="json", exclude_defaults=True),
+            lot=details.lot,
+            control=details.control,
+            search=search_key(" ".join([self.row["slide_id"], *words])),
+            draft=None,
         )
 
-    def set_specimen(self, specimen: Specimen) -> None:
-        words = (
-            self.row["slide_id"],
-            specimen.patient_id,
-            specimen.name,
-            specimen.order_number,
-            specimen.facility,
-        )
-        stored = specimen.model_dump(mode="json", exclude_defaults=True)
-        self.change(specimen=stored, search=search_key(" ".join(words)))
+    def refresh_result(self) -> None:
+        """Bring the register's provisional result up to date, here and in the later reads."""
+        for case in (self, *self.later_reads()):
+            if case is not self and case.row["state"] in OPEN:
+                case.outdate_views()
+            if case.row["result"] and not case.row["revision"]:
+                result = case.rules.assess(case.manifest, case.as_reviewed()).result
+                case.change(result=result, rules_version=RULES_VERSION)
 
-    def set_marks(self, wanted: dict[int, review.Mark]) -> None:
-        for number in self.marks.keys() | wanted.keys():
-            if self.marks.get(number) != wanted.get(number):
-                self._mark(number, wanted.get(number))
+    def _laboratory_obstacle(self, standing: review.Standing) -> str | None:
+        if not standing.conclusive:
+            return None
+        if lots.holds(self.work.db, details := self.details):
+            return f"A control of stain lot {details.lot} failed, so its results are held."
+        if standing.result not in review.POSITIVE and (lost := self._lost_field_images()):
+            return (
+                f"This result cannot be checked, because images of its fields are missing or "
+                f"damaged: {lost}. Restore them from a backup, or scan the slide again."
+            )
+        return None
 
-    def _mark(self, number: int, mark: review.Mark | None) -> None:
-        key = {"scan_id": self.scan_id, "number": number}
-        self.marks.pop(number, None)
-        self.work.db.execute(delete(marks).filter_by(**key))
-        if mark:
-            self.marks[number] = mark
-            self.work.db.execute(marks.insert().values(key | mark.model_dump()))
-        if not self.row["revision"]:
-            self.change(result=self.standing().result)
+    def _lost_field_images(self) -> int:
+        checksums, lost = read_checksums(self.images), 0
+        for name in {each.image for each in self.manifest.findings.fields if each.standard_fields}:
+            size_bytes = file.stat().st_size if (file := self.images / name).exists() else 0
+            lost += not size_bytes or (
+                name in checksums and size_bytes != checksums[name].size_bytes
+            )
+        return lost

@@ -1,41 +1,20 @@
 """One person's access to the archive, a transaction at a time."""
 
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
-from pydantic import AfterValidator, Field
 from sqlalchemy import Connection
 
 from smearscope.errors import ForbiddenError
 from smearscope.frozen import Frozen
-from smearscope.scope.archive.intake import note
+from smearscope.scope.archive.audit import COMMAND_LINE, note
 from smearscope.scope.archive.store import Archive
 
 Role = Literal["technician", "reviewer", "administrator"]  # each may do what those before it may
 ROLES: tuple[Role, ...] = get_args(Role)
-
-
-def _one_line(text: str) -> str:
-    text = unicodedata.normalize("NFC", " ".join(text.split()))
-    if any(unicodedata.category(letter) in {"Cc", "Cs"} for letter in text):
-        raise ValueError("holds a control character or broken text")
-    return text
-
-
-def _filled(text: str) -> str:
-    if not text:
-        raise ValueError("must not be empty")
-    return text
-
-
-Words = Annotated[str, Field(max_length=80), AfterValidator(_one_line)]
-Name = Annotated[Words, AfterValidator(_filled)]
-Remark = Annotated[str, Field(max_length=300), AfterValidator(_one_line)]
-Reason = Annotated[Remark, AfterValidator(_filled)]
 
 
 class User(Frozen):
@@ -75,4 +54,4 @@ class Desk:
 
 def at_the_machine(archive: Archive) -> Desk:
     """For commands. Whoever can run them on the data folder has every right already."""
-    return Desk(archive, User(name="(command line)", full_name="", role="administrator"))
+    return Desk(archive, User(name=COMMAND_LINE, full_name="", role="administrator"))

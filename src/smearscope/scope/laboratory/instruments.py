@@ -7,18 +7,24 @@ from pathlib import Path
 from sqlalchemy import Connection, select, update
 
 from smearscope.errors import InputError, NotFoundError, RefusedError
-from smearscope.scope.archive.store import Archive, hold
+from smearscope.scope.archive.store import Archive
 from smearscope.scope.archive.tables import instruments
 from smearscope.scope.assays.catalogue import rules_of
 from smearscope.scope.laboratory.accounts import digest
 from smearscope.scope.laboratory.desk import Work
-from smearscope.scope.storage.durable import sync_files, sync_folder
+from smearscope.scope.laboratory.filing import file_scan, record_holding
+from smearscope.scope.storage.checksums import Checksum
+from smearscope.scope.storage.durable import private_folder, sync_files, sync_folder
 from smearscope.scope.storage.folder import check_room, read_manifest
-from smearscope.scope.uplink.wire import FileFacts, Offer, Wanted
+from smearscope.scope.uplink.wire import Offer, Wanted
+from smearscope.text import identifier_key
 
 
-def register(work: Work, name: str) -> str:
-    """Gives its key, which replaces any earlier one."""
+def register(work: Work, name: str, replace: bool) -> str:
+    """Return a new key for a microscope, which ends any key that it had."""
+    known = {identifier_key(each): each for each in names(work.db)}
+    if (name := known.get(identifier_key(name), name)) in known.values() and not replace:
+        raise RefusedError(f"{name} has a key already. To make another, choose “Replace key”.")
     key = secrets.token_urlsafe(32)
     if not work.db.execute(
         update(instruments).filter_by(name=name).values(digest=digest(key))
@@ -48,10 +54,10 @@ def consider(archive: Archive, instrument: str, scan_id: str, offer: Offer) -> W
     final = archive.data / "scans" / scan_id
     if not final.exists():
         draft, offsets = _draft(archive.data, instrument, scan_id), {}
-        draft.mkdir(parents=True, exist_ok=True)
+        private_folder(draft)
         for name, facts in offer.files.items():
             size_bytes = file.stat().st_size if (file := draft / name).is_file() else -1
-            if size_bytes < facts.size_bytes or FileFacts.of(file) != facts:
+            if size_bytes < facts.size_bytes or Checksum.of_file(file) != facts:
                 offsets[name] = max(size_bytes, 0) * (size_bytes < facts.size_bytes)
         if offsets:
             return Wanted(offsets=offsets)
@@ -64,11 +70,11 @@ def consider(archive: Archive, instrument: str, scan_id: str, offer: Offer) -> W
             raise
         sync_files(draft)
         with archive.transaction(writing=True) as db:
-            hold(db, scan_id, draft, instrument)
-        final.parent.mkdir(exist_ok=True)
+            record_holding(db, scan_id, draft, instrument)
+        private_folder(final.parent)
         draft.rename(final)
         sync_folder(final.parent)
-    archive.ingest(final)
+    file_scan(archive, final)
     return Wanted(offsets={})
 
 

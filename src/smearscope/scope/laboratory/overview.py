@@ -1,17 +1,38 @@
 """What an administrator oversees: who is here, and what is stored."""
 
 import shutil
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import func, select
 
-from smearscope.scope.archive import databases
-from smearscope.scope.archive.intake import now
-from smearscope.scope.archive.tables import atlas, audit, cases, holdings, tokens, users
+from smearscope.scope.archive import databases, identity
+from smearscope.scope.archive.audit import now
+from smearscope.scope.archive.tables import atlas, audit, cases, holdings, outbox, tokens, users
+from smearscope.scope.laboratory import rechecks
 from smearscope.scope.laboratory.accounts import IDLE
 from smearscope.scope.laboratory.desk import Work
+from smearscope.scope.laboratory.outbox import NEEDS_ATTENTION
 
 _RECENT_ENTRIES = 5000
+
+
+@dataclass(frozen=True)
+class Alerts:
+    """What every page shows until someone has seen to it."""
+
+    is_copy: bool  # of the live archive
+    undelivered: int  # results whose message is stuck
+    overturned: int  # results that a recheck has shown to be false
+
+
+def alerts(work: Work) -> Alerts:
+    stuck = select(func.count(outbox.c.scan_id.distinct())).where(NEEDS_ATTENTION)
+    return Alerts(
+        is_copy=not identity.is_live(work.db, work.data),
+        undelivered=work.db.scalar(stuck) or 0,
+        overturned=len(rechecks.overturned(work.db)),
+    )
 
 
 def signed_in(work: Work) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """The images of a case."""
 
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -7,11 +8,12 @@ import numpy as np
 import tifffile
 
 from smearscope.analysis import overlay
-from smearscope.analysis.images import encode, read_rgb
-from smearscope.errors import NotFoundError
+from smearscope.analysis.images import decode, encode, read_rgb
+from smearscope.errors import InputError, NotFoundError
 from smearscope.scope.laboratory.case import Case
+from smearscope.scope.laboratory.records import Signature
 
-_GONE = "This image has been pruned, or was never stored."
+_GONE = "This image has been pruned or lost, or was never stored."
 
 
 def stored(case: Case, name: str | None) -> Path:
@@ -24,14 +26,26 @@ def stored(case: Case, name: str | None) -> Path:
 
 
 def crop(case: Case, number: int) -> bytes:
-    """A PNG: the lossless crop, or else one cut from the field."""
+    """Return a PNG: the stored crop or, if there is no sound one, a piece of the field."""
     objects = case.manifest.findings.objects
     if 0 <= number < len(objects) and objects[number].crop:
-        return stored(case, objects[number].crop).read_bytes()
+        with suppress(InputError):
+            decode(content := stored(case, objects[number].crop).read_bytes())
+            return content
     item = case.item(number)
     pixels = _field(stored(case, case.field(item.field).image))
     side_px = round(case.rules.crop_um / case.manifest.um_per_px)
     return encode(overlay.crop(pixels, item.x_px, item.y_px, side_px), ".png")
+
+
+def confirmed_crops(case: Case, signed: Signature, most: int) -> list[bytes]:
+    """Return pictures of the objects that a signer accepted, leaving out any that are lost."""
+    case.marks, crops = signed.marks, list[bytes]()  # and not those of an amendment
+    for number, mark in signed.marks.items():
+        if mark.verdict == "accepted" and len(crops) < most:
+            with suppress(InputError):
+                crops.append(crop(case, number))
+    return crops
 
 
 def plane(case: Case, number: int, index: int) -> Path:

@@ -40,6 +40,7 @@ def measure(work: Work, weeks: int) -> Quality:
         cases.c.day.between(since, date.today()),
         cases.c.control.is_(None),
         cases.c.assay == "afb",
+        *rechecks.not_hidden(work),
     )
     signed = cases.c.state.in_(["signed", "amending"])
     found = [Week(since + timedelta(weeks=index)) for index in range(weeks)]

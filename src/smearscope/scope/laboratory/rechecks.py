@@ -3,38 +3,39 @@
 from datetime import date
 from typing import Any
 
-from sqlalchemy import func, select, update
+from sqlalchemy import ColumnElement, Connection, Select, func, select, update
 
 from smearscope.analysis.agreement import GRADES, error_class
 from smearscope.analysis.grading import Grade
 from smearscope.errors import ForbiddenError, InputError, RefusedError
-from smearscope.scope.archive.intake import now
+from smearscope.scope.archive.audit import now
 from smearscope.scope.archive.tables import cases, rechecks, scans, signatures, users
 from smearscope.scope.laboratory.desk import Work
+from smearscope.text import identifier_key
 
-_FOR_CONTROLLER = rechecks.c.second_grade.is_(None)
+_UNREAD = rechecks.c.second_grade.is_(None)
 
 
 def hidden_from(work: Work) -> set[str]:
-    """The keys of the slides that this person has yet to recheck."""
-    waiting = select(rechecks.c.scan_id).where(
-        rechecks.c.controller == work.user.name, _FOR_CONTROLLER
-    )
+    """Return the keys of the slides that this person has yet to recheck."""
+    waiting = select(rechecks.c.scan_id).where(rechecks.c.controller == work.user.name, _UNREAD)
     return set(work.db.scalars(select(cases.c.slide_key).where(cases.c.scan_id.in_(waiting))))
 
 
+def not_hidden(work: Work) -> list[ColumnElement[bool]]:
+    """Return the conditions, if any, that keep those slides out of a query of cases."""
+    return [cases.c.slide_key.not_in(hidden)] if (hidden := hidden_from(work)) else []
+
+
 def draw(work: Work, controller: str, count: int, since: date, until: date) -> int:
-    """At random and whatever their grade, among slides that the controller did not sign."""
-    if not work.db.scalar(select(users.c.name).filter_by(name=controller, active=True)):
-        raise InputError(f"There is no user {controller}.")
-    theirs = select(signatures.c.scan_id).filter_by(user=controller)
+    """Draw signed slides at random, whatever their grade, among those that others signed."""
     eligible = select(cases.c.scan_id, cases.c.result).where(
         cases.c.day.between(since, until),
         cases.c.state == "signed",
         cases.c.control.is_(None),
         cases.c.result.in_(GRADES),
         cases.c.scan_id.not_in(select(rechecks.c.scan_id)),
-        cases.c.scan_id.not_in(theirs),
+        cases.c.scan_id.not_in(_seen_by(work.db, controller)),
     )
     drawn = work.db.execute(eligible.order_by(func.random()).limit(count)).all()
     if not drawn:
@@ -46,8 +47,25 @@ def draw(work: Work, controller: str, count: int, since: date, until: date) -> i
     return len(drawn)
 
 
+def reassign(work: Work, old: str, new: str) -> int:
+    """Give one person's unread rechecks to another, except slides that the other has signed."""
+    if old == work.user.name:
+        raise ForbiddenError("Another reviewer must pass on your own rechecks.")
+    theirs = (
+        rechecks.c.controller == old,
+        _UNREAD,
+        rechecks.c.scan_id.not_in(_seen_by(work.db, new)),
+    )
+    if not (
+        count := work.db.execute(update(rechecks).where(*theirs).values(controller=new)).rowcount
+    ):
+        raise RefusedError(f"No slide awaits {old} that {new} has not signed.")
+    work.note("rechecks reassigned", old=old, new=new, count=count)
+    return count
+
+
 def enter(work: Work, scan_id: str, grade: Grade) -> None:
-    """The controller's reading or, after it, a third reader's. Neither can be changed."""
+    """Record the second reading or, after it, the third. Neither can be changed."""
     row = work.db.execute(select(rechecks).filter_by(scan_id=scan_id)).mappings().first()
     if row is None or not (row["second_grade"] is None or _is_disputed(row)):
         raise RefusedError("That slide awaits no reading.")
@@ -57,31 +75,62 @@ def enter(work: Work, scan_id: str, grade: Grade) -> None:
             raise ForbiddenError(f"This slide is for {row['controller']} to recheck.")
     else:
         column = "settled_grade"
-        work.user.need("reviewer")
-        signers = work.db.scalars(select(signatures.c.user).filter_by(scan_id=scan_id))
-        if work.user.name in (row["controller"], *signers):
-            raise ForbiddenError("A third person must settle this disagreement.")
+        if not _may_settle(work, row):
+            raise ForbiddenError("A third person, who is a reviewer, must settle this.")
     work.db.execute(update(rechecks).filter_by(scan_id=scan_id).values({column: grade}))
     work.note("slide rechecked", scan_id, **{column: grade})
 
 
+def overturned(db: Connection) -> dict[str, str]:
+    """Return the settled grade of each slide that a recheck has shown to be signed wrongly.
+
+    That is a false negative or a false positive, and it stays so until it is amended.
+    """
+    query = select(rechecks.c.scan_id, rechecks.c.settled_grade).where(
+        cases.c.scan_id == rechecks.c.scan_id,
+        cases.c.control.is_(None),
+        cases.c.result == rechecks.c.first_grade,
+        (rechecks.c.first_grade == "negative") != (rechecks.c.settled_grade == "negative"),
+    )
+    return dict(db.execute(query).all())
+
+
 def listing(work: Work, since: date) -> dict[str, list[dict[str, Any]]]:
-    """Open rechecks of any age, and finished ones of slides scanned since a day."""
+    """Return open rechecks of any age, and the finished ones of slides scanned since a day."""
     query = select(rechecks, scans.c.slide_id, scans.c.grade.label("machine_grade"), cases.c.day)
     query = query.select_from(rechecks.join(scans).join(cases)).order_by(scans.c.slide_id)
-    found: dict[str, list[dict[str, Any]]] = {"to_read": [], "disputed": [], "finished": []}
+    found: dict[str, list[dict[str, Any]]] = {
+        name: [] for name in ("to_read", "disputed", "finished", "to_amend")
+    }
+    wrong, hidden = overturned(work.db), hidden_from(work)
     for row in work.db.execute(query).mappings():
         blind = {key: row[key] for key in ("scan_id", "slide_id", "day", "controller")}
         if row["second_grade"] is None:
             found["to_read"].append(blind)
-            continue
-        if _is_disputed(row):
-            found["disputed"].append(blind)
-        if row["day"] >= since:
-            found["finished"].append(
-                {**row, "final_grade": row["settled_grade"] or row["second_grade"]}
-            )
+        elif _is_disputed(row):
+            found["disputed"].append(blind | {"may_settle": _may_settle(work, row)})
+        elif identifier_key(row["slide_id"]) not in hidden:
+            finished = {**row, "final_grade": row["settled_grade"] or row["second_grade"]}
+            found["finished"] += [finished] if row["day"] >= since else []
+            found["to_amend"] += [finished] if row["scan_id"] in wrong else []
     return found
+
+
+def _seen_by(db: Connection, name: str) -> Select:
+    """Select the scans that a person cannot read blind, having signed or amended them."""
+    if not db.scalar(select(users.c.name).filter_by(name=name, active=True)):
+        raise InputError(f"There is no user {name}.")
+    signed = select(signatures.c.scan_id).filter_by(user=name)
+    return (
+        select(cases.c.scan_id)
+        .where(cases.c.scan_id.in_(signed) | (cases.c.amended_by == name))
+        .correlate(None)
+    )
+
+
+def _may_settle(work: Work, row: Any) -> bool:
+    signers = work.db.scalars(select(signatures.c.user).filter_by(scan_id=row["scan_id"]))
+    return work.user.has("reviewer") and work.user.name not in (row["controller"], *signers)
 
 
 def _is_disputed(row: Any) -> bool:

@@ -10,16 +10,18 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 from sqlalchemy import ColumnElement, Select, select
 
+from smearscope.analysis import grading
 from smearscope.analysis.tables import inert_text
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen
-from smearscope.scope.archive.intake import search_key
-from smearscope.scope.archive.tables import cases, scans, signatures
+from smearscope.scope.archive.tables import cases, outbox, scans, signatures
 from smearscope.scope.assays import review
 from smearscope.scope.assays.catalogue import rules_of
 from smearscope.scope.laboratory import lots, rechecks
 from smearscope.scope.laboratory.desk import Work
+from smearscope.scope.laboratory.outbox import NEEDS_ATTENTION
 from smearscope.scope.laboratory.records import Specimen
+from smearscope.text import identifier_key, search_key
 
 State = Literal[
     "to review", "signed", "amending", "no result", "superseded", "pruned", "re-analysis"
@@ -28,7 +30,7 @@ _COLUMNS = (
     *("day", "slide_id", "state", "held", "provisional", "result", "symbol", "scale"),
     *("afb_count", "standard_fields", "signer", "signed_at", "revision", "machine_grade"),
     *Specimen.model_fields,
-    *("lot", "control", "simulated", "scan_id", "assay", "wording"),
+    *("lot", "control", "simulated", "scan_id", "assay", "wording", "graded_afb", "tally"),
 )
 
 
@@ -39,6 +41,7 @@ class Filter(Frozen):
     since: date | None = None
     until: date | None = None
     scale: Literal["WHO", "CDC"] | None = Field(default=None, description="By default, as signed")
+    undelivered: bool = Field(default=False, description="Only results whose message is stuck")
 
     @model_validator(mode="before")
     @classmethod
@@ -55,6 +58,14 @@ def search(work: Work, page: Page) -> list[dict[str, Any]]:
     """Newest first."""
     chosen = _matching(work, page).limit(page.limit).offset(page.offset)
     return list(_rows(work, chosen, page.scale))
+
+
+def machine_results(work: Work, slide_id: str | None, limit: int) -> list[dict[str, Any]]:
+    """Return scans as the machine left them, newest first."""
+    query = select(scans).order_by(scans.c.started_at.desc()).limit(limit)
+    if slide_id:
+        query = query.join(cases).where(cases.c.slide_key == identifier_key(slide_id))
+    return list(map(dict, work.db.execute(query).mappings()))
 
 
 def longest_waiting(work: Work) -> str | None:
@@ -100,7 +111,7 @@ def the_scan(work: Work, name: str) -> str:
 
 
 def _named(name: str) -> ColumnElement[bool]:
-    return (cases.c.scan_id == name.strip().lower()) | (cases.c.slide_key == search_key(name))
+    return (cases.c.scan_id == name.strip().lower()) | (cases.c.slide_key == identifier_key(name))
 
 
 def export(work: Work, wanted: Filter) -> Iterator[str]:
@@ -119,8 +130,9 @@ def _matching(work: Work, wanted: Filter) -> Select:
     tests: list[Any] = [
         cases.c.search.contains(w, autoescape=True) for w in search_key(wanted.q).split()
     ]
-    if hidden := rechecks.hidden_from(work):
-        tests.append(cases.c.slide_key.not_in(hidden))
+    tests += rechecks.not_hidden(work)
+    if wanted.undelivered:
+        tests.append(cases.c.scan_id.in_(select(outbox.c.scan_id).where(NEEDS_ATTENTION)))
     if wanted.state:
         tests.append(cases.c.state == wanted.state)
     if wanted.result:
@@ -132,7 +144,8 @@ def _matching(work: Work, wanted: Filter) -> Select:
 
 
 def _rows(work: Work, chosen: Select, scale: str | None) -> Iterator[dict[str, Any]]:
-    held = lots.held(work.db)
+    held, overturned = lots.held(work.db), rechecks.overturned(work.db)
+    undelivered = set(work.db.scalars(select(outbox.c.scan_id).where(NEEDS_ATTENTION)))
     own = (
         "scan_id",
         "started_at",
@@ -154,28 +167,35 @@ def _rows(work: Work, chosen: Select, scale: str | None) -> Iterator[dict[str, A
         scans.c.grade.label("machine_grade"),
         *(
             signatures.c.record[key].label(key)
-            for key in ("standing", "symbol", "scale", "signer", "signed_at")
+            for key in (*review.Outcome.model_fields, "signer", "signed_at")
         ),
     ).select_from(cases.join(scans).outerjoin(signatures, in_force))
     query = query.where(cases.c.scan_id.in_(chosen)).order_by(cases.c.started_at.desc())
     for found in work.db.execute(query).mappings():
         row = dict(found)
-        counts: dict[str, Any] = {"afb_count": None, "standard_fields": None, "wording": None}
-        if stored := row.pop("standing"):
-            standing, rules = review.Standing.model_validate(stored), rules_of(row["assay"])
-            if scale:
-                row["symbol"], row["scale"] = rules.on_scale(standing, scale == "CDC")
-            counts = {
-                "afb_count": standing.afb_count,
-                "standard_fields": round(standing.standard_fields),
-                "wording": rules.wording(row["symbol"], row["scale"], standing),
-            }
-        yield (
-            row
-            | counts
-            | {
-                "started_at": row["started_at"].replace(tzinfo=UTC),
-                "provisional": not stored,
-                "held": row["lot"] in held and not row["control"],
-            }
-        )
+        row |= _signed_result(row.pop("standing"), row, scale)
+        yield row | {
+            "started_at": row["started_at"].replace(tzinfo=UTC),
+            "provisional": not row["revision"],
+            "held": row["lot"] in held and not row["control"],
+            "undelivered": row["scan_id"] in undelivered,
+            "recheck_grade": overturned.get(row["scan_id"]),
+        }
+
+
+def _signed_result(stored: object, row: dict[str, Any], scale: str | None) -> dict[str, Any]:
+    """Return the columns that a signature fills, on another scale if one is asked for."""
+    if not stored:
+        return dict.fromkeys(("afb_count", "graded_afb", "standard_fields"))
+    standing, rules = review.Standing.model_validate(stored), rules_of(row["assay"])
+    words = {}
+    if scale:
+        words = rules.outcome(standing, cdc=scale == "CDC").model_dump(exclude={"standing"})
+    elif not row["wording"]:  # releases up to 0.3.0 did not store the words
+        words["wording"] = rules.wording(row["symbol"], row["scale"], standing)
+        words["tally"] = rules.tally_line(standing)
+    return words | {
+        "afb_count": standing.afb_count,
+        "graded_afb": standing.graded_afb,
+        "standard_fields": grading.Tally(standing.standard_fields, 0).whole_fields,
+    }

@@ -1,14 +1,19 @@
 """The laboratory's own settings, which an administrator changes at the station."""
 
+import re
+from contextlib import suppress
 from ipaddress import ip_address
 from typing import Annotated, Literal
+from uuid import UUID
 
-from pydantic import AfterValidator, Field, HttpUrl
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl
 from sqlalchemy import Connection, delete, select
 
+from smearscope.errors import InputError
 from smearscope.frozen import Frozen
 from smearscope.scope.archive import tables
-from smearscope.scope.laboratory.desk import Words, Work
+from smearscope.scope.laboratory.desk import Work
+from smearscope.text import Words, on_input
 
 Channel = Literal["hl7", "fhir"]
 _KEY = "laboratory"
@@ -21,7 +26,17 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _private(url: HttpUrl) -> HttpUrl:
+def _host(typed: str) -> str:
+    with suppress(ValueError):
+        return str(ip_address(typed.strip(" []")))
+    if ":" in typed:
+        raise ValueError("must be the name or the address alone; the port has a box of its own")
+    if (host := typed.strip()) and not re.fullmatch(r"([\w-]{1,63}\.?){1,10}+", host, re.ASCII):
+        raise ValueError("must be a computer's name, such as lis.example, or its address")
+    return host
+
+
+def _server(url: HttpUrl) -> HttpUrl:
     if url.scheme != "https" and not is_loopback(url.host or ""):
         raise ValueError("must start with https://, unless it is on this computer")
     if url.username or url.query:
@@ -29,15 +44,33 @@ def _private(url: HttpUrl) -> HttpUrl:
     return url
 
 
+def _token(typed: str) -> str:
+    if not re.fullmatch(r"[!-~]{0,8000}", token := typed.strip()):
+        raise ValueError("must be one word of plain letters, digits and marks")
+    return token
+
+
+def _uri(typed: str) -> str:
+    if not re.fullmatch(r"([a-z][a-z0-9+.-]*:\S{1,200})?", uri := typed.strip()):
+        raise ValueError("must be an address such as https://hospital.example/patients")
+    return uri
+
+
+ServerUrl = Annotated[
+    Annotated[HttpUrl, AfterValidator(_server)] | None, BeforeValidator(lambda url: url or None)
+]
+
+
 class LabSettings(Frozen):
     name: Words = ""
     scale: Literal["WHO", "CDC"] = "WHO"
-    hl7_host: str = Field(default="", pattern=r"^[A-Za-z0-9.:-]{0,253}$")
+    hl7_host: Annotated[str, on_input(_host)] = ""
     hl7_port: int = Field(default=2575, ge=1, le=65535)
     hl7_application: Words = ""
     hl7_facility: Words = ""
-    fhir_url: Annotated[HttpUrl, AfterValidator(_private)] | None = None
-    fhir_token: str = Field(default="", pattern=r"^[!-~]*$", max_length=8000)
+    fhir_url: ServerUrl = None
+    fhir_token: Annotated[str, on_input(_token)] = ""
+    fhir_patient_system: Annotated[str, on_input(_uri)] = ""  # that patient IDs belong to
 
     @property
     def channels(self) -> list[Channel]:
@@ -48,18 +81,38 @@ class LabSettings(Frozen):
         return self.model_dump(mode="json", exclude={"fhir_token"})
 
 
+class SettingsChange(LabSettings):
+    """Whatever is not given stays as it is. So does the token, if it is given as empty."""
+
+    remove_fhir_token: bool = False
+
+
 def load(db: Connection) -> LabSettings:
     stored = db.scalar(select(tables.settings.c.value).filter_by(name=_KEY))
-    return LabSettings.model_validate(stored or {})
+    return LabSettings.from_stored(stored or {})
 
 
-def save(work: Work, settings: LabSettings) -> None:
-    """An empty token keeps the stored one, but never for another server."""
+def for_sending(db: Connection) -> LabSettings:
+    """Return the settings with a system for patient IDs: by default, this archive's own."""
+    lab, own = load(db), UUID(db.scalar(select(tables.identity.c.archive_id))).urn
+    return lab.model_copy(update={"fhir_patient_system": lab.fhir_patient_system or own})
+
+
+def save(work: Work, change: SettingsChange) -> None:
     old = load(work.db)
-    if not settings.fhir_token and settings.fhir_url == old.fhir_url:
-        settings = settings.model_copy(update={"fhir_token": old.fhir_token})
+    given = {key: getattr(change, key) for key in change.model_fields_set - {"remove_fhir_token"}}
+    new = old.model_copy(update=given)
+    token = change.fhir_token or ("" if change.remove_fhir_token else old.fhir_token)
+    if token and not change.fhir_token and _origin(new.fhir_url) != _origin(old.fhir_url):
+        raise InputError(
+            "The stored token is for the old FHIR server, and is never sent to another. Type the "
+            "token again, or tick “Remove the token”."
+        )
+    record = new.model_dump(mode="json") | {"fhir_token": token}
     work.db.execute(delete(tables.settings).filter_by(name=_KEY))
-    work.db.execute(
-        tables.settings.insert().values(name=_KEY, value=settings.model_dump(mode="json"))
-    )
-    work.note("settings changed", to=settings.shown())
+    work.db.execute(tables.settings.insert().values(name=_KEY, value=record))
+    work.note("settings changed", to=new.shown())
+
+
+def _origin(url: HttpUrl | None) -> tuple[object, ...] | None:
+    return (url.scheme, url.host, url.port) if url else None

@@ -3,25 +3,44 @@
 from datetime import UTC, datetime
 
 import smearscope
-from smearscope.errors import InputError, NotFoundError, RefusedError
+from smearscope.errors import ForbiddenError, InputError, RefusedError
+from smearscope.frozen import Frozen
 from smearscope.scope.archive.tables import signatures
 from smearscope.scope.assays.afb.rules import control_state
-from smearscope.scope.laboratory import outbox, settings
+from smearscope.scope.laboratory import judging, outbox, settings
 from smearscope.scope.laboratory.case import Case
 from smearscope.scope.laboratory.records import Signature
+from smearscope.scope.storage.checksums import Checksum
+from smearscope.scope.storage.folder import MANIFEST
+from smearscope.text import Remark
 
 
-def sign(case: Case, version: int, comment: str = "", unfit: bool = False) -> Signature:
-    """`unfit` says that the smear deserves no grade, whatever the area read."""
+class Signing(Frozen):
+    """In an amendment, `unfit` and `comment` stay as last signed unless they are given."""
+
+    unfit: bool | None = None  # the slide or its stain supports no result
+    comment: Remark | None = None
+    wording: str | None = None  # of the result that the signer saw; any other is refused
+
+
+def sign(case: Case, version: int, signing: Signing) -> Signature:
     case.claim(version)
-    work, row, manifest, standing = case.work, case.row, case.manifest, case.standing(unfit)
-    if standing.obstacle:
-        raise RefusedError(standing.obstacle)
+    work, row, manifest, details = case.work, case.row, case.manifest, case.details
+    unfit = case.was_signed_unfit if signing.unfit is None else signing.unfit
+    if (comment := signing.comment) is None:
+        comment = (
+            case.signature().comment if row["revision"] and unfit == case.was_signed_unfit else ""
+        )
+    outcome, lab = case.outcome(unfit), settings.load(work.db)
+    if signing.wording not in (None, outcome.wording):
+        raise RefusedError(f"The result is now “{outcome.wording}”. Reload, and look at it again.")
+    if outcome.standing.obstacle:
+        raise RefusedError(outcome.standing.obstacle)
     if unfit and not comment:
         raise InputError("Say in the comment why this slide can have no result.")
-    lab = settings.load(work.db)
-    symbol, scale = case.rules.on_scale(standing, lab.scale == "CDC")
     signature = Signature(
+        **dict(outcome),
+        **dict(details),
         scan_id=case.scan_id,
         slide_id=manifest.slide_id,
         assay=manifest.assay,
@@ -30,14 +49,11 @@ def sign(case: Case, version: int, comment: str = "", unfit: bool = False) -> Si
         signed_at=datetime.now(UTC),
         signer=work.user.full_name,
         laboratory=lab.name,
-        standing=standing,
-        symbol=symbol,
-        scale=scale,
         comment=comment,
-        specimen=case.specimen,
-        lot=row["lot"],
-        control=row["control"],
         marks=case.marks,
+        unfit=unfit,
+        earlier=case.as_reviewed().earlier,
+        manifest_sha256=Checksum.of_file(case.folder / MANIFEST).sha256,
         scanned_at=manifest.started_at,
         standard_field_mm2=manifest.findings.standard_field_mm2,
         flags=manifest.flags,
@@ -45,53 +61,54 @@ def sign(case: Case, version: int, comment: str = "", unfit: bool = False) -> Si
         model=manifest.findings.model,
         software=smearscope.__version__,
     )
+    key, result = {"scan_id": case.scan_id, "revision": signature.revision}, outcome.standing.result
     record = signature.model_dump(mode="json")
-    key = {"scan_id": case.scan_id, "revision": signature.revision}
     work.db.execute(signatures.insert().values(**key, user=work.user.name, record=record))
-    state = control_state(row["control"], manifest, standing.result)
-    if state == "failed" and row["control_state"] == "waived":
+    state = control_state(details.control, manifest, result)
+    if state == "failed" and row["control_state"] == "waived" and details.lot == row["lot"]:
         state = "waived"
-    case.change(
-        state="signed",
-        result=standing.result,
-        revision=signature.revision,
-        amendment=None,
-        control_state=state,
-    )
+    case.put_in_force(details)
+    case.change(result=result, revision=signature.revision, control_state=state)
+    _close(case)
     outbox.post(work.db, signature, lab.channels)
-    work.note("signed", case.scan_id, revision=signature.revision, result=standing.result)
+    work.note("signed", case.scan_id, revision=signature.revision, result=result)
     return signature
 
 
 def begin_amendment(case: Case, version: int, reason: str) -> None:
     case.claim(version, "signed")
-    case.change(state="amending", amendment=reason)
+    case.change(state="amending", amendment=reason, amended_by=case.work.user.name)
     case.work.note("amendment begun", case.scan_id, reason=reason)
 
 
+def may_drop_amendment(case: Case) -> bool:
+    user = case.work.user
+    return case.row["amended_by"] == user.name or user.has("administrator")
+
+
 def drop_amendment(case: Case, version: int) -> None:
+    """Put the verdicts and the details back as they were signed."""
     case.claim(version, "amending")
-    signed = signature_of(case)
-    case.set_marks(signed.marks)
-    case.set_specimen(signed.specimen)
-    if (signed.lot, signed.control) != (case.row["lot"], case.row["control"]):
-        state = control_state(signed.control, case.manifest, signed.standing.result)
-        case.change(lot=signed.lot, control=signed.control, control_state=state)
-    case.change(state="signed", amendment=None)
-    case.work.note("amendment dropped", case.scan_id)
-
-
-def signature_of(case: Case, revision: int | None = None) -> Signature:
-    """By default, the one in force."""
-    for signature in reversed(case.signatures()):
-        if revision in (None, signature.revision):
-            return signature
-    raise NotFoundError("There is no such signed result.")
+    if not may_drop_amendment(case):
+        raise ForbiddenError(
+            f"This amendment was begun by {case.row['amended_by']}. Only they or an "
+            "administrator can drop it."
+        )
+    signed = case.signature().marks
+    changed = (n for n in case.marks.keys() | signed.keys() if case.marks.get(n) != signed.get(n))
+    judging.set_marks(case, {number: signed.get(number) for number in changed})
+    case.work.note("amendment dropped", case.scan_id, reason=case.row["amendment"])
+    _close(case)
 
 
 def released(case: Case, revision: int | None = None) -> Signature:
-    """For a laboratory system, which cannot be shown a warning."""
-    signature = signature_of(case, revision)
-    if case.held and signature.standing.conclusive:
+    """Return a signed result for a laboratory system, or refuse if its stain lot is held."""
+    signature = case.signature(revision)
+    if case.is_held and signature.standing.conclusive:
         raise RefusedError("A control of this stain lot failed, so its results are held.")
     return signature
+
+
+def _close(case: Case) -> None:
+    case.change(state="signed", amendment=None, amended_by=None, draft=None)
+    case.refresh_result()

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import cv2
@@ -14,14 +14,14 @@ from smearscope.analysis.tables import write_table
 from smearscope.errors import InputError
 from smearscope.scope.archive.tables import cases
 from smearscope.scope.assays import review
-from smearscope.scope.laboratory import pictures, signing
+from smearscope.scope.laboratory import pictures
 from smearscope.scope.laboratory.case import Case
 from smearscope.scope.laboratory.desk import Work
 
 _ADDED_BOX_UM = 4  # a click gives no outline
 
 
-def export(work: Work, out: Path) -> tuple[int, float]:
+def export(work: Work, out: Path, warn: Callable[[str], None]) -> tuple[int, float]:
     """Each signed field in which a person judged something. Gives their number and pixel size."""
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out}: is not empty")
@@ -32,12 +32,9 @@ def export(work: Work, out: Path) -> tuple[int, float]:
     )
     rows, um_per_px = [], None
     for scan_id in work.db.scalars(signed).all():
-        case, by_field = Case(work, scan_id), defaultdict(list)
-        case.marks = signing.signature_of(case).marks  # and not those of an amendment
-        for item in case.items():
-            by_field[item.field].append(item)
-        for number, items in by_field.items():
-            if any(each.verdict for each in items):
+        case = Case(work, scan_id)
+        try:
+            for number, items in _judged_fields(case).items():
                 um_per_px = um_per_px or case.manifest.um_per_px
                 name, zoom = f"{scan_id}/{number:05}.jpg", case.manifest.um_per_px / um_per_px
                 _copy(pictures.stored(case, case.field(number).image), out / name, zoom)
@@ -45,10 +42,20 @@ def export(work: Work, out: Path) -> tuple[int, float]:
                     (name, label, *(zoom * box).round(1), scan_id)
                     for label, box in _boxes(case, items)
                 ]
+        except InputError as error:
+            warn(f"Slide {case.row['slide_id']} was not exported in full. {error}")
     if um_per_px is None:
         raise InputError("No signed scan holds a reviewed object yet.")
     write_table(out / "boxes.csv", ("image", "label", "x0", "y0", "x1", "y1", "group"), rows)
     return len({row[0] for row in rows}), um_per_px
+
+
+def _judged_fields(case: Case) -> dict[int, list[review.Item]]:
+    case.marks = case.signature().marks  # and not those of an amendment
+    by_field = defaultdict(list)
+    for item in case.items():
+        by_field[item.field].append(item)
+    return {field: items for field, items in by_field.items() if any(e.verdict for e in items)}
 
 
 def _boxes(case: Case, items: list[review.Item]) -> Iterator[tuple[str, np.ndarray]]:

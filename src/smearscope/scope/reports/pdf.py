@@ -4,50 +4,44 @@ import io
 import tempfile
 from collections.abc import Sequence
 from datetime import datetime
-from functools import cache
 from pathlib import Path
 
-import noto_cjk_sans_jp_regular
-import pymupdf_fonts
 from fpdf import FPDF
 
 from smearscope.scope.assays.review import POSITIVE
 from smearscope.scope.laboratory.records import Signature
+from smearscope.scope.reports import fonts
 
 MOST_CROPS = 8
 _INK, _QUIET, _RED = (28, 37, 48), (86, 98, 112), (179, 32, 63)
 _MARGIN_MM, _LABEL_MM, _CROP_MM = 18, 44, 20
 _LAST_LINE_MM = 270  # so that it also fits Letter paper
-_FIRST_CJK = "\u2e80"
 
 
 def render(signature: Signature, crops: Sequence[bytes], warnings: Sequence[str] = ()) -> bytes:
-    """Long texts make the type smaller, and are never cut."""
+    """Return the report as a PDF. Long texts make the type smaller, and are never cut."""
+    fallbacks, unprintable = fonts.fallbacks_for(signature.model_dump_json())
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         font = Path(folder) / "firago.ttf"  # the shaper reads only files
-        font.write_bytes(_fira_go())
-        for shrink in (1, 0.8, 0.6, 0.45):
-            page = _Page(font, shrink, max(signature.model_dump_json()) >= _FIRST_CJK)
+        font.write_bytes(fonts.main_font())
+        for shrink in (1, 0.8, 0.6, 0.45, 0.3):
+            page = _Page([font, *fallbacks], unprintable, shrink)
             _lay_out(page, signature, crops, warnings)
             if page.y < _LAST_LINE_MM:
                 break
         return bytes(page.output())
 
 
-@cache
-def _fira_go() -> bytes:
-    """Latin, Cyrillic, Greek, Devanagari, Arabic, Hebrew, Thai and Georgian."""
-    return pymupdf_fonts.myfont("figo")
-
-
 class _Page(FPDF):
-    def __init__(self, font: Path, shrink: float, with_cjk: bool) -> None:
+    def __init__(self, font_files: Sequence[Path], unprintable: set[str], shrink: float) -> None:
         super().__init__()
         self._shrink = shrink
-        self.add_font("text", fname=font)
-        if with_cjk:  # slow to load
-            self.add_font("cjk", fname=str(noto_cjk_sans_jp_regular.FONT_PATH))
-            self.set_fallback_fonts(["cjk"])
+        self._code_points = {ord(each): f"[U+{ord(each):04X}]" for each in unprintable}
+        self.alias_nb_pages("")  # or "{nb}" in a name would print as the number of pages
+        names = ["text", *(f"fallback{n}" for n in range(1, len(font_files)))]
+        for name, file in zip(names, font_files, strict=True):
+            self.add_font(name, fname=file)
+        self.set_fallback_fonts(names[1:])
         self.set_text_shaping(True)
         self.set_margin(_MARGIN_MM)
         self.set_auto_page_break(False)
@@ -60,6 +54,7 @@ class _Page(FPDF):
         self.set_font("text", size=size_pt * self._shrink)
         self.set_text_color(*colour)
         width_mm, x, y = (_LABEL_MM, "RIGHT", "TOP") if beside else (0, "LMARGIN", "NEXT")
+        text = text.translate(self._code_points)
         self.multi_cell(width_mm, 1.55 * self.font_size, text, align="L", new_x=x, new_y=y)
 
     def rows(self, values: dict[str, object]) -> None:
@@ -108,7 +103,7 @@ def _lay_out(
     page.ln(3)
     page.rows(
         {
-            "AFB counted": standing.afb_count or None,
+            "AFB seen": None if standing.conclusive else standing.afb_count or None,
             **{m.name: f"{m.value} {m.unit.replace('2', '²')}" for m in signed.measures},
             "Standard field": f"{signed.standard_field_mm2} mm²" if signed.scale else None,
             "Stain": rules.stain + (f", lot {signed.lot}" if signed.lot else ""),

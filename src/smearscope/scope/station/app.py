@@ -1,5 +1,6 @@
 """The routes put together, and errors as people and programs should get them."""
 
+import mimetypes
 from pathlib import Path
 
 from fastapi import APIRouter, Depends, FastAPI, Request
@@ -7,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
-from sqlalchemy.exc import DataError, OperationalError
+from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 
 import smearscope
@@ -27,6 +28,7 @@ from smearscope.scope.station.context import Station
 from smearscope.scope.station.guard import Guard
 from smearscope.scope.station.rendering import render
 
+_STATIC_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _STATUS = {
     errors.NotFoundError: 404,
     errors.InputError: 422,
@@ -50,12 +52,15 @@ def make_app(station: Station) -> FastAPI:
     app.include_router(sign_in.router, include_in_schema=False)
     app.include_router(pages.router, include_in_schema=False)
     app.add_api_route("/health", health)
+    # On Windows these come from the registry, where they are often wrong, and no script then runs.
+    for suffix, media_type in _STATIC_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (
         errors.SmearscopeError,
         HTTPException,
         RequestValidationError,
-        OperationalError,
+        OSError,
         DataError,
     ):
         app.add_exception_handler(kind, _explain)
@@ -74,17 +79,19 @@ def _explain(request: Request, error: Exception) -> Response:
     elif isinstance(error, RequestValidationError):  # its own answer would repeat a password
         first = error.errors()[0]
         name = str(first["loc"][-1])[:80].replace("_", " ")
-        status, message = 422, f"{name}: {first['msg'].removeprefix('Value error, ')}"
+        cause = first["msg"].removeprefix("Value error, ")
+        cause = "is not well formed" if first["type"] == "string_pattern_mismatch" else cause
+        status, message = 422, f"{name}: {cause}"
     elif isinstance(error, DataError):
         status, message = 422, "A number is too large, or some text holds a control character."
-    elif isinstance(error, OperationalError):
-        status, message = (
-            503,
-            f"Nothing was saved: {error.orig}. Check the disk and the database, and try again.",
-        )
+    elif isinstance(error, OSError):
+        status, message = 503, f"The disk cannot be used: {error.strerror}. Tell the administrator."
     else:
         status = next(code for kind, code in _STATUS.items() if isinstance(error, kind))
         message = str(error)
     if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
         return render(request, "error", status, message=message)
-    return JSONResponse({"detail": message.encode(errors="replace").decode()}, status, headers)
+    body = {"detail": message.encode(errors="replace").decode()}
+    if isinstance(error, errors.QuestionError):
+        body["question"] = error.topic
+    return JSONResponse(body, status, headers)

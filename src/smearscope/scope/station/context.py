@@ -12,10 +12,11 @@ from smearscope.scope.archive.store import Archive
 from smearscope.scope.atlas.samples import Kind
 from smearscope.scope.atlas.search import Shelf
 from smearscope.scope.laboratory import instruments
-from smearscope.scope.laboratory.desk import Desk, Role, Words
+from smearscope.scope.laboratory.desk import Desk, Role
 from smearscope.scope.station.consultation.room import Room
 from smearscope.scope.station.entry import OneTimeCode, Throttle
 from smearscope.scope.station.link import Link, RemoteLink
+from smearscope.text import Words
 
 
 @dataclass

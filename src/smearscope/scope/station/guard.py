@@ -9,6 +9,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from smearscope.errors import SmearscopeError
 from smearscope.scope.archive.store import Archive
 from smearscope.scope.laboratory import accounts, instruments
 from smearscope.scope.laboratory.settings import is_loopback
@@ -56,7 +57,10 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        answer = await self._refusal(HTTPConnection(scope)) or self._app
+        try:
+            answer = await self._refusal(HTTPConnection(scope)) or self._app
+        except SmearscopeError as error:  # the archive, which says who is signed in, is out of use
+            answer = _error(503, str(error))
         return await answer(scope, receive, with_headers)
 
     async def _refusal(self, request: HTTPConnection) -> Response | None:
@@ -85,7 +89,9 @@ class Guard:
             if not user and path.startswith(("/api", "/static")):
                 return _error(401, "Sign in first.", {"WWW-Authenticate": "Bearer"})
             if not user:
-                return RedirectResponse(f"/sign-in?then={quote(path)}", 303)
+                query = request.scope["query_string"].decode("latin-1")
+                page = f"{path}?{query}" if query else path
+                return RedirectResponse(f"/sign-in?then={quote(page)}", 303)
             request.state.user = user
         if changing:
             # A browser always states the origin of a change, and a program has no cookie.

@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import count
@@ -30,13 +30,12 @@ class Link:
     def __init__(self, data: Path) -> None:
         self.data = data
         self.trouble = _NO_RIG  # why the daemon is not there, while it is not
-        self.notice: str | None = None  # stays until the next job
+        self.notices: Sequence[str] = ()  # these stay until the next job
         self.pictures: dict[str, tuple[int, bytes]] = {}  # the latest JPEG of each kind, stamped
         self.header: Picture | None = None  # of the latest frame
         self.status: Status | None = None
-        self.watchers: set[Callable[[], object]] = (
-            set()
-        )  # are called, from any thread, at each change
+        # These are called at each change, from any thread.
+        self.watchers: set[Callable[[], object]] = set()
 
     def listen(self, stop: threading.Event) -> None:
         """Returns when the daemon falls silent. A new one may have other ports."""
@@ -73,8 +72,8 @@ class Link:
         last = self.pictures.get(kind, (0,))[0]
         self.pictures[kind] = max(time.monotonic_ns() // 10**6, last + 1), jpeg
 
-    def forget_last_job(self) -> None:
-        self.notice = None
+    def begin_job(self, notices: Sequence[str] = ()) -> None:
+        self.notices = notices
         self.pictures.clear()
 
 

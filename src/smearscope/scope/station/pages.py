@@ -7,21 +7,21 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import RedirectResponse, Response
 
-from smearscope.scope.archive.intake import lot_in_use, now
 from smearscope.scope.atlas import entries
 from smearscope.scope.laboratory import (
     accounts,
     chat,
+    judging,
     lots,
     outbox,
     quality,
     rechecks,
     register,
     settings,
+    signing,
     trail,
 )
 from smearscope.scope.laboratory.case import Case
-from smearscope.scope.laboratory.desk import Words
 from smearscope.scope.simulation import SAMPLE_NAMES
 from smearscope.scope.station.api import consultations
 from smearscope.scope.station.api.administration import oversee
@@ -36,6 +36,7 @@ from smearscope.scope.station.context import (
     Technician,
 )
 from smearscope.scope.station.rendering import render
+from smearscope.text import Words
 
 router = APIRouter()
 _TRAIL_SHOWN = 100
@@ -50,7 +51,7 @@ def scan(
     request: Request, desk: Technician, station: Here, instrument: Words | None = None
 ) -> Response:
     with desk() as work:
-        lot, held = lot_in_use(work.db, now()), lots.held(work.db)
+        lot, held = lots.in_use(work.db), lots.held(work.db)
     microscopes = _microscopes(station)
     chosen = microscopes[0][0] if instrument is None else instrument
     return render(
@@ -92,7 +93,10 @@ def slide(request: Request, desk: Technician, station: Here, scan_id: str) -> Re
             "manifest": case.manifest,
             "others": case.namesakes(),
             "lots": lots.overview(work.db),
-            "messages": outbox.listing(work.db, scan_id),
+            "continues": case.row["continues"],
+            "can_be_judged": judging.can_be_judged(case),
+            "may_drop": signing.may_drop_amendment(case),
+            "atlas_classes": entries.classes(work) if case.manifest.findings.classes else [],
             "history": trail.entries(work, scan_id, None, _TRAIL_SHOWN),
         }
     return render(

@@ -11,15 +11,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 import smearscope
 from smearscope.analysis.agreement import GRADES
 from smearscope.scope.assays.review import POSITIVE
-from smearscope.scope.laboratory import (
-    accounts,
-)
-from smearscope.scope.laboratory.desk import ROLES
+from smearscope.scope.laboratory import accounts, overview
+from smearscope.scope.laboratory.desk import ROLES, Desk
 
 
 def render(request: Request, name: str, status: int = 200, **values: Any) -> Response:
-    common = {"user": getattr(request.state, "user", None), "demo": request.app.state.station.demo}
-    page = _templates().get_template(f"{name}.html").render(page=name, **common, **values)
+    user, station = getattr(request.state, "user", None), request.app.state.station
+    alerts = None
+    if user and name != "error":  # the error may be that the archive is out of use
+        with Desk(station.archive, user)() as work:
+            alerts = overview.alerts(work)
+    common = {"page": name, "user": user, "demo": station.demo, "alerts": alerts}
+    page = _templates().get_template(f"{name}.html").render(**common, **values)
     return HTMLResponse(page, status)
 
 

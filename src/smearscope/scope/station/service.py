@@ -23,7 +23,9 @@ from smearscope.scope.daemon import access
 from smearscope.scope.daemon.client import Client
 from smearscope.scope.exchange.courier import deliver
 from smearscope.scope.laboratory import accounts, settings
+from smearscope.scope.laboratory.filing import Filer
 from smearscope.scope.station.app import make_app
+from smearscope.scope.station.connections import ACCEPTED_AT_ONCE, LimitedConnection
 from smearscope.scope.station.context import Station
 from smearscope.scope.station.link import Link
 from smearscope.scope.station.supervisor import Supervisor
@@ -83,13 +85,18 @@ def run_station(data: Path, address: Address, daemon: Sequence[str] | None, demo
         if demo:
             stack.callback(_cancel, station.link)
         stack.callback(stop.set)
-        jobs: list[Callable[[], object]] = [partial(station.link.listen, stop), _Filer(station)]
+        jobs: list[Callable[[], object]] = [
+            partial(station.link.listen, stop),
+            _FolderWatcher(station),
+        ]
         jobs += [partial(deliver, station.archive, each) for each in get_args(settings.Channel)]
         jobs += [Supervisor(station.link, daemon).check] if daemon else []
         for job in jobs:
             threading.Thread(target=_repeat, args=(job, stop), daemon=True).start()
         config = uvicorn.Config(
             make_app(station),
+            http=LimitedConnection,
+            backlog=ACCEPTED_AT_ONCE,
             ssl_certfile=address.certificate,
             ssl_keyfile=address.key,
             log_level="warning",
@@ -100,9 +107,8 @@ def run_station(data: Path, address: Address, daemon: Sequence[str] | None, demo
             ws_per_message_deflate=False,  # nearly all of it is JPEG
             timeout_graceful_shutdown=3,
         )
-        signal.signal(
-            signal.SIGTERM, signal.default_int_handler
-        )  # uvicorn raises it again at its end
+        # uvicorn raises the signal again once it has shut down.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         _announce(station, url)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
@@ -125,26 +131,26 @@ def _repeat(job: Callable[[], object], stop: threading.Event) -> None:
     while not stop.is_set():
         try:
             job()
-        except Exception:
-            logging.getLogger(__name__).exception("Background work failed, and will be retried")
+        except Exception as error:
+            is_defect = not isinstance(error, SmearscopeError)
+            logging.getLogger(__name__).error("Will be retried: %s", error, exc_info=is_defect)
             stop.wait(10)
         stop.wait(_TICK_S)
 
 
-class _Filer:
+class _FolderWatcher:
     """Files new scan folders, whichever process wrote them."""
 
     def __init__(self, station: Station) -> None:
         self._station, self._ticks = station, 0
+        self._filer = Filer(station.archive)
         self._seen: tuple[int, int] | None = None
 
     def __call__(self) -> None:
-        archive, self._ticks = self._station.archive, self._ticks + 1
-        if (home := archive.data / "scans").exists():
-            stamp = home.stat().st_mtime_ns, self._ticks // _RELIST_TICKS
-            if stamp != self._seen:
-                self._station.unfiled = list(map(str, archive.catch_up()))
-                self._seen = stamp
+        home, self._ticks = self._station.archive.data / "scans", self._ticks + 1
+        stamp = home.stat().st_mtime_ns if home.exists() else 0, self._ticks // _RELIST_TICKS
+        if stamp != self._seen:
+            self._station.unfiled, self._seen = self._filer.catch_up(), stamp
 
 
 def _cancel(link: Link) -> None:

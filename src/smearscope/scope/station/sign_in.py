@@ -8,12 +8,13 @@ from fastapi.responses import RedirectResponse
 
 from smearscope.errors import ForbiddenError
 from smearscope.frozen import Frozen
-from smearscope.scope.archive.intake import note
+from smearscope.scope.archive.audit import note
 from smearscope.scope.laboratory import accounts
-from smearscope.scope.laboratory.desk import Desk, Name, User, Words, Work, at_the_machine
+from smearscope.scope.laboratory.desk import Desk, User, Work, at_the_machine
 from smearscope.scope.station.context import Here, Station, Technician
 from smearscope.scope.station.guard import cookie_name, token_of
 from smearscope.scope.station.rendering import render
+from smearscope.text import Name, Words
 
 router = APIRouter()
 Code = Annotated[str, Query(max_length=100)]
@@ -35,7 +36,8 @@ def sign_in_page(request: Request, station: Here, then: str = "/") -> Response:
     with station.archive.transaction() as db:
         if not accounts.is_set_up(db) and not station.demo:
             return RedirectResponse("/set-up", 303)
-    return render(request, "sign_in", then=then if re.fullmatch(r"(/[\w-]+)+", then) else "/")
+    is_own_page = re.fullmatch(r"(/[\w-]+)*/?(\?[\w%+=&.~*-]*)?", then) and then.startswith("/")
+    return render(request, "sign_in", then=then if is_own_page else "/")
 
 
 @router.post("/sign-in", status_code=204)

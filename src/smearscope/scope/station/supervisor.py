@@ -6,14 +6,12 @@ import time
 from collections.abc import Sequence
 
 from smearscope.scope.daemon import access
+from smearscope.scope.daemon.messages import Status
 from smearscope.scope.station.link import Link
 
 _RETRY_S = 5
 _STARTING = "The microscope is starting."
-_DIED = (
-    "The microscope's program stopped unexpectedly, and has been restarted. A slide that it was "
-    "reading is marked failed: scan it again, or upload the same worklist to go on."
-)
+_DIED = "The microscope's program stopped unexpectedly, and has been restarted."
 
 
 class Supervisor:
@@ -22,21 +20,21 @@ class Supervisor:
         self._link, self._log = link, link.data / "logs" / "daemon-output.log"
         self._command = [sys.executable, "-m", "smearscope", "daemon", "--for-station", *options]
         self._process: subprocess.Popen | None = None
-        self._last_state: str | None = None  # of the daemon that last spoke
+        self._last_status: Status | None = None  # of the daemon that last spoke
         self._retry_s = 0.0
         link.trouble = _STARTING
 
     def check(self) -> None:
         link = self._link
         if status := link.status:
-            self._last_state = status.state
+            self._last_status = status
         if self._process and self._process.poll() is None:
             return
         if access.is_running(link.data, "daemon"):  # an earlier station's, or a service
             return
-        if self._last_state:
-            link.notice = None if self._last_state == "idle" else _DIED
-            self._last_state, link.status, link.trouble = None, None, _STARTING
+        if self._last_status:
+            link.notices = _what_was_interrupted(self._last_status)
+            self._last_status, link.status, link.trouble = None, None, _STARTING
         elif self._process:
             said = self._log.read_text("utf-8", "replace").strip().rpartition("Error: ")[2][-500:]
             link.trouble = f"The microscope did not start. {said} The station keeps trying."
@@ -55,3 +53,12 @@ class Supervisor:
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
+
+
+def _what_was_interrupted(status: Status) -> list[str]:
+    if status.state == "idle":
+        return []
+    has_result = any(each.scan_id and each.slide_id == status.slide_id for each in status.slides)
+    if has_result or status.controller is not None or not status.step:
+        return [f"{_DIED} No result was lost."]
+    return [f"{_DIED} Slide {status.slide_id} was not read to the end: scan it again."]

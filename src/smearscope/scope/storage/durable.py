@@ -1,28 +1,57 @@
-"""Writes that outlast a crash or a power cut."""
+"""Writes that outlast a crash or a power cut, and that only their owner can read."""
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def write_whole(file: Path, data: bytes, private: bool = False) -> None:
-    """After a crash or a power cut, the file holds all of the old bytes or all of the new."""
+@contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """Give a draft to write to, which takes the file's place only once it is whole on disk."""
     draft = file.with_name(f".{file.name}.partial")
     file.parent.mkdir(parents=True, exist_ok=True)
-    with draft.open("wb") as stream:
-        if private:
-            draft.chmod(0o600)
-        stream.write(data)
-        stream.flush()
-        os.fsync(stream.fileno())
-    draft.replace(file)
+    try:
+        draft.unlink(missing_ok=True)
+        draft.touch(0o600)
+        yield draft
+        sync_file(draft)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
     sync_folder(file.parent)
 
 
+def write_whole(file: Path, data: bytes) -> None:
+    """Write a file so that, after a crash, it holds all of the old bytes or all of the new."""
+    with replacing(file) as draft:
+        draft.write_bytes(data)
+
+
+def make_private(path: Path) -> None:
+    """Keep a file or a folder from the computer's other accounts, if the file system can."""
+    with suppress(OSError):  # FAT has no permissions, and a read-only disk takes no change
+        if (mode := path.stat().st_mode) & 0o077:
+            path.chmod(mode & 0o700)
+
+
+def private_folder(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    make_private(folder)
+    return folder
+
+
+def sync_file(file: Path) -> None:
+    with file.open("r+b") as stream:
+        os.fsync(stream.fileno())
+
+
 def sync_files(folder: Path) -> None:
+    """Flush a folder's files to the disk, and make them private."""
     for file in filter(Path.is_file, folder.rglob("*")):
-        with file.open("r+b") as stream:
-            os.fsync(stream.fileno())
+        make_private(file)
+        sync_file(file)
 
 
 def sync_folder(folder: Path) -> None:

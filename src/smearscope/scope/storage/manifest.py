@@ -6,11 +6,12 @@ Paths are relative to the scan's folder, and positions are those that the stage 
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from smearscope.analysis.grading import Tally
 from smearscope.frozen import Frozen
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 Status = Literal["complete", "inadequate", "failed", "cancelled"]
 State = Literal["accepted", "doubtful", "rejected"]
 Control = Literal["positive", "negative"]
@@ -69,6 +70,20 @@ class Findings(Frozen):
     fields: tuple[FieldRecord, ...]
     objects: tuple[ObjectRecord, ...]
 
+    @property
+    def tally(self) -> Tally:
+        """The figures from which the machine's grade follows."""
+        outside = (each for each in self.objects if each.state == "accepted" and not each.graded)
+        other_afb = sum(each.count for each in outside) if self.afb_count else 0
+        return Tally(self.standard_fields, self.afb_count - other_afb, other_afb)
+
+    @field_validator("fields")
+    @classmethod
+    def _numbered_once(cls, fields: tuple[FieldRecord, ...]) -> tuple[FieldRecord, ...]:
+        if len({field.number for field in fields}) < len(fields):
+            raise ValueError("two fields have the same number")
+        return fields
+
 
 class Order(Frozen):
     """What the station knew at Start. It travels with the scan, and so outlasts the station."""
@@ -76,6 +91,7 @@ class Order(Frozen):
     started_by: str
     control: Control | None = None
     continues: str | None = None  # the scan whose review left too little area
+    lot: str | None = None  # the stain lot in use
 
 
 class Manifest(Frozen):
@@ -100,6 +116,7 @@ class Manifest(Frozen):
     batch_id: str | None = None
     slot: int | None = None
     order: Order | None = None
+    lot: str | None = None  # the stain lot in use at the start, if the microscope knew of one
     source: str | None = None  # the name of the file or folder that was imported
     # The scan whose folder holds the fields and the map.
     reanalysis_of: str | None = Field(default=None, pattern="^[0-9a-f-]{36}$")

@@ -8,13 +8,15 @@ from pathlib import Path
 import httpx
 
 from smearscope.errors import RefusedError
+from smearscope.scope.storage.checksums import Checksum, scan_files
 from smearscope.scope.storage.durable import write_whole
 from smearscope.scope.storage.folder import MANIFEST
 from smearscope.scope.uplink.address import StationAddress
-from smearscope.scope.uplink.wire import CHUNK_BYTES, FileFacts, Offer, Wanted
+from smearscope.scope.uplink.wire import CHUNK_BYTES, Offer, Wanted
 
 _IDLE_S, _LONGEST_WAIT_S, _TIMEOUT_S = 0.5, 30, 120
 _MOST_ROUNDS = 3  # of offering one scan; the second should find nothing wanting
+_SUFFIXES = ".json", ".html", ".jpg", ".png", ".tif"
 _log = logging.getLogger(__name__)
 
 
@@ -52,16 +54,9 @@ def deliver(
 
 
 def _send(http: httpx.Client, folder: Path, stop: threading.Event) -> None:
-    files = {
-        file.relative_to(folder).as_posix(): file for file in folder.rglob("*") if file.is_file()
-    }
     # What an operating system leaves in a folder is no part of the scan.
-    files = {
-        name: file
-        for name, file in files.items()
-        if file.suffix in (".json", ".html", ".jpg", ".png", ".tif") and file.name[0] != "."
-    }
-    offer = Offer.model_construct(files={name: FileFacts.of(file) for name, file in files.items()})
+    files = {name: file for name, file in scan_files(folder).items() if file.suffix in _SUFFIXES}
+    offer = Offer.model_construct(files={name: Checksum.of_file(files[name]) for name in files})
     for _ in range(_MOST_ROUNDS):
         reply = _checked(http.post(f"/scans/{folder.name}", json=offer.model_dump()))
         if not (offsets := Wanted.model_validate_json(reply.content).offsets):

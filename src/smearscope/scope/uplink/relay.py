@@ -12,6 +12,7 @@ from websockets.sync.client import ClientConnection, connect
 
 from smearscope.errors import SmearscopeError
 from smearscope.scope.daemon.client import Client
+from smearscope.scope.storage.stain_lot import write_lot
 from smearscope.scope.uplink.address import StationAddress
 from smearscope.scope.uplink.wire import MAX_MESSAGE_BYTES, pack, unpack
 
@@ -75,7 +76,12 @@ class _Line:
         with suppress(WebSocketException), ThreadPoolExecutor(8) as pool:
             for message in self._socket:
                 topic, *rest = unpack(message if isinstance(message, bytes) else b"")
-                self._offer(None) if topic == b"seen" else pool.submit(self._answer, *rest)
+                if topic == b"seen":
+                    self._offer(None)
+                elif topic == b"lot":
+                    write_lot(self._data, rest[0].decode() or None)
+                else:
+                    pool.submit(self._answer, *rest)
 
     def _answer(self, number: bytes, command: bytes) -> None:
         with Client(self._data, COMMAND_S) as client:

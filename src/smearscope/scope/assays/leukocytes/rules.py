@@ -1,10 +1,10 @@
 """A differential count, as a person's reclassifications leave it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from smearscope.analysis.cells.classifier import UNCLASSIFIED
-from smearscope.scope.assays.review import Code, Item, Measure, Rules, Standing
+from smearscope.scope.assays.review import Code, Measure, Review, Rules, Standing
 from smearscope.scope.storage.manifest import Manifest
 
 OTHER = "other"  # for a reviewer, whatever classes the model has
@@ -21,10 +21,8 @@ class LeukocyteRules(Rules):
     crop_um = 30
     caveat = "A differential count is not a diagnosis."
 
-    def assess(
-        self, manifest: Manifest, items: Sequence[Item], earlier: int = 0, unfit: bool = False
-    ) -> Standing:
-        settings = manifest.protocol["leukocytes"]
+    def assess(self, manifest: Manifest, review: Review) -> Standing:
+        settings, items, unfit = manifest.protocol["leukocytes"], review.items, review.unfit
         labels = [
             each.label or each.kind or OTHER for each in items if each.counts or each.undecided
         ]
@@ -49,8 +47,10 @@ class LeukocyteRules(Rules):
         return f"Differential of {sum(standing.cells.values())} leukocytes"
 
     def tally_line(self, standing: Standing) -> str:
+        if not standing.conclusive:  # percentages would pass for a result
+            return f"Leukocytes seen: {sum(standing.cells.values())}"
         apart = "".join(f"; also {count} {name}" for name, count in standing.other_cells.items())
-        return (shares(standing.cells) or "No leukocytes") + apart
+        return shares(standing.cells) + apart
 
     def measures(self, standing: Standing) -> list[Measure]:
         total = sum(standing.cells.values())

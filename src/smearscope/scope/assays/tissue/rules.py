@@ -1,9 +1,7 @@
 """A section gets a count, and no grade. One bacillus makes it positive."""
 
-from collections.abc import Sequence
-
-from smearscope.scope.assays.afb.rules import obstacle
-from smearscope.scope.assays.review import Code, Item, Measure, Result, Rules, Standing
+from smearscope.scope.assays.afb.rules import obstacle, ungraded
+from smearscope.scope.assays.review import Code, Measure, Result, Review, Rules, Standing
 from smearscope.scope.storage.manifest import Manifest
 
 
@@ -12,16 +10,14 @@ class TissueRules(Rules):
     test = Code("11479-3", "Microscopic observation [Identifier] in Tissue by Acid fast stain")
     specimen = Code("TISS", "Tissue")
 
-    def assess(
-        self, manifest: Manifest, items: Sequence[Item], earlier: int = 0, unfit: bool = False
-    ) -> Standing:
-        findings, accepted = manifest.findings, [each for each in items if each.counts]
-        afb = sum(each.bacilli for each in accepted)
+    def assess(self, manifest: Manifest, review: Review) -> Standing:
+        findings, counted = manifest.findings, review.counted_items()
+        afb = sum(each.bacilli for each in counted)
         result: Result = "AFB in tissue" if afb else "no AFB in tissue"
-        if unfit or manifest.status != "complete":
-            result = "AFB seen, not graded" if afb else "inadequate"
-        confirmed = sum(each.bacilli for each in accepted if each.verdict)
-        undecided = sum(each.undecided for each in items)
+        if review.unfit or manifest.status != "complete":
+            result = ungraded(afb)
+        confirmed = sum(each.bacilli for each in counted if each.verdict)
+        undecided = sum(each.undecided for each in review.items)
         return Standing(
             result=result,
             afb_count=afb,

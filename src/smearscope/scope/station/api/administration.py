@@ -3,16 +3,18 @@
 from datetime import timedelta
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Request, Response
+from fastapi import APIRouter, Body, Path, Request, Response
 from pydantic import Field
 
 from smearscope.errors import ForbiddenError
 from smearscope.frozen import Frozen
+from smearscope.scope.archive import identity
 from smearscope.scope.daemon.messages import Status
 from smearscope.scope.laboratory import accounts, instruments, outbox, overview, settings, trail
-from smearscope.scope.laboratory.desk import Name, User, Words
+from smearscope.scope.laboratory.desk import User
 from smearscope.scope.station.context import Administrator, Before, Here, Technician
 from smearscope.scope.station.sign_in import check_password, start_session
+from smearscope.text import Identifier, Name, Words
 
 router = APIRouter()
 
@@ -20,6 +22,11 @@ router = APIRouter()
 class NewToken(Frozen):
     label: Name
     days: int = Field(default=90, ge=1, le=366)
+
+
+class NewInstrument(Frozen):
+    name: Identifier
+    replace: bool = True  # any key that this name has
 
 
 class NewPassword(Frozen):
@@ -86,6 +93,7 @@ def oversee(desk: Administrator, station: Here) -> dict[str, Any]:
         {"name": name}
         | (link.status or Status()).model_dump(include=shown)
         | ({} if link.status else {"state": "offline"})
+        | ({"state": "consultation"} if link.status and link.status.controller is not None else {})
         for name, link in station.microscopes().items()
     ]
     with desk() as work:
@@ -97,10 +105,10 @@ def oversee(desk: Administrator, station: Here) -> dict[str, Any]:
 
 
 @router.post("/instruments", status_code=201)
-def add_instrument(desk: Administrator, name: Annotated[Name, Body(embed=True)]) -> dict[str, str]:
-    """The key is shown only now, and replaces any that this name had."""
+def add_instrument(desk: Administrator, given: NewInstrument) -> dict[str, str]:
+    """Make a microscope's key, which is shown only now."""
     with desk(writing=True) as work:
-        return {"key": instruments.register(work, name)}
+        return {"key": instruments.register(work, given.name, given.replace)}
 
 
 @router.delete("/instruments", status_code=204)
@@ -116,7 +124,7 @@ def get_settings(desk: Administrator) -> dict[str, object]:
 
 
 @router.put("/settings", status_code=204)
-def set_settings(desk: Administrator, given: Annotated[settings.LabSettings, Body()]) -> None:
+def set_settings(desk: Administrator, given: Annotated[settings.SettingsChange, Body()]) -> None:
     with desk(writing=True) as work:
         settings.save(work, given)
 
@@ -130,7 +138,26 @@ def undelivered(desk: Administrator) -> list[dict[str, Any]]:
 @router.post("/outbox/retry", status_code=204)
 def retry(desk: Administrator) -> None:
     with desk(writing=True) as work:
-        outbox.hurry(work)
+        outbox.retry_now(work)
+
+
+@router.put("/outbox/{message_id}", status_code=204)
+def resolve(
+    desk: Administrator,
+    message_id: Annotated[int, Path(ge=0, lt=2**31)],
+    send: Annotated[bool, Body(embed=True)],
+) -> None:
+    """Send or discard a message that is unconfirmed, refused or abandoned."""
+    with desk(writing=True) as work:
+        outbox.resolve(work, message_id, send)
+
+
+@router.post("/archive/make-live", status_code=204)
+def make_live(desk: Administrator) -> None:
+    """Let a copy of an archive take the original's place, and send results."""
+    with desk(writing=True) as work:
+        if not identity.is_live(work.db, work.data):
+            identity.make_live(work.db, work.data, work.user.name)
 
 
 @router.get("/audit")

@@ -10,15 +10,19 @@ from pydantic import Field
 
 from smearscope.analysis.cells.methods import Similarity
 from smearscope.analysis.images import read_rgb
-from smearscope.errors import InputError, RefusedError
+from smearscope.errors import InputError
 from smearscope.frozen import Frozen
 from smearscope.scope.atlas import entries, samples, search
 from smearscope.scope.laboratory.case import Case
-from smearscope.scope.laboratory.desk import Words
 from smearscope.scope.station.context import Here, Reviewer, Technician
+from smearscope.text import Words
 
 router = APIRouter()
 EntryId = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class NewEntry(entries.Facts):
+    new_class: bool = False  # needed for a label that neither the slide nor the atlas has
 
 
 class Decision(Frozen):
@@ -41,7 +45,7 @@ def like_object(
 def like_image(
     desk: Technician,
     station: Here,
-    image: Annotated[bytes, Body(media_type="application/octet-stream")],
+    image: Annotated[bytes, Body(media_type="application/octet-stream")] = b"",
     name: Annotated[str, Query(max_length=255, description="The image's file name")] = "",
     case: Annotated[Words, Query(description="A slide or patient ID to leave out")] = "",
     um_per_px: Annotated[float | None, Query(ge=0.01, le=2)] = None,
@@ -62,16 +66,14 @@ def like_image(
 
 
 @router.post("/slides/{scan_id}/objects/{number}/atlas", status_code=201)
-def add_object(desk: Reviewer, scan_id: str, number: int, facts: entries.Facts) -> dict[str, int]:
+def add_object(desk: Reviewer, scan_id: str, number: int, given: NewEntry) -> dict[str, int]:
     """Approve a cell with this label, and with the outline that `similar` shows."""
     with desk() as work:
-        sample = samples.of_object(case := Case(work, scan_id), number)
-    if sample.outline is None:
-        raise RefusedError("Bacilli enter the atlas when their slide is signed.")
+        sample = samples.of_object(Case(work, scan_id), number)
+    facts = entries.Facts(**given.model_dump(exclude={"new_class"}))
     with desk(writing=True) as work:
-        entry = entries.propose(work, sample, facts, case.row["slide_id"], (scan_id, number))
-        entries.decide(work, [entry], approved=True)
-    return {"id": entry}
+        case = Case(work, scan_id)
+        return {"id": entries.approve_cell(case, number, sample, facts, given.new_class)}
 
 
 @router.get("/atlas")

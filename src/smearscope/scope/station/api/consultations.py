@@ -14,22 +14,30 @@ from pydantic import PositiveInt, ValidationError
 from smearscope.analysis import overlay
 from smearscope.analysis.bacilli.files import COARSEST_UM_PER_PX
 from smearscope.analysis.cells.methods import Similarity
-from smearscope.errors import InputError, NotFoundError, RefusedError, SmearscopeError
+from smearscope.errors import (
+    ForbiddenError,
+    InputError,
+    NotFoundError,
+    RefusedError,
+    SmearscopeError,
+)
 from smearscope.frozen import Frozen
 from smearscope.scope.assays.catalogue import rules_of
 from smearscope.scope.atlas import samples, search
 from smearscope.scope.laboratory import accounts, chat
 from smearscope.scope.laboratory.case import Case
-from smearscope.scope.laboratory.desk import Desk, Words
+from smearscope.scope.laboratory.desk import Desk
 from smearscope.scope.station.consultation import messages
 from smearscope.scope.station.consultation.room import Room, Viewer
 from smearscope.scope.station.consultation.subjects import Live, Stored, Subject
 from smearscope.scope.station.context import Here, Station, Technician
 from smearscope.scope.station.guard import token_of
 from smearscope.scope.storage.slides import SlideId, same_id
+from smearscope.text import Words
 
 router = APIRouter(prefix="/api/consultations")
 _MOST_ROOMS, _MESSAGES_PER_S, _RECHECK_S = 50, 100, 5
+_OVER = "That consultation is over."
 
 
 class Place(Frozen):
@@ -40,6 +48,7 @@ class Place(Frozen):
     slide_id: SlideId | None = None
     slot: PositiveInt | None = None
     oiled: bool = False
+    join_only: bool = False  # refuse to open a new consultation, if there is none to join
 
     @property
     def key(self) -> tuple[str | None, str]:
@@ -57,8 +66,20 @@ def listing(desk: Technician, station: Here) -> list[dict[str, Any]]:
     return [
         {"scan_id": scan_id, "instrument": instrument, "slide_id": room.subject.slide_id}
         | {"people": [each.desk.user.full_name for each in room.viewers]}
+        | {"may_end": room.may_end(desk.user)}
         for (scan_id, instrument), room in station.rooms.copy().items()
     ]
+
+
+@router.delete("", status_code=204)
+async def end(desk: Technician, station: Here, place: Annotated[Place, Query()]) -> None:
+    """End a consultation for everyone in it. This is for its host, or an administrator."""
+    if (room := station.rooms.get(place.key)) is None:
+        raise NotFoundError(_OVER)
+    if not room.may_end(desk.user):
+        raise ForbiddenError("Only its host or an administrator can end a consultation.")
+    room.ended.set()
+    await run_sync(_note, desk, "consultation ended", room.scan_id, room.subject.slide_id)
 
 
 @router.get("/chat")
@@ -74,7 +95,7 @@ def similar(
 ) -> search.Likeness:
     """Objects like the one in the middle of a consultation's view."""
     if (room := station.rooms.get(asked.key)) is None:
-        raise NotFoundError("That consultation is over.")
+        raise NotFoundError(_OVER)
     with desk() as work:
         chat.said(work, slide_id := room.subject.slide_id)
         patient_id = Case(work, room.scan_id).specimen.patient_id if room.scan_id else ""
@@ -101,6 +122,8 @@ async def attend(socket: WebSocket, station: Here, place: Annotated[Place, Query
     await socket.accept()
     try:
         subject, lines = await run_sync(_prepare, desk, station, place)
+        if place.join_only and place.key not in station.rooms:
+            raise RefusedError(_OVER)
         if place.key not in station.rooms and len(station.rooms) < _MOST_ROOMS:
             station.rooms[place.key] = Room(subject, desk, lines, place.scan_id)
         room = station.rooms.get(place.key)
@@ -118,6 +141,7 @@ async def attend(socket: WebSocket, station: Here, place: Annotated[Place, Query
         room.feed(viewer, send),
         _listen(socket, room, viewer),
         _stay_signed_in(station, socket, viewer),
+        room.ended.wait(),
     )
     tasks = [asyncio.create_task(each) for each in jobs]
     try:
@@ -131,6 +155,8 @@ async def attend(socket: WebSocket, station: Here, place: Annotated[Place, Query
             await room.leave(viewer)
             await asyncio.gather(*tasks, return_exceptions=True)
     with suppress(RuntimeError, WebSocketDisconnect):  # the viewer has closed it
+        if room.ended.is_set():
+            await send({"refused": _OVER})
         await socket.close()
     return None
 
@@ -147,9 +173,13 @@ def _prepare(desk: Desk, station: Station, place: Place) -> tuple[Subject, list[
         else:
             raise InputError("Say which slide is on the microscope.")
         lines = chat.said(work, subject.slide_id)
-    with desk(writing=True) as work:
-        work.note("consultation joined", place.scan_id, slide_id=subject.slide_id)
+    _note(desk, "consultation joined", place.scan_id, subject.slide_id)
     return subject, lines
+
+
+def _note(desk: Desk, action: str, scan_id: str | None, slide_id: str) -> None:
+    with desk(writing=True) as work:
+        work.note(action, scan_id, slide_id=slide_id)
 
 
 async def _listen(socket: WebSocket, room: Room, viewer: Viewer) -> None:

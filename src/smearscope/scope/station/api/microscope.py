@@ -3,18 +3,18 @@
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Query, Response
-from pydantic import PositiveInt
+from fastapi import APIRouter, Body, Depends, Response
+from pydantic import Field, PositiveInt
 
 from smearscope.analysis.images import encode
 from smearscope.errors import InputError, NotFoundError, RefusedError
 from smearscope.frozen import Frozen
-from smearscope.scope.archive.intake import lot_in_use, now
 from smearscope.scope.assays import ScannedAssay
-from smearscope.scope.batch.worklist import read_worklist
+from smearscope.scope.batch.worklist import Entry, read_worklist
 from smearscope.scope.daemon.messages import FieldCount, Status
+from smearscope.scope.laboratory import lots, rechecks
 from smearscope.scope.laboratory.case import Case
 from smearscope.scope.laboratory.desk import Desk
 from smearscope.scope.simulation import SAMPLE_NAMES
@@ -23,6 +23,7 @@ from smearscope.scope.station.link import Link
 from smearscope.scope.storage.folder import check_room
 from smearscope.scope.storage.manifest import Control, Order
 from smearscope.scope.storage.slides import SlideId
+from smearscope.text import identifier_key
 
 router = APIRouter()
 _LOW_DISK_BYTES = 5 * 10**9
@@ -35,33 +36,56 @@ class Scene(Frozen):
     pictures: dict[str, int]  # a number that changes with each
 
 
-class NewScan(Frozen):
-    slide_id: SlideId
+class NewJob(Frozen):
     assay: ScannedAssay | None = None  # by default, the protocol file's
-    oiled: bool = False  # false leaves it to the record
+    control: Control | None = None
+    oiled: bool = Field(default=False, description="False leaves it to the record of oiled slides")
+    dry: bool = Field(default=False, description="The smear is new or cleaned, whatever the record")
+    ask_about_oil: bool = Field(default=False, description="Refuse if only the record says oiled")
+
+    def for_daemon(self) -> dict[str, Any]:
+        if self.oiled and self.dry:
+            raise InputError("A slide cannot be both oiled and dry.")
+        oiled = self.oiled or (False if self.dry else None)
+        return self.model_dump(exclude={"control", "dry", "name", "slide_id"}) | {"oiled": oiled}
+
+
+class NewScan(NewJob):
+    slide_id: SlideId
     slot: PositiveInt | None = None
     fields: FieldCount | None = None
-    control: Control | None = None
     sample: str | None = None  # on a simulated rig
 
 
+class NewBatch(NewJob):
+    name: str = Field(max_length=255, description="The worklist's file name")
+    resume: bool = Field(default=False, description="Keep an earlier batch's results for its IDs")
+    rescan: bool = Field(default=False, description="Read every slide, even one read before")
+
+
+class MoreFields(Frozen):
+    slot: PositiveInt | None = Field(default=None, description="By default, that of the first read")
+
+
 @router.get("/microscope")
-async def look(desk: Technician, link: Chosen) -> Scene:
+def look(desk: Technician, link: Chosen) -> Scene:
     """What the microscope is doing. `status.result` is the latest slide's provisional result."""
     free = shutil.disk_usage(link.data).free
     low = f"Only {free / 1e9:.1f} GB of disk is left. Tell the administrator."
+    stamps = {name: stamp for name, (stamp, _) in link.pictures.copy().items()}
+    status = link.status
     return Scene(
-        status=link.status,
-        trouble=None if link.status else link.trouble,
-        notices=[each for each in (link.notice, free < _LOW_DISK_BYTES and low) if each],
-        pictures={name: stamp for name, (stamp, _) in link.pictures.copy().items()},
+        status=status and _blinded(desk, status),
+        trouble=None if status else link.trouble,
+        notices=[each for each in (*link.notices, free < _LOW_DISK_BYTES and low) if each],
+        pictures={} if _shows_hidden_slide(desk, link) else stamps,
     )
 
 
 @router.get("/microscope/{name}.jpg", response_class=Response)
-async def picture(desk: Technician, link: Chosen, name: Literal["frame", "map"]) -> Response:
+def picture(desk: Technician, link: Chosen, name: Literal["frame", "map"]) -> Response:
     """The live field, or the map so far."""
-    if (latest := link.pictures.get(name)) is None:
+    if (latest := link.pictures.get(name)) is None or _shows_hidden_slide(desk, link):
         raise NotFoundError("There is no picture yet.")
     return Response(latest[1], media_type="image/jpeg")
 
@@ -72,42 +96,29 @@ def scan(desk: Technician, link: Chosen, new: NewScan) -> Status:
     _check_sample(new.sample)
     if new.control and (new.assay or getattr(link.status, "assay", "afb")) != "afb":
         raise InputError("Controls are for sputum smears.")
-    with desk() as work:
-        if new.control and not lot_in_use(work.db, now()):
-            raise RefusedError("A control needs a stain lot. Open one on the Quality page.")
-    order = Order(started_by=desk.user.name, control=new.control)
-    options = new.model_dump(include={"assay", "slot", "fields", "sample"})
-    return _start(desk, link, new.slide_id, order, oiled=new.oiled or None, **options)
+    if (order := _order(desk, control=new.control)).control and not order.lot:
+        raise RefusedError("A control needs a stain lot. Open one on the Quality page.")
+    return _start(desk, link, new.slide_id, order, **new.for_daemon())
 
 
 @router.post("/microscope/batch", status_code=202)
 def batch(
     desk: Technician,
     link: Chosen,
-    worklist: Annotated[bytes, Body(media_type="application/octet-stream")],
-    name: Annotated[str, Query(max_length=255, description="The worklist's file name")],
-    rescan: bool = False,
-    assay: ScannedAssay | None = None,
+    new: Annotated[NewBatch, Depends()],
+    worklist: Annotated[bytes, Body(media_type="application/octet-stream")] = b"",
 ) -> Status:
-    """Start on a CSV or xlsx worklist. The same one again resumes."""
-    suffix = Path(name).suffix.lower()
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / f"worklist{suffix if suffix[1:5].isalnum() else ''}"[:13]
-        file.write_bytes(worklist)
-        try:
-            entries = read_worklist(file)
-        except InputError as error:
-            raise InputError(str(error).replace(str(file), name)) from error
-    entries = [e.model_copy(update={"place": e.place.replace(str(file), name)}) for e in entries]
-    for entry in entries:
-        _check_sample(entry.sample)
+    """Start on a CSV or xlsx worklist. One that stopped part-way a short while ago resumes."""
+    if new.control:
+        raise InputError("A worklist is for patients' slides. Scan each control by itself.")
+    entries, notes = _read_upload(worklist, new.name)
     check_room(link.data)
     with link.commanding() as client:
-        order = Order(started_by=desk.user.name).model_dump()
-        status = client.batch_of(name, entries, assay=assay, rescan=rescan, order=order)
-        link.forget_last_job()
-    _note(desk, "batch started", name=name, slides=len(entries))
-    return status
+        order = _order(desk).model_dump()
+        status = client.batch_of(new.name, entries, order=order, **new.for_daemon())
+        link.begin_job(notes)
+    _note(desk, "batch started", name=new.name, slides=len(entries), notes=notes or None)
+    return _blinded(desk, status)
 
 
 @router.post("/microscope/answer")
@@ -119,42 +130,40 @@ def answer(desk: Technician, link: Chosen, prompt_id: Annotated[str, Body(embed=
             raise RefusedError("That prompt is no longer open.")
         status = client.answer(prompt)
     _note(desk, "prompt confirmed", prompt=prompt.kind, slide_id=status.slide_id)
-    return status
+    return _blinded(desk, status)
 
 
 @router.post("/microscope/{command}")
 def steer(
-    desk: Technician, link: Chosen, command: Literal["pause", "resume", "cancel", "park"]
+    desk: Technician,
+    link: Chosen,
+    command: Literal["pause", "resume", "cancel", "park"],
+    job_id: Annotated[str | None, Body(embed=True, max_length=100)] = None,
 ) -> Status:
+    """With `job_id`, the command is refused if another scan or batch has begun since."""
     with link.commanding() as client:
-        status = getattr(client, command)()
+        status, _ = client.ask(command, job_id=job_id)
     _note(desk, f"microscope: {command}", slide_id=status.slide_id)
-    return status
+    return _blinded(desk, status)
 
 
 @router.post("/slides/{scan_id}/more-fields", status_code=202)
 def read_more(
-    desk: Reviewer,
-    station: Here,
-    scan_id: str,
-    slot: Annotated[PositiveInt | None, Body(embed=True)] = None,
+    desk: Reviewer, station: Here, scan_id: str, given: MoreFields | None = None
 ) -> Status:
-    """Read the slide in full, when its review leaves too little area for a grade."""
+    """Read the slide in full, when its review leaves too little area for a grade.
+
+    The microscope checks that it still has the slide in view, or else asks for it.
+    """
     with desk() as work:
         case = Case(work, scan_id)
-        manifest, fields = case.manifest, case.standing().fields_needed
+        manifest, fields = case.manifest, case.outcome(unfit=False).standing.fields_needed
     if case.row["state"] != "to review" or not fields:
         raise RefusedError("This scan needs no more fields.")
-    order = Order(started_by=desk.user.name, continues=scan_id)
-    return _start(
-        desk,
-        station.link_to(case.instrument),
-        manifest.slide_id,
-        order,
-        assay="afb",
-        fields=fields,
-        slot=slot,
-    )
+    slot = given.slot if given and "slot" in given.model_fields_set else manifest.slot
+    order = Order(started_by=desk.user.name, continues=scan_id, lot=case.row["lot"])
+    link, options = station.link_to(case.instrument), {"fields": fields, "slot": slot}
+    return _start(desk, link, manifest.slide_id, order, assay=manifest.assay, **options)
 
 
 @router.post("/slides/{scan_id}/objects/{number}/visit", status_code=204)
@@ -173,9 +182,61 @@ def _start(desk: Desk, link: Link, slide_id: str, order: Order, **options: objec
     check_room(link.data)
     with link.commanding() as client:
         status = client.start(slide_id, order=order.model_dump(), **options)
-        link.forget_last_job()
+        link.begin_job()
+    options.pop("ask_about_oil", None)
     _note(desk, "scan started", order.continues, slide_id=slide_id, **options)
-    return status
+    return _blinded(desk, status)
+
+
+def _order(desk: Desk, control: Control | None = None) -> Order:
+    with desk() as work:
+        return Order(started_by=desk.user.name, control=control, lot=lots.in_use(work.db))
+
+
+def _read_upload(worklist: bytes, name: str) -> tuple[list[Entry], list[str]]:
+    """Return a worklist's slides, and a note for whatever was left out of it."""
+    suffix, notes = Path(name).suffix.lower(), list[str]()
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / f"worklist{suffix if suffix[1:5].isalnum() else ''}"[:13]
+        file.write_bytes(worklist)
+
+        def renamed(text: str) -> str:
+            return text.replace(str(file), name)
+
+        try:
+            entries = read_worklist(file, lambda note: notes.append(renamed(note)))
+        except InputError as error:
+            raise InputError(renamed(str(error))) from error
+    for entry in entries:
+        _check_sample(entry.sample)
+    return [each.model_copy(update={"place": renamed(each.place)}) for each in entries], notes
+
+
+def _hidden(desk: Desk) -> set[str]:
+    with desk() as work:
+        return rechecks.hidden_from(work)
+
+
+def _shows_hidden_slide(desk: Desk, link: Link) -> bool:
+    return bool((status := link.status) and identifier_key(status.slide_id or "") in _hidden(desk))
+
+
+def _blinded(desk: Desk, status: Status) -> Status:
+    """Return the status without what it says of slides that this person is to recheck."""
+    if not (hidden := _hidden(desk)):
+        return status
+    concealed = {"status": "to recheck", "grade": None}
+    changes: dict[str, Any] = {
+        "slides": tuple(
+            line.model_copy(update=concealed) if identifier_key(line.slide_id) in hidden else line
+            for line in status.slides
+        )
+    }
+    if status.result and identifier_key(status.result["slide_id"]) in hidden:
+        changes["result"] = None
+    if identifier_key(status.slide_id or "") in hidden:
+        changes |= {"note": "", "wipe_owed": False}
+    return status.model_copy(update=changes)
 
 
 def _check_sample(sample: str | None) -> None:

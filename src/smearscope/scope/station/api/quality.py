@@ -9,15 +9,15 @@ from pydantic import Field
 from smearscope.analysis.grading import Grade
 from smearscope.frozen import Frozen
 from smearscope.scope.laboratory import accounts, lots, quality, rechecks
-from smearscope.scope.laboratory.desk import Name, Reason
 from smearscope.scope.station.context import Reviewer, Technician
+from smearscope.text import Identifier, Reason
 
 router = APIRouter()
 Weeks = Annotated[int, Query(ge=1, le=520)]
 
 
 class Lot(Frozen):
-    name: Name
+    name: Identifier
 
 
 class Release(Lot):
@@ -29,6 +29,11 @@ class Draw(Frozen):
     count: int = Field(ge=1, le=1000)
     since: date
     until: date
+
+
+class Reassignment(Frozen):
+    controller: accounts.Login
+    to: accounts.Login
 
 
 @router.get("/quality")
@@ -45,7 +50,7 @@ def list_lots(desk: Technician) -> list[dict[str, Any]]:
 
 @router.post("/lots", status_code=204)
 def open_lot(desk: Technician, lot: Lot) -> None:
-    """Slides scanned from now on belong to this stain lot."""
+    """Scans that start from now on belong to this stain lot."""
     with desk(writing=True) as work:
         lots.begin(work, lot.name)
 
@@ -70,6 +75,13 @@ def draw(desk: Reviewer, given: Draw) -> dict[str, int]:
         return {
             "drawn": rechecks.draw(work, given.controller, given.count, given.since, given.until)
         }
+
+
+@router.post("/rechecks/reassign")
+def reassign(desk: Reviewer, given: Reassignment) -> dict[str, int]:
+    """Give the slides that one person has yet to recheck to another."""
+    with desk(writing=True) as work:
+        return {"reassigned": rechecks.reassign(work, given.controller, given.to)}
 
 
 @router.put("/rechecks/{scan_id}", status_code=204)

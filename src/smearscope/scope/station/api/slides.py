@@ -11,13 +11,23 @@ from smearscope.frozen import Frozen
 from smearscope.scope.assays import review
 from smearscope.scope.atlas import entries
 from smearscope.scope.exchange import fhir, hl7
-from smearscope.scope.laboratory import pictures, register, settings, signing, trail
-from smearscope.scope.laboratory.case import Case
-from smearscope.scope.laboratory.desk import Reason, Remark, Words
+from smearscope.scope.laboratory import (
+    details,
+    judging,
+    outbox,
+    pictures,
+    rechecks,
+    register,
+    settings,
+    signing,
+    trail,
+)
+from smearscope.scope.laboratory.case import OPEN, Case
 from smearscope.scope.laboratory.records import Signature, Specimen
 from smearscope.scope.reports import pdf
 from smearscope.scope.station.context import Before, Reviewer, Technician
 from smearscope.scope.storage.manifest import Control, Status
+from smearscope.text import Reason, Words
 
 router = APIRouter()
 
@@ -37,27 +47,25 @@ class Addition(Change):
     y_px: float
 
 
-class Details(Change):
-    specimen: Specimen = Specimen()
-    lot: Words | None = None  # each of these stays as it is, unless it is given
-    control: Control | None = None
+class Details(details.DetailsChange, Change):
+    """Whatever is not given stays as it is, within the specimen too."""
 
 
-class Signing(Change):
-    comment: Remark = ""
-    unfit: bool = False
+class Signing(signing.Signing, Change):
+    """In an amendment, `unfit` and `comment` stay as last signed unless they are given."""
 
 
 class Amendment(Change):
     reason: Reason
 
 
-class Progress(Change):
-    """The result as signed or, while the slide is open, as its review now stands."""
+class Progress(review.Outcome, Change):
+    """The result as signed or, while the slide is open, as a signature would now have it."""
 
-    standing: review.Standing
-    wording: str
-    tally: str
+    unfit: bool
+    otherwise: (
+        review.Outcome | None
+    )  # of an open slide, if it were signed with the opposite `unfit`
     number: int | None = None  # of the object just judged or added
 
 
@@ -75,11 +83,14 @@ class Slide(Progress):
     flags: tuple[str, ...]
     advice: tuple[str, ...]
     simulated: bool
-    specimen: Specimen
+    specimen: Specimen  # this and the next two are as an open amendment has them
     lot: str | None
     control: Control | None
     held: bool
     amendment: str | None
+    amended_by: str | None
+    recheck_grade: str | None  # if a recheck has shown the result in force to be false
+    messages: list[dict[str, Any]]  # to laboratory systems, oldest first
     signatures: list[Signature]  # the last is in force
 
 
@@ -121,7 +132,8 @@ def objects(desk: Technician, scan_id: str) -> Response:
 def judge(desk: Reviewer, scan_id: str, number: int, given: Judgement) -> Progress:
     """Accept or reject an object. A null verdict takes one back."""
     with desk(writing=True) as work:
-        (case := Case(work, scan_id)).judge(given.version, number, given.verdict, given.label)
+        case = Case(work, scan_id)
+        judging.judge(case, given.version, number, given.verdict, given.label)
         return _progress(case, number)
 
 
@@ -130,23 +142,26 @@ def add(desk: Reviewer, scan_id: str, given: Addition) -> Progress:
     """Add a bacillus that the machine missed."""
     with desk(writing=True) as work:
         case = Case(work, scan_id)
-        return _progress(case, case.add(given.version, given.field, given.x_px, given.y_px))
+        return _progress(
+            case, judging.add(case, given.version, given.field, given.x_px, given.y_px)
+        )
 
 
 @router.put("/slides/{scan_id}/details")
 def set_details(desk: Technician, scan_id: str, given: Details) -> Slide:
     with desk(writing=True) as work:
-        case = Case(work, scan_id)
-        wanted = case.row | given.model_dump(exclude_unset=True)
-        case.describe(given.version, given.specimen, wanted["lot"], wanted["control"])
+        details.edit(case := Case(work, scan_id), given.version, given)
         return describe(case)
 
 
 @router.post("/slides/{scan_id}/signature", status_code=201)
 def sign(desk: Reviewer, scan_id: str, given: Signing, later: BackgroundTasks) -> Slide:
-    """Sign as the caller. `unfit` forgoes a grade, and needs a comment."""
+    """Sign as the caller. `unfit` forgoes a grade, and needs a comment.
+
+    Give the `wording` that was shown, and the signature is refused if the result is another.
+    """
     with desk(writing=True) as work:
-        signing.sign(case := Case(work, scan_id), given.version, given.comment, given.unfit)
+        signing.sign(case := Case(work, scan_id), given.version, given)
         later.add_task(entries.learn_bacilli, desk, scan_id)
         return describe(case)
 
@@ -168,13 +183,12 @@ def drop_amendment(desk: Reviewer, scan_id: str, version: int) -> Slide:
 
 @router.get("/slides/{scan_id}/report.pdf", response_class=Response)
 def report(desk: Technician, scan_id: str, revision: int | None = None) -> Response:
-    with desk(writing=True) as work:
-        signed = signing.signature_of(case := Case(work, scan_id), revision)
-        confirmed = [number for number, mark in signed.marks.items() if mark.verdict == "accepted"]
-        case.marks = signed.marks  # and not those of an amendment
-        crops = [pictures.crop(case, number) for number in confirmed[: pdf.MOST_CROPS]]
-        warnings = ["Held: a control of this stain lot has failed."] * case.held
+    with desk() as work:
+        signed = (case := Case(work, scan_id)).signature(revision)
+        crops = pictures.confirmed_crops(case, signed, pdf.MOST_CROPS)
+        warnings = ["Held: a control of this stain lot has failed."] * case.is_held
         warnings += ["Replaced by a later amendment."] * (signed.revision < case.row["revision"])
+    with desk(writing=True) as work:
         work.note("report printed", scan_id, revision=signed.revision)
     headers = {
         "Content-Disposition": f'inline; filename="{signed.assay}-{hl7.control_id(signed)}.pdf"'
@@ -192,8 +206,8 @@ def as_hl7(desk: Technician, scan_id: str, revision: int | None = None) -> Respo
 @router.get("/slides/{scan_id}/report.fhir")
 def as_fhir(desk: Technician, scan_id: str, revision: int | None = None) -> Response:
     with desk() as work:
-        signed = signing.released(Case(work, scan_id), revision)
-    return JSONResponse(fhir.report(signed), media_type=fhir.MEDIA_TYPE)
+        signed, lab = signing.released(Case(work, scan_id), revision), settings.for_sending(work.db)
+    return JSONResponse(fhir.report(signed, lab.fhir_patient_system), media_type=fhir.MEDIA_TYPE)
 
 
 @router.get("/slides/{scan_id}/history")
@@ -207,28 +221,27 @@ def describe(case: Case) -> Slide:
     manifest, findings = case.manifest, case.manifest.findings
     return Slide(
         **dict(_progress(case)),
-        **{
-            key: case.row[key]
-            for key in ("scan_id", "assay", "state", "lot", "control", "amendment")
-        },
+        **dict(case.details),
+        **{key: case.row[key] for key in ("scan_id", "assay", "state", "amendment", "amended_by")},
         **manifest.model_dump(include={"slide_id", "status", "started_at", "flags", "simulated"}),
         machine_grade=findings.grade,
         machine_headline=findings.headline,
         classes=findings.classes,
         reason=findings.reason,
         advice=findings.advice,
-        specimen=case.specimen,
-        held=case.held,
+        held=case.is_held,
+        recheck_grade=rechecks.overturned(case.work.db).get(case.scan_id),
+        messages=outbox.listing(case.work.db, case.scan_id),
         signatures=case.signatures(),
     )
 
 
 def _progress(case: Case, number: int | None = None) -> Progress:
-    if case.row["state"] == "signed":
-        signed = signing.signature_of(case)
-        standing, words = signed.standing, signed.wording
-    else:
-        standing, cdc = case.standing(), settings.load(case.work.db).scale == "CDC"
-        words = case.rules.wording(*case.rules.on_scale(standing, cdc), standing)
-    tally, version = case.rules.tally_line(standing), case.row["version"]
-    return Progress(version=version, standing=standing, wording=words, tally=tally, number=number)
+    state, unfit = case.row["state"], case.was_signed_unfit
+    return Progress(
+        **dict(case.signature().outcome if state == "signed" else case.outcome(unfit)),
+        version=case.row["version"],
+        unfit=unfit,
+        otherwise=case.outcome(not unfit) if state in OPEN else None,
+        number=number,
+    )

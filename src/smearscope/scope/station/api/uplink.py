@@ -1,6 +1,7 @@
 """What a daemon on another computer calls, with its instrument's key and no person's token."""
 
 import asyncio
+import math
 import threading
 import time
 from collections import defaultdict
@@ -10,7 +11,8 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Path, Query, Request, WebSocket, WebSocketDisconnect
 from starlette.concurrency import run_in_threadpool
 
-from smearscope.scope.laboratory import instruments
+from smearscope.scope.archive.store import Archive
+from smearscope.scope.laboratory import instruments, lots
 from smearscope.scope.station.context import Here
 from smearscope.scope.station.guard import token_of
 from smearscope.scope.station.link import Line
@@ -52,7 +54,7 @@ async def link(socket: WebSocket, station: Here) -> None:
     remote.line = line = Line(
         lambda message: asyncio.run_coroutine_threadsafe(socket.send_bytes(message), loop)
     )
-    checked_s = time.monotonic()
+    checked_s = -math.inf
     try:
         with suppress(WebSocketDisconnect, ValueError, LookupError):  # or it speaks nonsense
             while remote.line is line:
@@ -64,12 +66,21 @@ async def link(socket: WebSocket, station: Here) -> None:
                 if topic != b"status":
                     await socket.send_bytes(pack([b"seen"]))
                 if time.monotonic() > checked_s + _RECHECK_S:
-                    if not await run_in_threadpool(
+                    holder = run_in_threadpool(
                         instruments.holder, station.archive, token_of(socket)
-                    ):
+                    )
+                    if not await holder:
                         break
+                    lot = await run_in_threadpool(_lot_in_use, station.archive)
+                    await socket.send_bytes(pack([b"lot", lot.encode()]))
                     checked_s = time.monotonic()
     finally:
         line.hang_up()
         if remote.line is line:
             remote.line = remote.status = None
+
+
+def _lot_in_use(archive: Archive) -> str:
+    """Return the lot for the scans that are started at a microscope's own computer."""
+    with archive.transaction() as db:
+        return lots.in_use(db) or ""

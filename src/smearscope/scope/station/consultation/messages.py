@@ -6,7 +6,7 @@ from pydantic import Field, TypeAdapter
 
 from smearscope.frozen import Frozen
 from smearscope.scope.daemon.messages import Steering
-from smearscope.scope.laboratory.desk import Reason
+from smearscope.text import Reason
 
 MAX_BYTES = 4000
 Share = Annotated[float, Field(ge=0, le=1)]

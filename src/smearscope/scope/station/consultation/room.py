@@ -14,7 +14,7 @@ from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.bacilli.files import COARSEST_UM_PER_PX
 from smearscope.errors import RefusedError, SmearscopeError
 from smearscope.scope.laboratory import chat
-from smearscope.scope.laboratory.desk import Desk
+from smearscope.scope.laboratory.desk import Desk, User
 from smearscope.scope.station.consultation import messages
 from smearscope.scope.station.consultation.subjects import Subject
 
@@ -47,11 +47,10 @@ class Room:
     ) -> None:
         self.subject, self.host, self.scan_id = subject, host, scan_id
         self.viewers: list[Viewer] = []
+        self.ended = asyncio.Event()
         self._lines, self._numbers = lines, count(1)
         self._holder: Viewer | None = None
-        self._found: tuple[int | None, list[dict[str, Any]]] | None = (
-            None  # in the picture with this stamp
-        )
+        self._found: tuple[int | None, list[dict[str, Any]]] | None = None  # by a picture's stamp
         self._granting = asyncio.Lock()
         self._watch = partial(asyncio.get_running_loop().call_soon_threadsafe, self._wake)
         self._tasks = {asyncio.create_task(self._keep())}
@@ -63,6 +62,9 @@ class Room:
         self.viewers.append(viewer := Viewer(next(self._numbers), desk))
         self._wake()
         return viewer
+
+    def may_end(self, user: User) -> bool:
+        return user.name == self.host.user.name or user.has("administrator")
 
     async def leave(self, viewer: Viewer) -> None:
         """The last to leave ends it."""

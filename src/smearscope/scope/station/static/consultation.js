@@ -1,5 +1,5 @@
 // A consultation. The station sends the latest state, and a picture whenever the last is acknowledged.
-import { $, all, call, make, toast } from "./forms.js";
+import { $, all, attempt, call, make, toast } from "./forms.js";
 import { showSimilar } from "./similar.js";
 
 const [POINT_MS, REJOIN_MS] = [50, 2000];
@@ -9,7 +9,9 @@ const send = (message) => socket?.readyState === WebSocket.OPEN && socket.send(J
 const percent = (share) => `${100 * share}%`;
 
 function join() {
-  socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/consultations/socket${location.search}`);
+  // A guest's forgotten tab must not open the consultation again once it is over.
+  const place = location.search + (me && !me.host ? "&join_only=true" : "");
+  socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/consultations/socket${place}`);
   socket.onopen = () => $("#chat").replaceChildren();
   socket.onmessage = ({ data }) => (data instanceof Blob ? showPicture(data) : showState(JSON.parse(data)));
   socket.onclose = () => {
@@ -35,6 +37,7 @@ function showState(state) {
   $("#prompt").hidden = !state.prompt;
   $("#prompt-text").textContent = `${state.prompt}${me.host ? (me.control ? "" : " To decline, take control back.") : " This is for the person at the microscope."}`;
   [$("#done").hidden, $("#ask").hidden, $("#take").hidden, $("#give-up").hidden] = [!me.host, me.control || me.host, me.control || !me.host, !me.control];
+  $("#end").hidden = !me.host;
   $("#steering").disabled = !me.control || state.working;
   $("#sight").classList.toggle("mine", me.control);
   // Rebuilt only when it changes, or a moving pointer would take a button from under a click.
@@ -86,6 +89,7 @@ for (const button of all("[data-like]")) {
     showSimilar((by) => call("GET", `/api/consultations/similar${location.search}&kind=${button.dataset.like}&by=${by}`));
   };
 }
+$("#end").onclick = () => attempt(() => call("DELETE", `/api/consultations${location.search}`));
 $("#say").onsubmit = (event) => {
   event.preventDefault();
   if (socket.readyState !== WebSocket.OPEN) return toast("There is no connection, so that was not sent.");

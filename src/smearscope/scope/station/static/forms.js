@@ -10,9 +10,9 @@ export async function call(method, url, body) {
   const reply = await fetch(url, { method, headers, body: raw ? body : JSON.stringify(body) }).catch(() => {
     throw new Error("The station does not answer. Check that it is running; a scan goes on without it.");
   });
-  if (reply.status === 401) location.assign(`/sign-in?then=${location.pathname}`);
+  if (reply.status === 401) location.assign(`/sign-in?then=${encodeURIComponent(location.pathname + location.search)}`);
   const value = await reply.json().catch(() => null);
-  if (!reply.ok) throw new Error(value?.detail ?? `The station reported error ${reply.status}.`);
+  if (!reply.ok) throw Object.assign(new Error(value?.detail ?? `The station reported error ${reply.status}.`), { question: value?.question });
   return value;
 }
 
@@ -35,13 +35,14 @@ export async function attempt(action, within) {
   }
 }
 
-// A name with a dot is nested. Empty fields are left out, unless they stand for null.
-function values(form) {
+// A name with a dot is nested. Empty fields are left out, unless the form says to send them.
+export function values(form) {
   const body = {};
   for (const field of all("[name]", form)) {
     const [key, inner] = field.name.split(".");
     let value = field.type === "checkbox" ? field.checked : field.value;
-    if (value === "") value = "nullable" in field.dataset ? null : undefined;
+    if (value === "" && !("sendsEmpty" in form.dataset)) continue;
+    if (value === "") value = ["text", "password", "hidden"].includes(field.type) ? "" : null;
     else if (field.type === "number" || "number" in field.dataset) value = Number(value);
     if (inner) (body[key] ??= {})[inner] = value;
     else body[key] = value;
@@ -50,19 +51,20 @@ function values(form) {
 }
 
 async function submit(form) {
+  for (const again of all("[data-repeats]", form)) {
+    if (again.value !== form.elements[again.dataset.repeats].value) throw new Error("The two passwords differ. Type both again.");
+  }
   const [method, url] = form.dataset.api.split(" ");
   const [body, then] = [values(form), form.dataset.then];
   const reply = await (method === "DELETE" ? call(method, `${url}?${new URLSearchParams(body)}`) : call(method, url, body));
-  if (!then) return location.reload();
+  if (then === "reload") sessionStorage.toast = "Saved.";
+  if (!then || then === "reload") return location.reload();
   if (then.startsWith("/")) return location.assign(then);
   if (then === "saved") return toast("Saved.");
-  for (const place of all("[data-reply]", form)) {
-    place.textContent = reply[place.dataset.reply];
-    place.parentElement.hidden = false;
-  }
-  form.closest("dialog")?.close();
   form.reset();
-  form.dispatchEvent(new Event("done"));
+  const places = all("[data-reply]", form);
+  for (const place of places) [place.textContent, place.parentElement.hidden] = [reply[place.dataset.reply], false];
+  if (!places.length) form.closest("dialog")?.close();
 }
 
 document.addEventListener("submit", async (event) => {
@@ -72,8 +74,22 @@ document.addEventListener("submit", async (event) => {
   if (form.ariaBusy) return;
   form.ariaBusy = "true";
   await attempt(() => submit(form), form);
+  for (const field of all("[type=password]", form)) field.value = "";
   form.ariaBusy = null;
 });
+
+// A dialog that is closed forgets what was typed in it, and what went wrong.
+document.addEventListener(
+  "close",
+  ({ target }) => {
+    for (const form of all("form", target)) form.reset();
+    for (const place of all(".problem, :has(> [data-reply])", target)) place.hidden = true;
+  },
+  true,
+);
+
+if (sessionStorage.toast) toast(sessionStorage.toast);
+sessionStorage.removeItem("toast");
 
 document.addEventListener("click", ({ target }) => {
   const opener = target.closest("[data-open]");

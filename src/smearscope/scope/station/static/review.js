@@ -7,7 +7,7 @@ import { Viewer } from "./viewer.js";
 
 const CARDS_AT_ONCE = 120;
 const root = $("#case").dataset.apiRoot;
-const reviewing = "reviewing" in $("#case").dataset;
+const judging = "judging" in $("#case").dataset;
 const [slide, items, layout] = await Promise.all(["", "/objects", "/layout"].map((part) => call("GET", root + part)));
 const [gallery, fields, cards, undoable] = [$("#gallery"), layout.fields, new Map(), []];
 const viewer = new Viewer($("#view"), clickView);
@@ -15,7 +15,7 @@ const scenes = new Scenes(viewer, root, layout, items);
 let [chosen, field, view, plane] = [undefined, fields[0], items.length ? "field" : "map", 0];
 let version = Number($("[name=version]").value); // that of the page, which is the oldest part
 let saving = Promise.resolve();
-let lost = false;
+let [latest, unsaved, lost] = [slide, 0, false];
 const byClass = slide.classes.length > 0;
 const classOf = (item) => (["rejected", "dismissed"].includes(lookOf(item)) ? "not counted" : (item.label ?? item.kind));
 
@@ -31,16 +31,26 @@ function regroup() {
   );
 }
 
-function showStanding({ standing, wording, tally }) {
-  for (const place of all("[data-wording]")) {
+function showOutcome({ standing, wording, tally }, within) {
+  for (const place of all("[data-wording]", within)) {
     place.textContent = wording;
     place.classList.toggle("positive", standing.afb_count > 0);
   }
-  const short = standing.fields_needed ? "Too few fields were read for a grade with this count." : "";
-  for (const place of all("[data-counts]")) place.textContent = tally;
-  for (const place of all("[data-obstacle]")) place.textContent = standing.obstacle ?? short;
-  if ($("#more")) $("#more").hidden = !standing.fields_needed;
-  if (reviewing) $("#doubtful").disabled = !standing.undecided;
+  for (const place of all("[data-counts]", within)) place.textContent = tally;
+  for (const place of all("[data-obstacle]", within)) place.textContent = standing.obstacle ?? standing.remark ?? "";
+}
+
+// The dialog shows the very result that it would sign, and cannot sign while a change is on its way.
+function showResult() {
+  showOutcome(latest, document);
+  if ($("#more")) $("#more").hidden = !latest.standing.fields_needed;
+  if (judging) $("#doubtful").disabled = !latest.standing.undecided;
+  for (const button of all("form:has([name=version]) .primary")) button.disabled = unsaved > 0 || lost;
+  const form = $("#sign form");
+  if (!form) return;
+  const outcome = form.unfit.checked === latest.unfit ? latest : latest.otherwise;
+  showOutcome(unsaved ? { ...outcome, wording: "Saving your last change…", tally: "" } : outcome, form);
+  form.wording.value = outcome.wording;
 }
 
 function dress(item) {
@@ -99,17 +109,21 @@ function look(wanted) {
 
 // Changes show at once and are saved in order. After a failure the page no longer matches the record.
 function save(method, path, body) {
+  unsaved += 1;
+  showResult();
   return (saving = saving.then(async () => {
     if (lost) return;
     try {
-      const progress = await call(method, root + path, { version, ...body });
-      for (const input of all("[name=version]")) input.value = version = progress.version;
-      showStanding(progress);
-      return progress;
+      latest = await call(method, root + path, { version, ...body });
+      for (const input of all("[name=version]")) input.value = version = latest.version;
+      return latest;
     } catch (error) {
       lost = true;
       $("#lost p").textContent = error.message;
       $("#lost").showModal();
+    } finally {
+      unsaved -= 1;
+      showResult();
     }
   }));
 }
@@ -224,6 +238,8 @@ $("#go-there").onclose = () => {
   [visited, $("#go-view").hidden] = [false, true];
 };
 $("#lost").onclose = () => location.reload();
+for (const event of ["change", "close"]) $("#sign")?.addEventListener(event, showResult);
+window.onbeforeunload = (event) => (unsaved && !lost ? event.preventDefault() : undefined);
 gallery.onscroll = () => gallery.scrollHeight - gallery.scrollTop < 3 * gallery.clientHeight && growTo(cards.size + CARDS_AT_ONCE);
 
 document.addEventListener("keydown", (event) => {
@@ -240,5 +256,5 @@ document.addEventListener("keydown", (event) => {
 });
 
 if (byClass) regroup();
-showStanding(slide);
+showResult();
 choose(items.find((each) => !each.verdict) ?? items[0]);

@@ -1,33 +1,46 @@
 // The Scan page. It keeps no state of its own: all that it shows comes from the daemon.
 
-import { $, PROMPTS, all, attempt, call, make } from "./forms.js";
+import { $, PROMPTS, all, attempt, call, make, values } from "./forms.js";
 
 const api = (path, query) => `/api/microscope${path}?${new URLSearchParams({ instrument: $("#microscopes").dataset.instrument, ...query })}`;
 const [BUSY_POLL_MS, IDLE_POLL_MS] = [400, 1000];
+const BARCODE_GAP_MS = 200; // a barcode reader leaves less between its keys
+const QUESTIONS = {
+  oil: ["Is there oil on the slide?", { "It has oil on it": { ask_about_oil: false }, "It is new or cleaned, and dry": { dry: true } }],
+  worklist: ["These IDs have been read before", { "Resume: the same slides": { resume: true }, "Rescan: other slides": { rescan: true } }],
+};
 const form = $("#start");
 const stamps = {};
 let status = null;
 let shown = "";
-let assay = null; // as last chosen here
+let lastKeyMs = -Infinity;
+let confirming;
 
 const say = (selector, text) => ($(selector).textContent = text ?? "");
 const show = (selector, visible) => ($(selector).hidden = !visible);
 const steer = (command, body) => attempt(() => call("POST", api(`/${command}`), body)).then(refresh);
+const assayName = (name) => $(`option[value=${name}]`).textContent;
+const localTime = (moment) => new Date(moment).toLocaleString("sv", { dateStyle: "short", timeStyle: "short" });
 
 async function refresh() {
   const scene = await call("GET", api("")).catch((error) => ({ trouble: error.message, notices: [], pictures: stamps }));
   if (shown === (shown = JSON.stringify(scene))) return;
   status = scene.status;
-  const notices = [scene.trouble, status?.error, ...scene.notices].filter(Boolean);
-  $("#notices").replaceChildren(...notices.map((textContent) => make("p", { className: "notice", textContent })));
   const busy = Boolean(status) && status.state !== "idle";
+  const owed = busy ? [] : [status?.wipe_owed && "AFB were seen. Wipe the oil objective; the next scan asks whether you have.", status?.unfinished_batch];
+  const notices = [scene.trouble, status?.error, ...scene.notices, ...owed].filter(Boolean);
+  $("#notices").replaceChildren(...notices.map((textContent) => make("p", { className: "notice", textContent })));
   const wasBusy = $("#idle").hidden;
   show("#idle", !busy);
   show("#busy", busy);
   show("#tray", status?.simulated && !busy);
   show("#slot", status?.slots);
   for (const button of all("#idle button")) button.disabled = !status;
-  if (status) chooseAssay(assay ?? status.assay);
+  if (status) showAssay(sessionStorage.assay ?? status.assay);
+  // The dialog cancels the job that it was opened for, and no later one.
+  const job = $("#cancel [name=job_id]");
+  if (!busy || job.value !== status.job_id) $("#cancel").close();
+  job.value = status?.job_id ?? "";
   if (busy) showProgress();
   showJob();
   showPrompt(status?.prompt);
@@ -39,15 +52,20 @@ async function refresh() {
   }
 }
 
-function chooseAssay(name) {
-  assay = form.assay.value = name;
+function showAssay(name) {
+  form.assay.value = name;
+  say("#start-assay", assayName(name));
   if (name !== "afb") form.control.value = "";
   form.control.parentElement.hidden = name !== "afb";
 }
 
+// The choice lasts as long as this tab, and the Start button always names it.
+const chooseAssay = (name) => showAssay((sessionStorage.assay = name));
+
 function showProgress() {
   const { done, total, left_s: left, state } = status;
   say("#slide", status.slide_id);
+  say("#job-assay", status.controller === null && status.job_assay ? assayName(status.job_assay) : "");
   say("#step", state === "paused" ? "Paused" : status.step);
   say("#count", total ? `${Math.floor(Math.min(done, total))} of ${total}` : "");
   say("#note", status.note);
@@ -59,16 +77,17 @@ function showProgress() {
 }
 
 function showJob() {
-  const result = status?.result;
+  // Only a result of this run, and only beside its own slide's map.
+  const result = status?.result?.slide_id === status?.slide_id && !status?.result?.resumed ? status?.result : null;
   show("#outcome", result);
-  show("#job", status?.slides_total > 1);
+  show("#job", status?.slides_total > 1 || status?.result?.resumed);
   if (result) {
     say("#outcome-slide", `${result.slide_id} · provisional`);
     const [headline, detail = ""] = result.status === "complete" ? (result.headline?.split(/: (.*)/) ?? []) : [];
     const none = `No ${result.scale ? "grade" : "result"}: ${result.held ? "held" : result.status}`;
     // Bacilli confirmed in the read that this one replaces may rule out the machine's grade.
     say("#outcome-result", result.continues ? "Read again: open it for the result" : result.grade ? `${result.grade} (${result.scale})` : (headline ?? none));
-    const counts = headline ? `${detail}.` : `${result.afb_count} AFB and ${result.doubtful_objects} doubtful in ${Math.round(result.standard_fields)} fields.`;
+    const counts = headline ? `${detail}.` : `${result.tally}. Doubtful objects: ${result.doubtful_objects}.`;
     say("#outcome-reason", [result.reason ?? counts, ...result.flags, ...result.advice].join(" "));
     $("#outcome-result").classList.toggle("positive", result.afb_count > 0);
     $("#outcome-link").href = `/slides/${result.scan_id}`;
@@ -81,6 +100,7 @@ function showJob() {
       const underWay = !line.scan_id && line.slide_id === status.slide_id && status.state !== "idle";
       row.insertCell().append(name);
       row.insertCell().append(underWay ? "under way" : (line.grade ?? line.status));
+      row.insertCell().append(make("span", { className: "quiet", textContent: line.read_earlier_at ? `read earlier, ${localTime(line.read_earlier_at)}` : "" }));
       return row;
     }),
   );
@@ -95,28 +115,59 @@ function showPrompt(prompt) {
   if (!$("#prompt").open) $("#prompt").showModal();
 }
 
-form.addEventListener("done", () => {
+// Resolves to what the chosen answer adds to the request, or to nothing if none is chosen.
+function ask({ question, message }) {
+  const [[title, answers], dialog] = [QUESTIONS[question], $("#question")];
+  say("#question-title", title);
+  say("#question-text", message);
+  $("#answers").replaceChildren(...["Back", ...Object.keys(answers)].map((text) => make("button", { textContent: text, value: text })));
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(answers[dialog.returnValue])));
+}
+
+// Sends a request again with each answer, until the station has no more questions.
+async function begin(send, options) {
+  try {
+    await send({ ask_about_oil: true, ...options });
+  } catch (error) {
+    if (!error.question) throw error;
+    const answer = await ask(error);
+    return answer && begin(send, { ...options, ...answer });
+  }
+  form.reset();
   form.sample.value = "";
-  chooseAssay(assay);
-  refresh();
-});
+  showAssay(options.assay);
+  await refresh();
+}
+
+form.onsubmit = async (event) => {
+  event.preventDefault();
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  await attempt(() => begin((options) => call("POST", api("/scan"), options), values(form)), form);
+  form.ariaBusy = null;
+};
 form.assay.onchange = () => chooseAssay(form.assay.value);
-$("#pause").onclick = () => steer(status.state === "paused" ? "resume" : "pause");
+$("#pause").onclick = () => steer(status.state === "paused" ? "resume" : "pause", { job_id: status.job_id });
 $("#done").onclick = () => status.prompt && steer("answer", { prompt_id: status.prompt.prompt_id });
 $("#prompt").onclose = () => showPrompt(status?.prompt);
-// Not Enter, which a barcode reader sends.
+// A barcode reader sends Enter, and may send spaces. Only a space that stands alone confirms.
 $("#prompt").onkeydown = (event) => {
-  if (event.code === "Space" && !event.repeat && event.target.tagName !== "BUTTON") {
-    event.preventDefault();
-    $("#done").click();
-  }
+  const inBarcode = event.timeStamp - lastKeyMs < BARCODE_GAP_MS;
+  if (event.key.length === 1) lastKeyMs = event.timeStamp;
+  if (!event.repeat) clearTimeout(confirming);
+  if (inBarcode || event.code === "Space") event.preventDefault();
+  if (event.code !== "Space" || inBarcode) return;
+  const [button, promptId] = [event.target.closest("button") ?? $("#done"), status.prompt?.prompt_id];
+  confirming = setTimeout(() => promptId === status?.prompt?.prompt_id && button.click(), BARCODE_GAP_MS);
 };
 $("#upload").onclick = () => $("#worklist").click();
 $("#worklist").onchange = async ({ target }) => {
-  const [file] = target.files;
-  await attempt(() => call("POST", api("/batch", { assay, name: file.name }), file), form);
+  const [[file], { assay, oiled, control }] = [target.files, values(form)];
+  const options = { name: file.name, assay, oiled, ...(control && { control }) };
+  await attempt(() => begin((query) => call("POST", api("/batch", query), file), options), form);
   target.value = "";
-  refresh();
 };
 for (const button of all("[data-sample]")) {
   button.onclick = () => {
