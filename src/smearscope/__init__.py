@@ -1,3 +1,3 @@
 """An automated microscope that reads Ziehl-Neelsen sputum smears."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

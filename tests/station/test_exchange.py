@@ -191,7 +191,7 @@ def test_a_refusal_is_shown_to_the_signer_and_never_holds_up_the_right_result(la
         retry(lab, admin)
         assert "was refused by the HL7 receiver" in lab.reviewer.get(f"/slides/{slide.id}").text
         assert "have not reached the laboratory system: 1" in lab.reviewer.get("/").text
-        assert len(lab.register(undelivered=True)) == 1
+        assert len(lab.register(undelivered=True)) == 1 and "Discard" in admin.get("/settings").text
         for patient in ("P2", "P3"):
             slide.amend(specimen={"patient_id": patient})
             slide.sign()

@@ -61,6 +61,7 @@ UPKEEP = (
     *("back_up", "back_up", "restart", "restart", "lose_a_scan_and_restore"),
     *("lose_the_archive_and_restore", "look_back_in_a_restored_copy"),
 )
+PAGES = "/slides/{}", "/slides/{}", "/register", "/quality", "/settings", "/api/register.csv"
 OPEN = "to review", "amending"
 UNGRADED = "inadequate", "AFB seen, not graded"
 
@@ -369,6 +370,11 @@ class Laboratory(RuleBasedStateMachine):
                 with pytest.raises(InputError, match="holds work"):
                     backup.back_up(Path(folder), self.home / "backup", quietly)
         assert self.receivers.heard == heard
+
+    @rule(pick=PICK, page=st.sampled_from(PAGES))
+    def open_a_page(self, pick, page):
+        scan_id = list(self.slides)[pick % len(self.slides)]
+        assert self.admin.get(page.format(scan_id)).status_code == 200
 
     @rule(unreviewed=st.booleans())
     def prune(self, unreviewed):

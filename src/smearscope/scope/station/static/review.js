@@ -99,7 +99,7 @@ function look(wanted) {
   if (view === "focus") scenes.focus(planeUrl(plane));
   else scenes[view](field, chosen);
   $("#about").textContent = [
-    field ? `Field ${fields.indexOf(field) + 1} of ${fields.length}${field.fault ? `: ${field.fault}` : ""}.` : "No field was read.",
+    field ? `Frame ${fields.indexOf(field) + 1} of ${fields.length}${field.fault ? `: ${field.fault}` : ""}.` : "No field was read.",
     view === "focus" && (chosen.planes ? `Plane ${plane + 1} of ${chosen.planes}.` : "Only one plane was taken."),
     chosen?.graded === false && "Outside the area read.",
     chosen?.note,

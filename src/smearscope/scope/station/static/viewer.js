@@ -57,7 +57,7 @@ export class Viewer {
 
   // Draws nothing until the image has come. `share` crops it, for tiles at the map's edge.
   image(url, x, y, width, height, share = [1, 1]) {
-    const image = this.#images.get(url) ?? Object.assign(new Image(), { src: url, onload: () => this.redraw() });
+    const image = this.#images.get(url) ?? Object.assign(new Image(), { fetchPriority: "high", src: url, onload: () => this.redraw() });
     this.#images.delete(url);
     this.#images.set(url, image);
     if (this.#images.size > MOST_IMAGES) this.#images.delete(this.#images.keys().next().value);
