@@ -24,6 +24,8 @@ SMALL = {
     "objectives": {"pilot": {"um_per_px": 1.86}, "detail": {"um_per_px": 0.186}},
     "simulator": {"frame_px": [640, 448], "slide": {"size_um": [3200, 2200]}},
 }
+# For tests of devices, which take frames but read no slide.
+TINY = merged(SMALL, {"simulator": {"frame_px": [160, 120], "dust_specks": 0}})
 # A protocol in which each small frame counts as a standard field, so that a slide is soon read.
 BRIEF = {"afb": {"standard_field_mm2": 0.01, "fields_for_negative": 100}}
 BY_HAND = {"devices": {"loader": None, "oiler": None, "label_camera": None}}
@@ -36,6 +38,11 @@ def rig_table(*changes):
 
 def faults(**scripted):
     return {"simulator": {"faults": scripted}}
+
+
+def stream(**settings):
+    """A free-running camera."""
+    return {"simulator": {"stream": {"gives": "newest"} | settings}}
 
 
 def slide(**settings):

@@ -1,5 +1,4 @@
 import threading
-import time
 
 import cv2
 import numpy as np
@@ -7,12 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from smearscope.drivers.adapters import turn_automatics_off
+from smearscope.drivers.core import Core
 from smearscope.drivers.pixels import Gain, Orientation
 from smearscope.drivers.rig import Camera
-from smearscope.drivers.usb_camera import open_usb_camera
+from smearscope.drivers.usb_camera import UsbCamera, open_usb_camera
 from smearscope.drivers.wiring import UsbSettings
 from smearscope.errors import DeviceError, InputError
-from tests.rigs import SMALL, simulated
+from tests.drivers.test_contract import assert_frames_are_current
+from tests.rigs import SMALL, TINY, Bystander, faults, instrument_of, rig_table, simulated, stream
 
 
 @given(st.floats(-360, 360), st.booleans(), st.integers(-25, 25), st.integers(-25, 25))
@@ -39,7 +41,7 @@ def test_a_gain_keeps_clipped_pixels_clipped():
 def test_a_camera_that_hangs_is_given_up():
     with simulated(SMALL, {"timing": {"timeout_s": 0.05}, "stage": {}}) as (microscope, bench):
         release = threading.Event()
-        bench.expose = lambda exposure_ms: release.wait() and 0
+        bench.expose = lambda: release.wait() and 0
         for _ in range(2):
             with pytest.raises(DeviceError, match="gave no frame"):
                 microscope.snap()
@@ -47,43 +49,89 @@ def test_a_camera_that_hangs_is_given_up():
 
 
 class Capture:
-    """A free-running camera with four frames queued. Each frame's blue is its number."""
+    """OpenCV's capture, over the simulator's camera."""
 
-    def __init__(self, index, backend):
-        self.index, self.number, self.settings = index, 0, {}
+    def __init__(self, bench, direct_show):
+        self.bench, self.direct_show, self.settings, self.timed_out = bench, direct_show, {}, False
 
     def isOpened(self):  # noqa: N802
-        return self.index == 0
+        return self.bench is not None
 
     def set(self, key, value):
         self.settings[key] = value
+        if key == cv2.CAP_PROP_EXPOSURE:
+            self.bench.set_exposure(2**value * 1000 if value < 0 else value / 10, False)
 
     def get(self, key):
-        return min(self.settings[key], 64)
+        return min(self.settings[key], 640)
 
     def grab(self):
-        self.number += 1
-        time.sleep(0.01 * (self.number > 4))
+        self.grabbed = None if self.direct_show else self.bench.expose()
+        return True
 
-    def read(self):
-        self.grab()
-        return self.number < 20, np.full((48, 64, 3), (self.number, 0, 200), np.uint8)
+    def retrieve(self):
+        pixels = self.bench.expose() if self.direct_show else self.grabbed
+        return not self.timed_out, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
 
     def release(self):
         pass
 
 
-def test_a_usb_camera_gives_fresh_rgb_frames_or_an_error(monkeypatch):
-    monkeypatch.setattr(cv2, "VideoCapture", Capture)
-    monkeypatch.setattr("smearscope.drivers.usb_camera._QUEUED_WITHIN_S", 0.009)
-    frame = np.empty((48, 64, 3), np.uint8)
-    with open_usb_camera(UsbSettings(frame_px=(64, 48))) as camera:
-        camera.snap(frame)
-        assert frame[0, 0, 0] == 200 and frame[0, 0, 2] > 5
-        camera._capture.number = 20
-        with pytest.raises(DeviceError, match="no frame"):
-            camera.snap(frame)
-    with pytest.raises(InputError, match=r"offers \[64, 48\]"):
-        open_usb_camera(UsbSettings(frame_px=(1920, 48))).__enter__()
+@pytest.mark.parametrize(("direct_show", "gives"), [(True, "next"), (False, "oldest")])
+def test_a_usb_camera_gives_current_rgb_frames_or_an_error(
+    monkeypatch, tmp_path, direct_show, gives
+):
+    with instrument_of(rig_table(TINY, stream(gives=gives)), tmp_path) as instrument:
+        bench, devices = instrument.simulation.bench, instrument.simulation.devices()
+        capture = Capture(bench, direct_show)
+        monkeypatch.setattr(cv2, "VideoCapture", lambda *_: capture)
+        with open_usb_camera(UsbSettings(frame_px=bench.settings.frame_px)) as camera:
+            instrument.simulation.devices = lambda: devices | {"Camera": camera}
+            microscope = instrument.microscope(Bystander())
+            assert_frames_are_current(microscope, bench)
+            assert not microscope.camera.lag_is_assumed
+            bench.expose = lambda: np.full((120, 160, 3), (200, 0, 0), np.uint8)
+            camera.snap(frame := np.empty((120, 160, 3), np.uint8))
+            assert frame[0, 0].tolist() == [200, 0, 0]
+            capture.timed_out = True
+            with pytest.raises(DeviceError, match="no frame"):
+                microscope.snap()
+
+
+def test_a_usb_camera_that_is_absent_or_of_another_size_is_refused(monkeypatch):
+    monkeypatch.setattr(cv2, "VideoCapture", lambda index, _: Capture(index or None, False))
+    with pytest.raises(InputError, match=r"offers \[640, 48\]"):
+        open_usb_camera(UsbSettings(index=1, frame_px=(1920, 48))).__enter__()
     with pytest.raises(DeviceError, match="did not open"):
-        open_usb_camera(UsbSettings(index=1, frame_px=(64, 48))).__enter__()
+        open_usb_camera(UsbSettings(frame_px=(64, 48))).__enter__()
+
+
+@pytest.mark.parametrize(
+    ("name", "on", "off"),
+    [
+        ("ExposureAuto", "1", "0"),
+        ("GainAuto", "Continuous", "Off"),
+        ("Exposure Auto", "Once", "Off"),
+        ("Auto white balance", "ON", "OFF"),
+        ("auto_exposure", True, False),
+        ("ExposureAutoTarget", 1, 1),
+        ("AutoShutter", "1", "1"),
+    ],
+)
+def test_each_makers_automatic_settings_are_turned_off(name, on, off):
+    core, camera = Core(), UsbCamera(None, (64, 48))
+    allowed = (on, off) if isinstance(on, str) else None
+    camera.register_property(name, default_value=on, allowed_values=allowed)
+    core.loadPyDevice("Camera", camera)
+    core.initializeDevice("Camera")
+    assert turn_automatics_off(core, "Camera") == [name] * (on != off)
+    assert core.getProperty("Camera", name) == off
+
+
+def test_a_frame_is_fetched_even_if_the_move_during_its_readout_fails(monkeypatch):
+    with simulated(TINY, faults(focus_sticks_after_moves=0)) as (microscope, _):
+        fetched, fetch = [], microscope._core.getImage
+        monkeypatch.setattr(microscope._core, "getImage", lambda **k: fetched.append(fetch(**k)))
+        with pytest.raises(DeviceError, match="did not reach"):
+            microscope.snap(lambda: microscope.focus(1200))
+    assert len(fetched) == 1

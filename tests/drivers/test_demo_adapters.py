@@ -1,6 +1,7 @@
 """The facade against Micro-Manager's own C++ adapters."""
 
 import json
+import logging
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 from smearscope.errors import DeviceError, InputError
 from smearscope.scope.instrument import open_instrument
 from smearscope.scope.rig_file import load_rig
-from tests.rigs import BY_HAND, Bystander, rig_table, write_rig
+from tests.rigs import BY_HAND, TINY, Bystander, rig_table, simulated, write_rig
 
 CPP_TURRET = "Device,Turret,DemoCamera,DObjective", "Label,Turret,0,10x\nLabel,Turret,1,100x"
 PYTHON_TURRET = "#py pyDevice,Turret,python_devices,Turret", ""
@@ -93,7 +94,12 @@ def test_every_device_is_driven(tmp_path, turret):
         ({"focus": "ZZ"}, InputError, r"rig.toml: devices.focus: .*'ZZ'; there is 'Z'"),
         ({"config": "gone.cfg"}, InputError, "gone.cfg does not exist"),
         ({"turret": (CPP_TURRET[0], "")}, InputError, "objectives.pilot.label"),
-        ({"turret": ("Device,Turret,NoSuchAdapter,X", "")}, InputError, "devices.config"),
+        ({"turret": ("Device,Turret,NoSuchAdapter,X", "")}, InputError, "line 6.*Install Micro"),
+        (
+            {"turret": (CPP_TURRET[0], f"{CPP_TURRET[1]}\nFocusDirection,Z,-1")},
+            InputError,
+            "focus.larger_is_nearer.*FocusDirection",
+        ),
         ({"turret": ("#py pyDevice,Turret,no_such_module,X", "")}, InputError, "devices.config"),
         ({"turret": ("#py pyDevice,Turret,python_devices,Unplugged", "")}, DeviceError, "start"),
     ],
@@ -106,6 +112,19 @@ def test_an_unfit_rig_is_refused_with_the_reason(tmp_path, options, error, cause
 def test_a_camera_that_ignores_the_stage_gives_no_grade(tmp_path, cli):
     done = cli("scan", "--rig", demo_rig(tmp_path), "--slide-id", "A", "--yes", "--json")
     assert (done.returncode, json.loads(done.stdout)["grade"]) == (1, None)
+
+
+def test_a_missing_installation_goes_unmentioned_where_none_is_needed(monkeypatch, caplog):
+    monkeypatch.setattr("pymmcore_plus._discovery.discover_mm", lambda: ())
+    with simulated(TINY):
+        assert [each for each in caplog.records if each.levelno >= logging.WARNING] == []
+
+
+def test_a_cfg_file_saved_by_notepad_loads(tmp_path):
+    rig, config = demo_rig(tmp_path), tmp_path / "demo.cfg"
+    config.write_bytes(b"\xef\xbb\xbf# 5 \xb5m\r\n" + config.read_bytes().replace(b"\n", b"\r\n"))
+    with opened(rig) as microscope:
+        assert microscope.frame_px == (512, 512)
 
 
 def test_a_second_process_is_refused_whatever_its_data_folder(tmp_path, cli):

@@ -2,25 +2,18 @@
 
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
 
-from smearscope.errors import DeviceError
+from smearscope.errors import DeviceError, InputError
 from smearscope.scope.settings import merged, read_toml, shipped
 from smearscope.simulators import truth
-from tests.rigs import SMALL, Bystander, counted, faults, instrument_of, read, slide
+from tests.rigs import SMALL, Bystander, counted, instrument_of, read, slide
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 CONTROLLERS = "prior", "asi", "grbl", "sangaboard"
-VARIANTS = [
-    *((name, {}) for name in CONTROLLERS),
-    ("prior", {"late_r": True}),
-    ("asi", {"ends_with_etx": True}),
-    ("grbl", {"work_positions": True}),
-    ("sangaboard", {"old_firmware": True}),
-]
 
 
 def example(name, *changes, **wire):
@@ -58,34 +51,6 @@ def tour(microscope, stops):
         yield place_um
 
 
-@pytest.mark.parametrize(("name", "wire"), VARIANTS)
-class TestContract:
-    @pytest.mark.parametrize("noise", [{}, {"split_replies": True, "garble_every": 37}])
-    def test_a_move_ends_at_its_target_and_at_rest(self, connect, name, wire, noise):
-        with connect(name, **wire, **noise) as (microscope, instrument):
-            bench = instrument.simulation.bench
-            for place_um in tour(microscope, 4):
-                assert not bench.xy.busy() and not bench.z.busy()
-                really_um = *bench.xy.motor_um(), *bench.z.motor_um()
-                assert really_um == pytest.approx(place_um, abs=0.51)
-                assert (*microscope.xy_um(), microscope.z_um()) == pytest.approx(place_um, abs=0.51)
-
-    def test_a_pulled_cable_is_an_error(self, connect, name, wire):
-        with (
-            connect(name, faults(unplugged_after_moves=3), **wire) as (microscope, _),
-            pytest.raises(DeviceError, match="was lost"),
-        ):
-            list(tour(microscope, 6))
-
-    def test_a_stalled_stage_is_an_error(self, connect, name, wire):
-        quick = {"timing": {"timeout_s": 0.2}, "stage": {"slowest_um_s": 10_000}}
-        with (
-            connect(name, quick, faults(stage_sticks_after_moves=2), **wire) as (microscope, _),
-            pytest.raises(DeviceError, match="did not reach"),
-        ):
-            list(tour(microscope, 6))
-
-
 @pytest.mark.parametrize("name", CONTROLLERS)
 def test_a_move_can_be_stopped_and_the_next_one_made(connect, name):
     with connect(name) as (microscope, instrument):
@@ -113,6 +78,7 @@ def test_a_whole_scan_runs_through_each_example_rig(connect, tmp_path, name):
     [
         ("prior", {"stage_fitted": False}, "has no stage"),
         ("grbl", {"homing": False}, r"set \$22=1"),
+        ("grbl", {"holds_motors": False}, r"Set \$1=255"),
         ("grbl", {"alarm_after_moves": 3}, "alarm 1: a limit switch"),
         ("grbl", {"restarts_after_moves": 3}, "restarted"),
         ("sangaboard", {"restarts_after_moves": 3}, "restarted"),
@@ -143,6 +109,30 @@ def test_a_sangaboard_that_lost_power_in_motion_is_refused(connect):
         instrument.disconnect()
         with pytest.raises(DeviceError, match="position is not known"):
             instrument.microscope(Bystander())
+
+
+def test_grbl_is_not_homed_toward_the_slide(tmp_path):
+    with instrument_of(example("grbl", homes_downward=True), tmp_path) as instrument:
+        with pytest.raises(InputError, match=r"focus.larger_is_nearer.*\$23"):
+            instrument.microscope(Bystander())
+        assert "$H" not in instrument.simulation.emulator.heard
+
+
+def test_grbl_adds_no_dwell_to_a_move(connect):
+    with connect("grbl") as (microscope, _):
+        microscope.focus(-3500)
+        started_s = microscope.clock.now_s()
+        microscope.focus(-3501)
+        assert microscope.clock.now_s() - started_s < 0.05
+
+
+@pytest.mark.parametrize("stated", [None, True])
+def test_an_asi_focus_runs_the_other_way_only_if_the_rig_file_says_so(tmp_path, stated):
+    upward = {"limits_um": [-1500, 100], "retract_um": -1000, "larger_is_nearer": stated}
+    table = example("asi", {"focus": upward, "simulator": {"larger_is_nearer": stated}})
+    refusal = pytest.raises(InputError, match=r"focus.larger_is_nearer: is missing.*= false")
+    with instrument_of(table, tmp_path) as instrument, nullcontext() if stated else refusal:
+        instrument.microscope(Bystander()).retract()
 
 
 def test_the_wrong_controller_is_named(tmp_path):

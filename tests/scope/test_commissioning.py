@@ -1,4 +1,6 @@
 import json
+import re
+import sys
 
 import numpy as np
 import pytest
@@ -9,9 +11,11 @@ from smearscope.scope.commissioning.calibrate import Calibrator
 from smearscope.scope.commissioning.doctor import Doctor
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.rig_file import load_rig
+from smearscope.scope.settings import merged
 from smearscope.scope.storage.slides import OilRecord
 from smearscope.simulators import truth
 from tests.drivers.test_demo_adapters import demo_rig
+from tests.drivers.test_serial import example
 from tests.rigs import (
     SMALL,
     Bystander,
@@ -21,16 +25,18 @@ from tests.rigs import (
     read,
     rig_table,
     slide,
+    stream,
     write_rig,
 )
 
+AMSCOPE = merged(stream(), faults(automatic_exposure=True))
 LOOSE = {"xy_backlash_um": 30, "z_backlash_um": 4, "parfocal_error_um": 70}
 
 
 @pytest.mark.parametrize(
     ("really", "changes"),
     [
-        ({"camera_mirrored": True, "camera_angle_deg": 90, "pixel_size_factor": 1.3}, {}),
+        ({"camera_mirrored": True, "camera_angle_deg": 90, "pixel_size_factor": 1.3}, AMSCOPE),
         ({"camera_angle_deg": -172, "lamp_factor": 6, "parcentric_error_um": 150} | LOOSE, {}),
         ({"camera_mirrored": True, "lamp_factor": 0.1}, {"objectives": {"pilot": None}}),
     ],
@@ -91,14 +97,28 @@ def troubles(rig, data):
         ({}, "calibration", "Run `smearscope calibrate`"),
         (faults(lamp_dies_after_frames=0), "light", "Check the lamp"),
         ({"simulator": {"lamp_factor": 5}}, "light", "clipped"),
-        (faults(stale_frames=1), "light", "lags by 1"),
+        (faults(ignores_exposure=True), "camera", "does not follow the exposure"),
+        (faults(camera_freezes_after_frames=1), "camera", "same frame"),
+        (faults(focus_starts_um=200), "travel", "focus.limits_um"),
+        (
+            {"simulator": {"focus_travel_um": [1500, 2500], "faults": {"left_in_focus": True}}},
+            "devices",
+            "Position out of range.*focus.retract_um",
+        ),
         ({"camera": {"bayer": "RGGB"}}, "devices", "remove this key"),
     ],
 )
 def test_the_doctor_says_what_to_fix(tmp_path, changes, topic, advice):
     found = troubles(write_rig(tmp_path / "rig.toml", rig_table(SMALL, changes)), tmp_path)
-    assert advice in found[topic]
+    assert re.search(advice, found[topic])
     assert found.keys() == {"calibration", topic}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_the_doctor_names_limits_beyond_the_travel_that_a_controller_states(tmp_path):
+    by_motor = {"devices": {"lamp": "Lamp"}, "focus": {"limits_um": [-25_000, -1000]}}
+    found = troubles(write_rig(tmp_path / "rig.toml", example("grbl", by_motor)), tmp_path)
+    assert "focus.limits_um: the z drive travels only from -20000 to 0" in found["travel"]
 
 
 def test_the_doctor_names_a_missing_adapter_and_a_missing_port(tmp_path, monkeypatch):

@@ -16,7 +16,17 @@ from smearscope.scope.assays.afb.assay import AfbAssay
 from smearscope.scope.storage.folder import read_manifest
 from smearscope.simulators import truth
 from tests.drivers.test_serial import example
-from tests.rigs import HOLDER, SMALL, Bystander, counted, faults, instrument_of, read, simulated
+from tests.rigs import (
+    HOLDER,
+    SMALL,
+    Bystander,
+    counted,
+    faults,
+    instrument_of,
+    read,
+    simulated,
+    stream,
+)
 
 needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 
@@ -61,12 +71,8 @@ def test_03_a_ringing_stage_blurs_no_field(small_scan, settle_ms):
     assert any(each.moving for each in bench.exposures) == (settle_ms < 35)
 
 
-def test_04_stale_frames_are_discarded(small_scan):
-    assert_sound(*small_scan(faults(stale_frames=3))[:2])
-    for lag in range(5):
-        with simulated(SMALL, faults(stale_frames=lag)) as (microscope, _):
-            microscope.light_up()
-            assert microscope.camera.lag == lag
+def test_04_a_camera_that_ignores_the_exposure_has_its_lag_measured_in_motion(small_scan):
+    assert_sound(*small_scan(stream(), faults(ignores_exposure=True))[:2])
 
 
 @pytest.mark.parametrize(("lies", "cause"), [(False, "'Z' did not reach"), (True, "stays sharp")])
@@ -85,9 +91,8 @@ def test_05_nothing_turns_or_travels_until_the_focus_has_retracted(small_scan, l
     result, bench, _ = small_scan(prepare=jam_while_mapping)
     assert_failed(result, cause)
     assert bench.slot == 0
-    with simulated(SMALL, HOLDER, faults(focus_sticks_after_moves=3)) as (microscope, bench):
+    with simulated(SMALL, HOLDER, faults(focus_sticks_after_moves=1)) as (microscope, bench):
         microscope.focus(2000)
-        microscope.focus(2001)
         with pytest.raises(DeviceError, match="'Z' did not reach"):
             microscope.move(46000, 10000)
         assert (bench.moves, bench.collisions) == (0, [])
@@ -100,7 +105,7 @@ def test_06_backlash_is_corrected_once(tmp_path, name, command, controller_does)
     with instrument_of(example(name, corrects_backlash=controller_does), tmp_path) as instrument:
         microscope, simulation = instrument.microscope(Bystander()), instrument.simulation
         z_um, heights_um = microscope.rig.focus.slide_um, []
-        for start_um in (z_um - 5, z_um + 5):
+        for start_um in z_um + microscope.rig.focus.toward_slide * np.array([-5, 5]):
             microscope.focus(start_um)
             simulation.emulator.heard.clear()
             microscope.focus(z_um)
@@ -159,7 +164,7 @@ def test_09_pure_colours_keep_their_order(pixel_format):
     setting = {"camera": {"bayer": None if pixel_format == "BGRA" else pixel_format}}
     with simulated(SMALL, setting, {"simulator": {"pixel_format": pixel_format}}) as (scope, bench):
         for colour in 200 * np.eye(3, dtype=np.uint8):
-            bench.expose = lambda exposure_ms, colour=colour: np.full((448, 640, 3), colour)
+            bench.expose = lambda colour=colour: np.full((448, 640, 3), colour)
             assert (scope.snap().pixels == colour).all()
 
 

@@ -2,14 +2,25 @@
 
 import sys
 
+import numpy as np
 import pytest
 
 from benchmarks import faults, kills
 
+ANY_SPAN = faults.SPANS[60]
 
-@pytest.mark.parametrize("seed", range(15))
-def test_a_fault_of_each_kind_does_no_harm(seed):
-    assert faults.trial(seed)["outcome"] not in faults.VIOLATIONS
+
+@pytest.mark.parametrize("seed", range(len(faults.KINDS)), ids=faults.KINDS)
+def test_a_fault_of_each_kind_fires_and_is_survived_or_named(seed):
+    row = faults.trial(seed, load=60)
+    survivable = faults.scripts(np.random.default_rng(0), ANY_SPAN)[row["fault"]].cause is None
+    allowed = ["right grade"] if survivable else ["failed", "inadequate", "refused"]
+    assert row["outcome"] in allowed, row
+
+
+def test_a_fault_that_never_fires_is_reported(monkeypatch):
+    monkeypatch.setitem(faults.SPANS, 60, (10**6,) * 4)
+    assert faults.trial(faults.KINDS.index("lost moves"), load=60)["outcome"] == "not fired"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")

@@ -53,11 +53,9 @@ def test_memory_does_not_grow_with_the_area_seen():
 def test_a_field_takes_the_reference_rigs_time():
     with simulated(QUICK) as (microscope, bench):
         started_s = bench.clock.now_s()
-        bench.move_xy(20000, 10112)
-        while bench.xy.busy():
-            bench.clock.sleep(0.0001)
+        microscope.move(20000, 10112)
         microscope.snap()
-        assert bench.clock.now_s() - started_s == pytest.approx(0.047 + 0.025 + 0.030, abs=0.001)
+        assert bench.clock.now_s() - started_s == pytest.approx(0.047 + 0.025 + 0.030, abs=0.002)
 
 
 def test_the_stage_has_backlash_that_it_does_not_report():

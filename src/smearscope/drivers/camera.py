@@ -1,40 +1,45 @@
-"""A camera that gives a fresh, corrected frame or an error."""
+"""A camera that gives a current, corrected frame or an error."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 
+import cv2
 import numpy as np
 from pymmcore_plus.experimental.unicore import UniMMCore
 
+from smearscope.drivers.adapters import runs_free, turn_automatics_off
+from smearscope.drivers.clock import Clock
+from smearscope.drivers.grabber import Grabber
+from smearscope.drivers.lag import Change, Lag, LagMeter, skip_stale
 from smearscope.drivers.pixels import Gain, Orientation, to_rgb8
 from smearscope.drivers.rig import Objective, Rig
-from smearscope.drivers.waiting import Waiter, apart, blaming
-from smearscope.errors import DeviceError, InputError
+from smearscope.drivers.waiting import blaming
+from smearscope.errors import InputError
 
-_TRIES = 3
-_PATIENCE = 6  # times the usual time-out, before a camera is given up as hung
-_MOST_LAG = 4
-_SAMPLED = np.s_[::16, ::16]
-
-
-class LostFrameError(Exception):
-    """The frame did not come, and the microscope has moved on since its exposure."""
+DARK_DN = 20
+_CLIPPED_DN = 245
+_VIEW_PX = (96, 64)
+_ASSUMED_LAG = Lag(seconds=0.3, frames=5)  # of a streaming camera, until it can be measured
+_QUICK_PAUSES_S = (0.011, 0.023)  # put further trials at other phases of a stream
 
 
 class Camera:
-    def __init__(self, core: UniMMCore, rig: Rig, waiter: Waiter) -> None:
-        self.frames = 0  # exposures so far, wanted or not
-        self.lag = 0  # frames exposed before the one asked for, which the adapter hands out first
+    def __init__(self, core: UniMMCore, rig: Rig, clock: Clock) -> None:
         self.objective: Objective | None = None  # the one that it was last set for
-        self._core, self._wait = core, waiter
-        self._label = rig.devices.camera
-        self._last = np.empty(0)
-        self._patience_s = _PATIENCE * rig.timing.timeout_s
-        self._snapping: Future | None = None
-        with blaming(self._label):
+        self._core, self._clock = core, clock
+        self._label = label = rig.devices.camera
+        self._timeout_s = rig.timing.timeout_s
+        self.grabber = Grabber(core, label, clock, self._timeout_s)
+        with blaming(label):
             self.sensor_px: tuple[int, int] = (core.getImageWidth(), core.getImageHeight())
             self._bit_depth = rig.camera.bit_depth or core.getImageBitDepth()
             in_colour = core.getNumberOfComponents() >= 3
+            self.automatics_turned_off = turn_automatics_off(core, label)
+            self._exposure_ms = self._lag_exposure_ms = float(core.getExposure())
+            self._runs_free = self.lag_is_assumed = runs_free(core, label)
+        self.lag = _ASSUMED_LAG if self._runs_free else Lag()
+        self.obeys_exposure: bool | None = None  # None until it has been tried
+        self.lag_is_checked_in_motion = False
+        self._view = np.empty(0)
         if in_colour and rig.camera.bayer:
             raise InputError(f"camera.bayer: {self._label!r} gives RGB already; remove this key")
         if not (in_colour or rig.camera.bayer):
@@ -44,6 +49,17 @@ class Camera:
                 "check its pixel type in the .cfg file, or set camera.bayer for a raw colour camera"
             )
         self.configure(rig)
+
+    @property
+    def frames(self) -> int:
+        """The number of frames so far, wanted or not."""
+        return self.grabber.frames
+
+    @property
+    def may_hide_lag(self) -> bool:
+        """Whether only moves of the stage can tell this camera's lag."""
+        streams = self.grabber.waits > 0 and not self.lag
+        return self.lag_is_assumed or streams or not self.obeys_exposure
 
     def configure(self, rig: Rig) -> None:
         self._bayer = rig.camera.bayer
@@ -57,76 +73,123 @@ class Camera:
         self.expose_for(objective.exposure_ms)
 
     def expose_for(self, exposure_ms: float) -> None:
-        self._check_alive()
-        with blaming(self._label):
-            self._core.setExposure(self._label, exposure_ms)
+        self._set_exposure(exposure_ms)
+        if self.lag and exposure_ms != self._exposure_ms:  # let the frames under way pass
+            self._skip_stale()
+        self._exposure_ms = exposure_ms
 
     def take(self, meanwhile: Callable[[], None] | None = None) -> np.ndarray:
-        """`meanwhile` runs once the exposure is over, while the sensor is read out."""
-        for _ in range(self.lag):
-            self._raw()
-        before, raw = self._last, self._raw(meanwhile)
-        # Noise makes any two exposures differ: an adapter that lost a frame has repeated one.
-        if np.array_equal(before, self._last) and np.ptp(before):
+        """Return a frame exposed after this call. `meanwhile` runs once its exposure is over."""
+        if self.lag:
+            self._skip_stale()
+        if self.lag or self._runs_free:  # such an adapter may pick its frame as late as getImage
+            raw = self.grabber.grab_new()
             if meanwhile:
-                raise LostFrameError
-            raw = self._raw()
+                meanwhile()
+        else:
+            raw = self.grabber.grab_new(meanwhile)
         pixels = to_rgb8(raw, self._bit_depth, self._bayer)
         return self._orient(self._gain(pixels) if self._gain else pixels)
 
-    def brightness_dn(self) -> float:
-        return float(self.take()[_SAMPLED].mean())
+    def still_view(self) -> np.ndarray:
+        """Return a thumbnail of a scene in which nothing has moved since the last frame."""
+        if self.lag:
+            self._skip_stale()
+        self._view = self._thumbnail(self.grabber.grab_new())
+        self.grabber.note_noise()
+        return self._view
 
-    def measure_lag(self, exposure_ms: float, lit_dn: float) -> None:
-        """Count the frames that it takes for a shorter exposure to show."""
-        self.lag = 0
-        self.expose_for(exposure_ms / 8)
-        before = self.frames  # and not the calls, since `take` retakes a repeated frame
-        if any(self.brightness_dn() < 0.8 * lit_dn for _ in range(_MOST_LAG + 1)):
-            self.lag = self.frames - before - 1
-        self.expose_for(exposure_ms)
+    def check_lag(self, until_s: float) -> None:
+        """Change the exposure, and measure the lag unless the very next frame shows the change.
+
+        Call it after `still_view`, with the lamp on. It makes one trial, and more if they fit
+        before `until_s`, so a camera without lag pays for one frame.
+        """
+        lit = self._view
+        if self.obeys_exposure is not None or lit.max() < DARK_DN / 2:
+            return
+        factor = 4 if lit.max() < 2 * DARK_DN else 1 / 40 if lit.mean() > _CLIPPED_DN else 1 / 8
+
+        def change(changed: bool) -> None:
+            self._set_exposure(self._exposure_ms * (factor if changed else 1))
+
+        try:
+            if not self._runs_free and self._shows_at_once(change, factor, until_s):
+                lag: Lag | None = Lag()
+            else:
+                lag = LagMeter(self.grabber, self._clock, self._grab_still_view).measure(
+                    change, lit
+                )
+        finally:
+            change(False)
+        self.obeys_exposure = lag is not None
+        if lag is not None:
+            # The shorter exposure ends sooner than the one that it stands for.
+            self._adopt(Lag(lag.seconds + bool(lag) * self._exposure_ms / 1000, lag.frames))
+        if self.lag:
+            self._skip_stale()
+
+    def measure_lag(self, move: Change, hidden_s: float) -> None:
+        """Measure the lag from moves of the stage, whose own settling hides `hidden_s` of it."""
+        self._view = before = self._thumbnail(self.grabber.grab())
+        lag = LagMeter(self.grabber, self._clock, self._grab_view).measure(move, before)
+        if lag is not None:
+            streams = bool(lag) or self._runs_free or self.grabber.waits > 0
+            self._adopt(Lag(lag.seconds + streams * hidden_s, lag.frames))
+            self.lag_is_checked_in_motion = True
 
     def take_with(self, label: str) -> np.ndarray:
-        """One frame from another camera, grey or RGB."""
-        core = self._core
+        """Return one frame from another camera, grey or RGB."""
         with blaming(label):
             try:
-                make_current(core, label)
-                core.snapImage()
-                return np.asarray(core.getImage())
+                make_current(self._core, label)
+                raw = Grabber(self._core, label, self._clock, self._timeout_s).grab()
+                return np.asarray(self._core.fixImage(raw) if raw.itemsize >= 4 else raw)
             finally:
-                make_current(core, self._label)
+                make_current(self._core, self._label)
 
-    def _check_alive(self) -> None:
-        if self._snapping and not self._snapping.done():
-            raise DeviceError(
-                f"Device {self._label!r} gave no frame within {self._patience_s:.0f} s. "
-                "Unplug it, plug it in again, and restart Smearscope."
-            )
+    def _shows_at_once(self, change: Change, factor: float, until_s: float) -> bool:
+        lit_dn, started_s = float(self._view.mean()), self._clock.now_s()
+        for trials, pause_s in enumerate((0, *_QUICK_PAUSES_S)):
+            trial_s = (self._clock.now_s() - started_s) / max(trials, 1)
+            if trials and self._clock.now_s() + pause_s + trial_s > until_s:
+                break
+            self._clock.sleep(pause_s)
+            change(changed := trials % 2 == 0)
+            ratio = float(self._grab_view().mean()) / lit_dn
+            if (ratio > 2 if factor > 1 else ratio < 0.8) != changed:
+                return False
+        return True
 
-    def _call(self, call: Callable[[], object]) -> Future:
-        self._check_alive()
-        self._snapping = apart(call)
-        wait([self._snapping], self._patience_s)
-        self._check_alive()
-        return self._snapping
+    def _adopt(self, lag: Lag) -> None:
+        known = Lag() if self.lag_is_assumed else self.lag
+        self.lag = Lag(max(lag.seconds, known.seconds), max(lag.frames, known.frames))
+        self.lag_is_assumed, self._lag_exposure_ms = False, self._exposure_ms
 
-    def _raw(self, meanwhile: Callable[[], None] | None = None, tries: int = _TRIES) -> np.ndarray:
-        step = self._call(self._core.snapImage)
-        if not step.exception():
-            if meanwhile:
-                meanwhile()
-            self._wait(self._label, "read its frame out", lambda: True)
-            step = self._call(lambda: self._core.getImage(fix=False))
-            if step.exception() and meanwhile:
-                raise LostFrameError
-        if step.exception() and tries > 1:
-            return self._raw(meanwhile, tries - 1)
+    def _skip_stale(self) -> None:
+        """A longer exposure than the lag was measured with delays each frame, and the next."""
+        longer_s = 2 * max(self._exposure_ms - self._lag_exposure_ms, 0) / 1000
+        skip_stale(self.grabber, self._clock, Lag(self.lag.seconds + longer_s, self.lag.frames))
+
+    def _grab_view(self) -> np.ndarray:
+        raw = self.grabber.grab()
+        if not self.grabber.repeated:
+            self._view = self._thumbnail(raw)
+        return self._view
+
+    def _grab_still_view(self) -> np.ndarray:
+        view = self._grab_view()
+        self.grabber.note_noise()
+        return view
+
+    def _thumbnail(self, raw: np.ndarray) -> np.ndarray:
+        pixels = to_rgb8(raw, self._bit_depth, self._bayer)
+        return cv2.resize(pixels, _VIEW_PX, interpolation=cv2.INTER_AREA).astype(np.float32)
+
+    def _set_exposure(self, exposure_ms: float) -> None:
+        self.grabber.check_alive()
         with blaming(self._label):
-            raw = step.result()
-        self.frames += 1
-        self._last = raw[_SAMPLED].copy()
-        return raw
+            self._core.setExposure(self._label, exposure_ms)
 
 
 def make_current(core: UniMMCore, label: str) -> None:

@@ -1,19 +1,26 @@
 """Bring up a Micro-Manager core, and check that it holds the devices the rig names."""
 
+import codecs
+import locale
+import logging
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from concurrent.futures import wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 
-from pymmcore_plus import DeviceInitializationState, DeviceType
+from pymmcore_plus import DeviceInitializationState, DeviceType, FocusDirection
 from pymmcore_plus.experimental.unicore import Device, UniMMCore
+from pymmcore_plus.experimental.unicore.core._config import load_from_string
 
 from smearscope.drivers.camera import make_current
 from smearscope.drivers.rig import Rig
-from smearscope.drivers.waiting import apart
+from smearscope.drivers.waiting import apart, error_text
 from smearscope.errors import DeviceError, InputError
 
+_LOGGERS = "pymmcore-plus", "pymmcore_plus.experimental.unicore._device_manager"
 _TYPES = {
     "camera": DeviceType.Camera,
     "xy_stage": DeviceType.XYStage,
@@ -26,10 +33,34 @@ _TYPES = {
 }
 
 
+class Core(UniMMCore):
+    """Keeps a .cfg file's FocusDirection, which a Python stage may refuse or forget."""
+
+    def __init__(self) -> None:
+        self._focus_directions: dict[str, int] = {}
+        with _unlogged():  # it would complain of a missing installation, which few rigs need
+            super().__init__()
+
+    def setFocusDirection(self, stageLabel: str, sign: int) -> None:  # noqa: N802, N803
+        self._focus_directions[stageLabel] = (sign > 0) - (sign < 0)
+        with suppress(NotImplementedError):
+            super().setFocusDirection(stageLabel, sign)
+
+    def getFocusDirection(self, stageLabel: str) -> FocusDirection:  # noqa: N802, N803
+        stated = self._focus_directions.get(stageLabel)
+        return FocusDirection(stated) if stated else super().getFocusDirection(stageLabel)
+
+    def installation_advice(self) -> str:
+        return (
+            f"Install Micro-Manager for {self.getAPIVersionInfo()}, with the maker's drivers, "
+            "and set MICROMANAGER_PATH to its folder."
+        )
+
+
 @contextmanager
 def open_core(rig: Rig, ready_made: Mapping[str, Device] | None = None) -> Iterator[UniMMCore]:
     """A core with the rig's .cfg file and any ready-made Python devices loaded."""
-    core = UniMMCore()
+    core = Core()
     try:
         if rig.devices.config:
             _load_config(core, rig.devices.config)
@@ -47,17 +78,52 @@ def open_core(rig: Rig, ready_made: Mapping[str, Device] | None = None) -> Itera
         wait([apart(core.unloadAllDevices)], rig.timing.timeout_s)  # a hung device never lets go
 
 
-def _load_config(core: UniMMCore, config: Path) -> None:
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """Keep pymmcore-plus from printing errors and tracebacks of its own."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    for name in _LOGGERS:
+        logging.getLogger(name).addFilter(drop)
+    try:
+        yield
+    finally:
+        for name in _LOGGERS:
+            logging.getLogger(name).removeFilter(drop)
+
+
+def _load_config(core: Core, config: Path) -> None:
     if not config.is_file():
         raise InputError(f"devices.config: {config} does not exist")
     folder = str(config.parent.resolve())  # "#py" lines may name a module beside the file
     sys.path.insert(0, folder)
     try:
-        core.loadSystemConfiguration(config)
+        # Notepad adds a byte order mark, and a comment may be in any encoding.
+        saved = config.read_bytes().removeprefix(codecs.BOM_UTF8)
+        with _unlogged():
+            load_from_string(core, saved.decode(locale.getpreferredencoding(False), "replace"))
     except (RuntimeError, OSError, ValueError) as error:
-        raise InputError(f"devices.config: {error}") from error
+        raise InputError(f"devices.config: {config}{_config_fault(core, error)}") from error
     finally:
         sys.path.remove(folder)
+
+
+def _config_fault(core: Core, error: Exception) -> str:
+    """Say which line of a .cfg file failed, and why."""
+    line = re.search(r" at line (\d+): .(Device,[^,']*,([^,']*),)?", str(error))
+    place = f", line {line[1]}" if line else ""
+    cause: BaseException = error
+    while cause.__cause__:  # each wrapping quotes the line again
+        cause = cause.__cause__
+    if line and line[3] and "instantiate" not in str(cause):
+        return f"{place}: the adapter {line[3]} does not load. {core.installation_advice()}"
+    if isinstance(cause, ModuleNotFoundError):
+        return f"{place}: the Python module {cause.name} is neither beside it nor installed."
+    if isinstance(cause, AttributeError) and isinstance(cause.obj, ModuleType):
+        return f"{place}: the Python module {cause.obj.__name__} has no device {cause.name}."
+    return f"{place}: {error_text(cause)}."
 
 
 def _check_devices(core: UniMMCore, rig: Rig) -> None:

@@ -1,27 +1,27 @@
 """The one way to move and expose. Limits, waits, backlash and read-backs are handled here."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from pymmcore_plus.experimental.unicore import UniMMCore
 
-from smearscope.drivers.camera import Camera, LostFrameError
+from smearscope.drivers import adapters
+from smearscope.drivers.camera import Camera
 from smearscope.drivers.clock import Clock
+from smearscope.drivers.drive import Drive
+from smearscope.drivers.grabber import LostFrameError
 from smearscope.drivers.hands import Chore
+from smearscope.drivers.lamp import Lamp
 from smearscope.drivers.rig import Objective, Point, Rig
-from smearscope.drivers.serial.devices import CORRECTS_BACKLASH
 from smearscope.drivers.waiting import Waiter, blaming
+from smearscope.drivers.zero import DriveKey, Position, ZeroGuard
 from smearscope.errors import DeviceError
 
-DARK_DN = 20
 _LEVEL_TRAVEL_UM = 5  # a larger change of height is never made while the slide moves
 _NEAR_UM = 2500
-_STILL_UM, _CREEP_S, _CREEP_POLLS = 0.3, 0.005, 10
-_STEADY_SHARE = 0.005  # a lamp's change between two looks at it
-_LONGEST_WARM_UP_S = 60
 _EXCHANGE_S = 120  # allowed to a loader or an oil dispenser
 
 
@@ -42,11 +42,14 @@ def _nobody(chore: Chore) -> None:
 
 
 class Microscope:
-    def __init__(self, core: UniMMCore, rig: Rig, clock: Clock) -> None:
+    def __init__(self, core: UniMMCore, rig: Rig, clock: Clock, zero_file: Path) -> None:
+        """Nothing moves on connecting. `zero_file` keeps where the drives were left."""
+        adapters.check_focus_direction(core, rig)
         self.rig = rig
         self.clock = clock
         self._wait = Waiter(core, clock, rig.timing.timeout_s)
-        self.camera = Camera(core, rig, self._wait)
+        self.camera = Camera(core, rig, clock)
+        self._lamp = Lamp(core, rig, clock, self.camera)
         self.slide_is_oiled = False
         self.hands: Callable[[Chore], None] = _nobody  # returns once a person has done it
         self.on_frame: Callable[[Frame], None] = lambda frame: None
@@ -54,17 +57,24 @@ class Microscope:
         self.ringing_s = 0.0  # waited after a move, beyond the rig file's settling time
         self._core = core
         self._labels = labels = rig.devices
-        self._under_way: Point | None = None  # a target that the stage has set off for
         self._z_target_um: float | None = None
         self._z_seated = False  # it ended its last move as `focus` does
         self._xy_target_um = math.inf, math.inf
         self._turned_by_hand: str | None = None
-        self._lit = False
         self.self_correcting = {
             label
             for label in (labels.xy_stage, labels.focus)
-            if core.hasProperty(label, CORRECTS_BACKLASH)
+            if core.hasProperty(label, adapters.CORRECTS_BACKLASH)
         }
+        drives: dict[DriveKey, str] = {"stage": labels.xy_stage, "focus": labels.focus}
+        keeping_zero = [
+            key
+            for key, label in drives.items()
+            if getattr(rig, key).homes_itself or core.hasProperty(label, adapters.KEEPS_ZERO)
+        ]
+        self.zero = ZeroGuard(rig, zero_file, keeping_zero)
+        self._stage, self._focus = (Drive(core, rig, key, clock, self.zero) for key in drives)
+        self.zero.connect(self._find_drives())
 
     @property
     def frame_px(self) -> tuple[int, int]:
@@ -80,13 +90,19 @@ class Microscope:
         self.camera.configure(rig)
 
     def xy_um(self) -> Point:
-        with blaming(self._labels.xy_stage):
-            x_um, y_um = self._core.getXYPosition(self._labels.xy_stage)
-        return float(x_um), float(y_um)
+        x_um, y_um = self._stage.read_um()
+        return x_um, y_um
 
     def z_um(self) -> float:
-        with blaming(self._labels.focus):
-            return float(self._core.getPosition(self._labels.focus))
+        return self._focus.read_um()[0]
+
+    def travel_um(self) -> dict[str, tuple[float, float]]:
+        """Return the lowest and highest position of each axis whose drive states them."""
+        return adapters.travel_um(self._core, self.rig)
+
+    def accept_zero(self) -> None:
+        """Take a person's word that the drives count as they did when the rig was measured."""
+        self.zero.accept(self._find_drives())
 
     def objective(self) -> Objective | None:
         """The one in the light path, if that is known."""
@@ -107,19 +123,25 @@ class Microscope:
             )
         if z_um is not None:
             self._check_height(z_um)
-        if self._under_way != target_um:
+        if self._stage.target_um != target_um:
             self._arrive()
-        from_um = self.xy_um()
+        # Some adapters cannot be asked for the position while a move is under way.
+        from_um = self._stage.target_um or self._stage.resting_um()
         if rig.slide.slot_at(*from_um) != rig.slide.slot_at(*target_um):
             self.retract()  # a holder's frame stands proud of its slides
-        approach_um = 0 if z_um is None else (z_um - self.z_um()) * rig.focus.toward_slide
-        if z_um is not None and approach_um < -_LEVEL_TRAVEL_UM:
-            self.focus(z_um)
-        level_um = z_um if abs(approach_um) <= _LEVEL_TRAVEL_UM else None
+        approach_um = 0.0
+        if z_um is not None:
+            approach_um = (z_um - self._focus.resting_um()[0]) * rig.focus.toward_slide
+            if approach_um < -_LEVEL_TRAVEL_UM:
+                self.focus(z_um)
         if (back_um := self._run_up_um(target_um)).any():
-            self._drive_xy(from_um, before_um := rig.clip(*(target_um - back_um).tolist()))
-            from_um = before_um
-        self._drive_xy(from_um, target_um, level_um)
+            self._start_stage(rig.clip(*(target_um - back_um).tolist()))
+            self._stage.finish()
+        if self._stage.target_um is None:
+            self._start_stage(target_um)
+        if z_um is not None and abs(approach_um) <= _LEVEL_TRAVEL_UM:
+            self.focus(z_um)
+        self._stage.finish()
         self.clock.sleep(rig.stage.settle_ms / 1000 + self.ringing_s)
         if z_um is not None and approach_um > _LEVEL_TRAVEL_UM:
             self.focus(z_um)
@@ -133,15 +155,15 @@ class Microscope:
             and rig.slide.slot_at(*from_um) == rig.slide.slot_at(*to_um)
             and not self._run_up_um(to_um).any()
         ):
-            with blaming(self._labels.xy_stage):
-                self._core.setXYPosition(self._labels.xy_stage, *to_um)
-            self._xy_target_um = self._under_way = to_um
+            self._start_stage(to_um)
 
     def focus(self, z_um: float) -> None:
         """Always finish by moving toward the slide, so that backlash is the same every time."""
         self._check_height(z_um)
         focus, last_um = self.rig.focus, self._z_target_um
-        if z_um == last_um and self._z_seated and abs(self.z_um() - z_um) <= focus.tolerance_um:
+        here_um = self._focus.resting_um()[0]
+        self.zero.check()
+        if z_um == last_um and self._z_seated and abs(here_um - z_um) <= focus.tolerance_um:
             return
         backing = last_um is None or (z_um - last_um) * focus.toward_slide < 0
         if backing and focus.overshoot_um and self._labels.focus not in self.self_correcting:
@@ -151,7 +173,13 @@ class Microscope:
         self._z_seated = True
 
     def retract(self) -> None:
-        self._drive_z(self.rig.focus.retract_um)
+        """Bring the objective clear of the slide. One that is clear already stays where it is."""
+        here_um = self._focus.resting_um()[0]
+        if self.rig.focus.is_retracted(here_um):
+            self._z_target_um, self._z_seated = here_um, False
+        else:
+            self._drive_z(self.rig.focus.retract_um)
+        self.zero.check()
         self._arrive()
 
     def ask(self, chore: Chore) -> None:
@@ -181,30 +209,15 @@ class Microscope:
         self.camera.look_through(objective)
 
     def light_up(self) -> None:
-        """Return once the light is steady. A lamp without a switch is asked for only if dark."""
-        if self._lit:
-            return
-        half_s, camera = self.rig.timing.lamp_warmup_ms / 2000, self.camera
-        if self._labels.lamp:
-            self._switch(self._labels.lamp, True)
-        elif camera.take().max() < 2 * DARK_DN:
-            self.ask(Chore("lamp", "Switch the lamp on."))
-        self.clock.sleep(half_s)
-        deadline_s, seen_dn = self.clock.now_s() + _LONGEST_WARM_UP_S, [camera.brightness_dn()]
-        while len(seen_dn) < 2 or seen_dn[-1] > (1 + _STEADY_SHARE) * seen_dn[-2] + 0.05:
-            if self.clock.now_s() > deadline_s:
-                raise DeviceError(f"The lamp was still brightening after {_LONGEST_WARM_UP_S} s.")
-            self.clock.sleep(half_s)
-            seen_dn.append(camera.brightness_dn())
-        if objective := self.objective():
-            camera.measure_lag(objective.exposure_ms, seen_dn[-1])
-        self._lit = True
+        """Return once the light is steady, and the camera's lag is known."""
+        self._lamp.turn_on(lambda: self.ask(Chore("lamp", "Switch the lamp on.")))
 
     def snap(self, meanwhile: Callable[[], None] | None = None) -> Frame:
         """`meanwhile` may begin the next move, during the readout."""
         self._arrive()
-        (x_um, y_um), z_um, time_s = self.xy_um(), self.z_um(), self.clock.now_s()
-        place_um = *self._xy_target_um, self._z_target_um
+        (x_um, y_um), (z_um,) = self._stage.resting_um(), self._focus.resting_um()
+        time_s, place_um = self.clock.now_s(), (*self._xy_target_um, self._z_target_um)
+        self.zero.check()
         try:
             pixels = self.camera.take(meanwhile)
         except LostFrameError:
@@ -228,83 +241,45 @@ class Microscope:
         self._turned_by_hand = None
         try:
             self.retract()
+            if "focus" in self.zero.began_at_origin:
+                self._return_to_origin()
+            self.zero.save()
         finally:
             self.lamp_off()
 
     def lamp_off(self) -> None:
-        self._lit = False
-        if self._labels.lamp:
-            self._switch(self._labels.lamp, False)
+        self._lamp.turn_off()
+
+    def _return_to_origin(self) -> None:
+        """Retract as far as 0, if that is allowed, so that a power cut leaves the zero right."""
+        focus = self.rig.focus
+        beyond_um = self._focus.resting_um()[0] * focus.toward_slide
+        if beyond_um > focus.tolerance_um and focus.clip(0) == 0:
+            self._drive_z(0)
+
+    def _find_drives(self) -> dict[DriveKey, Position]:
+        return {drive.key: drive.find_um() for drive in (self._stage, self._focus)}
 
     def _arrive(self) -> None:
-        if self._under_way:
-            self.move(*self._under_way)
+        if self._stage.target_um:
+            self.move(*self._stage.target_um)
 
     def _run_up_um(self, target_um: Point) -> np.ndarray:
         """Each axis ends on its way up, as focus ends toward the slide."""
         needed = self._labels.xy_stage not in self.self_correcting
         return needed * self.rig.stage.overshoot_um * np.less(target_um, self._xy_target_um)
 
-    def _switch(self, label: str, on: bool) -> None:
-        with blaming(label):
-            self._core.setShutterOpen(label, on)
-        self._wait(label, "switch", lambda: bool(self._core.getShutterOpen(label)) == on)
-
     def _check_height(self, z_um: float) -> None:
         low_um, high_um = self.rig.focus.limits_um
         if not low_um <= z_um <= high_um:
             raise DeviceError(f"Refused to focus at {z_um:.1f} um, outside the limits.")
 
-    def _drive_xy(self, from_um: Point, to_um: Point, z_um: float | None = None) -> None:
-        """Focus goes to `z_um` on the way."""
-        label, stage = self._labels.xy_stage, self.rig.stage
-        begun, self._under_way, self._xy_target_um = self._under_way == to_um, None, to_um
-        for last_try in (False, True):
-            with self._trying(label, last_try):
-                if last_try or not begun:
-                    self._core.setXYPosition(label, *to_um)
-                if z_um is not None:
-                    self.focus(z_um)
-                self._wait(
-                    label,
-                    f"reach ({to_um[0]:.0f}, {to_um[1]:.0f}) um",
-                    lambda: math.dist(self.xy_um(), to_um) <= stage.tolerance_um,
-                    math.dist(from_um, to_um) / stage.slowest_um_s,
-                )
-                self._come_to_rest()
-                return
-
-    def _come_to_rest(self) -> None:
-        """A stage within its tolerance, and not busy, may still be creeping in."""
-        last_um = self._xy_target_um
-        for _ in range(_CREEP_POLLS):
-            if math.dist(last_um, last_um := self.xy_um()) < _STILL_UM:
-                return
-            self.clock.sleep(_CREEP_S)
+    def _start_stage(self, to_um: Point) -> None:
+        self.zero.check()
+        self._stage.start(to_um)
+        self._xy_target_um = to_um
 
     def _drive_z(self, z_um: float) -> None:
-        label, focus = self._labels.focus, self.rig.focus
-        travel_s = abs(z_um - self.z_um()) / focus.slowest_um_s
+        self._focus.start((z_um,))
         self._z_target_um, self._z_seated = z_um, False
-        for last_try in (False, True):
-            with self._trying(label, last_try):
-                self._core.setPosition(label, z_um)
-                self._wait(
-                    label,
-                    f"reach {z_um:.1f} um",
-                    lambda: abs(self.z_um() - z_um) <= focus.tolerance_um,
-                    travel_s,
-                )
-                return
-
-    @contextmanager
-    def _trying(self, label: str, last_try: bool) -> Iterator[None]:
-        """A move that goes wrong is stopped. Targets are absolute, so it is safe to repeat."""
-        try:
-            with blaming(label):
-                yield
-        except DeviceError:
-            with suppress(Exception):  # not every drive can be stopped
-                self._core.stop(label)
-            if last_try:
-                raise
+        self._focus.finish()

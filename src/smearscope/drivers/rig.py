@@ -26,10 +26,15 @@ class Focus(Frozen):
     tolerance_um: PositiveFloat = 1
     settle_ms: NonNegativeFloat = 0
     slowest_um_s: PositiveFloat = 50  # sets how long a move may take
+    homes_itself: bool = False  # its zero outlasts a power cut
 
     @property
     def toward_slide(self) -> int:
         return 1 if self.larger_is_nearer else -1
+
+    def is_retracted(self, z_um: float) -> bool:
+        """Say whether a height is at `retract_um`, or further still from the slide."""
+        return (z_um - self.retract_um) * self.toward_slide <= self.tolerance_um
 
     def clip(self, z_um: float) -> float:
         return min(max(z_um, self.limits_um[0]), self.limits_um[1])
@@ -56,6 +61,7 @@ class Stage(Frozen):
     settle_ms: NonNegativeFloat = 0
     overshoot_um: NonNegativeFloat = 0
     slowest_um_s: PositiveFloat = 500
+    homes_itself: bool = False
 
 
 class SlideArea(Frozen):

@@ -2,7 +2,6 @@
 
 import math
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -11,17 +10,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pymmcore_plus.experimental.unicore import SimpleCameraDevice
 
+from smearscope.drivers.adapters import RUNS_FREE
 from smearscope.drivers.wiring import UsbSettings
 from smearscope.errors import DeviceError, InputError
-
-_MOST_QUEUED = 8
-_QUEUED_WITHIN_S = 0.002  # a frame that comes this quickly was waiting already
 
 
 class UsbCamera(SimpleCameraDevice):
     def __init__(self, capture: cv2.VideoCapture, frame_px: tuple[int, int]) -> None:
         self._capture, self._frame_px, self._exposure_ms = capture, frame_px, 10.0
         super().__init__()
+        self.register_property(RUNS_FREE, default_value=1, is_read_only=True)
 
     def get_exposure(self) -> float:
         return self._exposure_ms
@@ -42,14 +40,12 @@ class UsbCamera(SimpleCameraDevice):
         return np.uint8
 
     def snap(self, buffer: np.ndarray) -> Mapping:
-        """The camera runs freely: skip the frames that it queued, and the one it was exposing."""
-        for _ in range(_MOST_QUEUED):
-            asked_s = time.perf_counter()
-            self._capture.grab()
-            if time.perf_counter() - asked_s > _QUEUED_WITHIN_S:
-                break
-        self._capture.grab()  # exposed while that one was read out
-        done, pixels = self._capture.read()
+        """Give the next frame of the stream, however old. Stale ones are skipped by the caller.
+
+        With DirectShow, `grab` only checks the cable and `retrieve` takes the frame. `read` does
+        both, but hides a time-out behind a buffer that was never filled.
+        """
+        done, pixels = self._capture.retrieve() if self._capture.grab() else (False, buffer)
         if not done:
             raise DeviceError("The USB camera gave no frame. Check its cable.")
         cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, buffer)

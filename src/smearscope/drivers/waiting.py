@@ -1,5 +1,6 @@
 """One wait loop for every device, and errors that name the device at fault."""
 
+import re
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -60,4 +61,11 @@ def blaming(label: str) -> Iterator[None]:
     except SmearscopeError:
         raise
     except Exception as error:
-        raise DeviceError(f"Device {label!r} reported an error: {error}") from error
+        raise DeviceError(f"Device {label!r} reported an error: {error_text(error)}.") from error
+
+
+def error_text(error: BaseException) -> str:
+    """Return a device's own words for a fault, without the core's and Python's wrapping."""
+    text = str(getattr(error, "strerror", None) or error)
+    text = re.sub(r'^Error in device "[^"]*": ', "", text)
+    return " ".join(text.split()).rstrip(".") or "it gave no reason"

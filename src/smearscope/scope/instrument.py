@@ -53,6 +53,8 @@ class Instrument:
         return self._microscope
 
     def disconnect(self) -> None:
+        if self._microscope:
+            self._microscope.zero.save()
         self._microscope = None
         self._connection.close()
 
@@ -88,12 +90,13 @@ class Instrument:
         if rig.usb_camera and not simulation:
             devices[rig.devices.camera] = enter(open_usb_camera(rig.usb_camera))
         clock = simulation.bench.clock if simulation else RealClock()
-        microscope = Microscope(enter(open_core(rig, devices)), rig, clock)
+        zero_file = _state_file(self.file, self.data, _resources(rig)[0], ".zero.json")
+        microscope = Microscope(enter(open_core(rig, devices)), rig, clock, zero_file)
         calibration, sensor_px = self.file.calibration, microscope.camera.sensor_px
         if calibration and calibration.sensor_px != sensor_px:
             raise InputError(
-                f"the camera now gives {sensor_px} pixels, and gave {calibration.sensor_px} when "
-                "calibrated; run `smearscope calibrate` again"
+                "the camera now gives {} x {} pixels, and gave {} x {} when calibrated; "
+                "run `smearscope calibrate` again".format(*sensor_px, *calibration.sensor_px)
             )
         return microscope
 
@@ -111,7 +114,8 @@ def open_instrument(file: RigFile, data: Path) -> Iterator[Instrument]:
         if simulation:
             stack.enter_context(simulation.wired())
             # The simulated stage starts afresh, wherever the last one stopped.
-            (data / "simulated.position.json").unlink(missing_ok=True)
+            for suffix in (".position.json", ".zero.json"):
+                (data / f"simulated{suffix}").unlink(missing_ok=True)
         instrument = Instrument(file, data, simulation)
         stack.callback(instrument.disconnect)
         yield instrument

@@ -60,7 +60,8 @@ def load_rig(name_or_file: str, data: Path, calibrated: bool = True) -> RigFile:
     stored = (data if name_or_file == SIMULATED else path.parent) / f"{path.stem}.calibration.json"
     calibration = _read_calibration(stored, stated) if calibrated and stored.exists() else None
     if calibration:
-        rig = validate(Rig, merged(stated.model_dump(), calibration.settings), Path(stored.name))
+        overruled = merged(stated.model_dump(exclude_unset=True), calibration.settings)
+        rig = validate(Rig, overruled, Path(stored.name))
     return RigFile(path, stated, rig, simulator, stored, calibration)
 
 

@@ -1,7 +1,7 @@
 """The physical state that the simulated devices share, and the truth about it."""
 
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Collection
 
 import numpy as np
 
@@ -13,25 +13,16 @@ from smearscope.simulators.generated import GeneratedSlide
 from smearscope.simulators.mechanics import Drive, VirtualClock, travel_s
 from smearscope.simulators.optics import Lens, Optics
 from smearscope.simulators.paved import PavedSlide
+from smearscope.simulators.sensor import Exposure, Picture, StreamingSensor, TriggeredSensor
 from smearscope.simulators.settings import SimulatorSettings
 from smearscope.simulators.tray import Specimen, Tray
 
 _WORKING_DISTANCE_UM = 130  # of the detail objective
+_PILOT_WORKING_DISTANCE_UM = 400  # far less than a real one, so that a near miss shows too
 _CLEARANCE_UM = 300  # for the turret, a holder's frame, a hand and a drop of oil
 _SHAKE_AS_DEFOCUS_UM = 1.5
 _CRAWL = 1000
-
-
-@dataclass(frozen=True, slots=True)
-class Exposure:
-    """Ground truth for one frame. The scan never sees it."""
-
-    objective: str
-    centre_um: tuple[float, float]  # on the slide
-    defocus_um: float
-    moving: bool
-    brightness: float
-    time_s: float
+_AUTOMATIC_BRIGHTNESS = 0.55
 
 
 class Bench:
@@ -42,8 +33,8 @@ class Bench:
         self.collisions = self.tray.collisions
         self.exposures: deque[Exposure] = deque(maxlen=50_000)  # as handed over
         self.lamp_on = False
-        self.read_out_s = 0.0  # when the latest frame will have left the sensor
-        self.late_s = 0.0  # on the real clock, how far rendering has outlasted the exposures
+        self.exposure_ms, self.automatic_exposure = 5.0, settings.faults.automatic_exposure
+        self.fired: set[str] = set()  # the scripted faults that have come to pass, by their keys
         self.moves = self._z_moves = self._snaps = self._frames = 0
         self._rng = rng = np.random.default_rng([settings.seed, 4])
         self._optics = Optics(
@@ -63,15 +54,42 @@ class Bench:
         ]
         self._dry = [each.immersion == "air" for each in rig.objectives.fitted.values()]
         self.slot = len(self.lenses) - 1 if self._faults.left_in_focus else 0
-        start_um = rig.focus.slide_um if self._faults.left_in_focus else rig.focus.retract_um
+        self.toward_slide = rig.focus.toward_slide
+        if settings.larger_is_nearer is not None:
+            self.toward_slide = 1 if settings.larger_is_nearer else -1
+        clear_um = abs(rig.focus.slide_um - rig.focus.retract_um) * (not self._faults.left_in_focus)
+        start_um = rig.focus.slide_um - clear_um * self.toward_slide
+        if self._faults.focus_starts_um is not None:
+            start_um = self._faults.focus_starts_um
+        self.zero_um = np.zeros(3)  # where the controller counts from
+        self.focus_targets_um: deque[float] = deque(maxlen=5000)  # true ones, in order
         self.xy = Drive(self.clock, rig.slide.middle_um, settings.xy_backlash_um)
         self.z = Drive(self.clock, (start_um,), settings.z_backlash_um)
         self._claimed_xy_um: np.ndarray | None = None
         self._claimed_z_um: float | None = None
         self._placed_s = self._turned_s = self._lit_s = self.clock.now_s()
-        self._buffer: deque[tuple[Exposure, np.ndarray]] = deque(
-            maxlen=self._faults.stale_frames + 1
+        self.sensor = (
+            StreamingSensor(settings.stream, self.clock, self._picture)
+            if settings.stream
+            else TriggeredSensor(settings, self.clock, self._picture)
         )
+
+    @property
+    def late_s(self) -> float:
+        """On the real clock, how far rendering has outlasted the exposures."""
+        return self.sensor.late_s
+
+    @property
+    def focus_moves(self) -> int:
+        return self._z_moves
+
+    def fires(self, fault: str, count: int) -> bool:
+        """Say whether a scripted fault strikes at this count of moves or frames, and record it."""
+        script = getattr(self._faults, fault)
+        due = count in script if isinstance(script, Collection) else is_past(count, script)
+        if due:
+            self.fired.add(fault)
+        return due
 
     @property
     def specimen(self) -> Specimen:
@@ -84,14 +102,19 @@ class Bench:
 
     @property
     def unplugged(self) -> bool:
-        return is_past(self.moves, self._faults.unplugged_after_moves)
+        return self.fires("unplugged_after_moves", self.moves)
 
     def move_xy(self, x_um: float, y_um: float) -> None:
-        rig, faults, to_um = self.settings, self._faults, np.array([x_um, y_um])
+        rig, faults, to_um = self.settings, self._faults, np.add(self.zero_um[:2], (x_um, y_um))
+        self._catch_up()
         self.moves += 1
-        if self.moves in faults.lost_moves:
+        if self.fires("lost_moves", self.moves):
             return
-        if is_past(self.moves, faults.stage_sticks_after_moves):
+        if self.moves - 1 == faults.power_cut_after_moves:
+            self.fired.add("power_cut_after_moves")
+            self.cut_power()
+            return
+        if self.fires("stage_sticks_after_moves", self.moves):
             self._claimed_xy_um = to_um if faults.stage_reports_target else None
             to_um = np.where(
                 [axis in faults.stuck_axes for axis in "xy"], self.xy.motor_um(), to_um
@@ -100,38 +123,52 @@ class Bench:
             self._need_room("objective dragged across the holder")
         distance_mm = float(np.abs(to_um - self.xy.motor_um()).max()) / 1000
         seconds = travel_s(distance_mm, rig.xy_speed_mm_s, rig.xy_acceleration_mm_s2)
-        seconds *= _CRAWL if is_past(self.moves, faults.stage_crawls_after_moves) else 1
+        seconds *= _CRAWL if self.fires("stage_crawls_after_moves", self.moves) else 1
         error_um = self._rng.uniform(-1, 1, 2) * rig.xy_repeatability_um
         self.xy.start(to_um, seconds, rig.xy_settle_ms / 1000, error_um)
 
     def reported_xy_um(self) -> np.ndarray:
-        return self.xy.motor_um() if self._claimed_xy_um is None else self._claimed_xy_um
+        at_um = self.xy.motor_um() if self._claimed_xy_um is None else self._claimed_xy_um
+        return at_um - self.zero_um[:2]
 
     def move_z(self, z_um: float) -> None:
+        self._catch_up()
         self._z_moves += 1
-        if is_past(self._z_moves, self._faults.focus_sticks_after_moves):
+        z_um += self.zero_um[2]
+        if self.fires("focus_sticks_after_moves", self._z_moves):
             self._claimed_z_um = z_um if self._faults.focus_reports_target else None
             return
         from_um = self.z.motor_um()[0]
+        self.focus_targets_um.append(z_um)
         travel_ms = abs(z_um - from_um) * self.settings.z_ms_per_um
         self.z.start(np.array([z_um]), travel_ms / 1000, self.settings.z_start_ms / 1000)
         past_um = self._past_focus_um(z_um)
         if self.slot == len(self.lenses) - 1 and past_um > _WORKING_DISTANCE_UM:
             self.tray.collide(f"objective driven into the slide at z = {z_um:.0f} um")
+        elif past_um > _PILOT_WORKING_DISTANCE_UM:
+            self.tray.collide(f"pilot objective driven far past focus, to z = {z_um:.0f} um")
         if past_um > -_CLEARANCE_UM:
             self._keep_dry()
 
     def reported_z_um(self) -> float:
-        return self.z.motor_um()[0] if self._claimed_z_um is None else self._claimed_z_um
+        at_um = self.z.motor_um()[0] if self._claimed_z_um is None else self._claimed_z_um
+        return float(at_um - self.zero_um[2])
 
     def halt(self) -> None:
+        self._catch_up()
         for drive in (self.xy, self.z):
             drive.start(drive.motor_um(), 0, 0)
+
+    def cut_power(self) -> None:
+        """Switch the controller off and on. It counts from where the drives now stand."""
+        self.halt()
+        self.zero_um = np.r_[self.xy.motor_um(), self.z.motor_um()]
 
     def turn(self, slot: int) -> None:
         if slot == self.slot:
             return
         self._need_room("turret turned near the slide")
+        self._catch_up()
         self.slot = slot
         self._keep_dry()
         self._turned_s = self.clock.now_s() + self.settings.turret_ms / 1000
@@ -140,12 +177,14 @@ class Bench:
         return self.clock.now_s() < self._turned_s
 
     def switch_lamp(self, on: bool) -> None:
+        self._catch_up()
         if on and not self.lamp_on:
             self._lit_s = self.clock.now_s()
         self.lamp_on = on
 
     def place(self, slot: int, specimen: Specimen | None) -> None:
         self._need_room("slide changed under the objective")
+        self._catch_up()
         self.tray.place(slot, specimen)
         self._placed_s = self.clock.now_s()
 
@@ -166,25 +205,23 @@ class Bench:
         elif chore.prompt == "oil":
             self.drop_oil()
 
-    def expose(self, exposure_ms: float) -> np.ndarray:
-        """Returns at the exposure's end, as Micro-Manager asks of a camera, unless set not to."""
-        self.clock.sleep(max(self.read_out_s - self.clock.now_s(), 0))
-        faults, now_s = self._faults, self.clock.now_s()
+    def set_exposure(self, exposure_ms: float, automatic: bool) -> None:
+        self._catch_up()
+        self.automatic_exposure = automatic
+        if not self._faults.ignores_exposure:
+            self.exposure_ms = exposure_ms
+
+    def expose(self) -> np.ndarray:
+        """Return the frame that the camera's adapter would give now."""
         self._snaps += 1
-        dead = is_past(self._snaps, faults.camera_dies_after_frames)
-        if dead or self._snaps in faults.dropped_frames:
+        snaps = self._snaps
+        if self.fires("camera_dies_after_frames", snaps) or self.fires("dropped_frames", snaps):
             raise TimeoutError("no frame arrived")
-        if not (self._buffer and self._snaps in faults.repeated_frames):
-            self._buffer.append(self._render(exposure_ms))
-        truth, pixels = self._buffer[0]
-        self.exposures.append(truth)
+        frozen = self.fires("camera_freezes_after_frames", snaps)
+        picture = self.sensor.snap(self.exposure_ms, frozen or self.fires("repeated_frames", snaps))
+        self.exposures.append(picture.truth)
         self._frames += 1
-        left_s = now_s + exposure_ms / 1000 - self.clock.now_s()
-        self.late_s += max(-left_s, 0)
-        self.clock.sleep(max(left_s, 0))
-        self.read_out_s = self.clock.now_s() + self.settings.readout_ms / 1000
-        self.clock.sleep(self.settings.snap_includes_readout * self.settings.readout_ms / 1000)
-        return pixels
+        return picture.pixels
 
     def exposure(self, frame_number: int) -> Exposure:
         """The truth about a frame, numbered from 1."""
@@ -197,19 +234,27 @@ class Bench:
         surface_um = self.slide.terrain.height_um(x_um + dx, y_um + dy)
         return float(self.rig.focus.slide_um + surface_um + dz + drift_um)
 
-    def _render(self, exposure_ms: float) -> tuple[Exposure, np.ndarray]:
-        lens, centre_um, faults = self.lenses[self.slot], self._centre_um(), self._faults
-        defocus_um = self._past_focus_um(self.z.load_um()[0])
-        shaking = self.xy.busy(faults.ringing_ms / 1000)
-        lit = self.lamp_on and not is_past(self._snaps, faults.lamp_dies_after_frames)
-        warm = 1 - 0.7 * np.exp(
-            -3 * (self.clock.now_s() - self._lit_s) / (faults.lamp_warms_s or 1e-9)
-        )
+    def _catch_up(self) -> None:
+        self.sensor.catch_up(self.exposure_ms)
+
+    def _picture(self, at_s: float, exposure_ms: float) -> Picture:
+        """Return what the camera saw at a time since the last change to the bench."""
+        lens, faults, slide = self.lenses[self.slot], self._faults, self.slide
+        place_um = self.xy.load_um(at_s)
+        centre_um = float(place_um[0] + lens.offset_um[0]), float(place_um[1] + lens.offset_um[1])
+        defocus_um = float(self.z.load_um(at_s)[0] - self.sharp_um(*place_um)) * self.toward_slide
+        shaking = self.xy.busy(faults.ringing_ms / 1000, at_s)
+        lit = self.lamp_on and not self.fires("lamp_dies_after_frames", self._snaps)
+        warm = 1 - 0.7 * np.exp(-3 * max(at_s - self._lit_s, 1e-6) / (faults.lamp_warms_s or 1e-9))
         brightness = lit * warm * self.settings.lamp_factor * exposure_ms / lens.exposure_ms
+        if self.automatic_exposure:
+            brightness = lit * _AUTOMATIC_BRIGHTNESS
         blur_um = float(np.hypot(defocus_um, shaking * _SHAKE_AS_DEFOCUS_UM))
-        moving = shaking or self.z.busy() or self.turning()
-        truth = Exposure(lens.label, centre_um, defocus_um, moving, brightness, self.clock.now_s())
-        return truth, self._optics.frame(self.slide, lens, centre_um, blur_um, brightness)
+        moving = shaking or self.z.busy(at_s=at_s) or at_s < self._turned_s
+        return Picture(
+            Exposure(lens.label, centre_um, defocus_um, moving, brightness, at_s),
+            lambda: self._optics.frame(slide, lens, centre_um, blur_um, brightness),
+        )
 
     def _need_room(self, collision: str) -> None:
         if self._past_focus_um(self.z.load_um()[0]) > -_CLEARANCE_UM:
@@ -219,13 +264,9 @@ class Bench:
         if self._dry[self.slot] and self.tray.is_oiled(self.specimen):
             self.tray.collide(f"dry objective brought to oiled slide {self.specimen.label}")
 
-    def _centre_um(self) -> tuple[float, float]:
-        x_um, y_um = self.xy.load_um() + self.lenses[self.slot].offset_um[:2]
-        return float(x_um), float(y_um)
-
     def _past_focus_um(self, z_um: float) -> float:
         """Positive when the objective is nearer the slide than sharp focus needs."""
-        return float(z_um - self.sharp_um(*self.xy.load_um())) * self.rig.focus.toward_slide
+        return float(z_um - self.sharp_um(*self.xy.load_um())) * self.toward_slide
 
 
 def is_past(count: int, limit: int | None) -> bool:

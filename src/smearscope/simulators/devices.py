@@ -6,6 +6,7 @@ from itertools import count
 
 import numpy as np
 from numpy.typing import DTypeLike
+from pymmcore_plus import FocusDirection
 from pymmcore_plus.experimental.unicore import (
     CameraDevice,
     Device,
@@ -43,14 +44,30 @@ class _OnBench(Device):
 class Camera(_OnBench, CameraDevice):
     _exposure_ms = 5.0
 
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench)
+        if bench.automatic_exposure:  # named and valued as in the AmScope adapter
+            self.register_property(
+                "ExposureAuto",
+                default_value="1",
+                allowed_values=("0", "1"),
+                setter=lambda _, value: bench.set_exposure(bench.exposure_ms, value == "1"),
+            )
+
     def get_exposure(self) -> float:
         return self._exposure_ms
 
     def set_exposure(self, exposure: float) -> None:
         self._exposure_ms = float(exposure)
+        self._bench.set_exposure(self._exposure_ms, self._bench.automatic_exposure)
 
     def busy(self) -> bool:
-        return self._bench.clock.now_s() < self._bench.read_out_s
+        bench = self._bench
+        # A Python device never hears of getImage, so this one stays busy even after that.
+        if bench.settings.faults.busy_until_read and bench.exposures:
+            bench.fired.add("busy_until_read")
+            return True
+        return bench.clock.now_s() < bench.sensor.read_out_s
 
     def shape(self) -> tuple[int, int] | tuple[int, int, int]:
         width, height = self._bench.settings.frame_px
@@ -68,10 +85,13 @@ class Camera(_OnBench, CameraDevice):
             yield {}
 
     def _picture(self) -> np.ndarray:
-        return as_read_out(self._bench.expose(self._exposure_ms), self._bench.settings.pixel_format)
+        return as_read_out(self._bench.expose(), self._bench.settings.pixel_format)
 
 
 class LabelCamera(Camera):
+    def busy(self) -> bool:
+        return False
+
     def shape(self) -> tuple[int, int]:
         return LABEL_PX[1], LABEL_PX[0]
 
@@ -106,16 +126,35 @@ class XYStage(_FixedOrigin, XYStageDevice):
 
 
 class FocusStage(_FixedOrigin, StageDevice):
+    _last_known_um = 0.0
+
     def set_position_um(self, val: float) -> None:
-        self._bench.move_z(val)
+        bench, to_um = self._bench, val
+        if (travel_um := bench.settings.focus_travel_um) and not travel_um[0] <= val <= travel_um[
+            1
+        ]:
+            raise ValueError("Position out of range")
+        if bench.settings.faults.focus_moves_relatively:  # queued behind any move under way
+            to_um = bench.z.target_um[0] - bench.zero_um[2] + val - self._last_known_um
+        bench.move_z(to_um)
+        if bench.fires("lost_focus_replies", bench.focus_moves):
+            raise TimeoutError("the reply did not come in time")
+        self._last_known_um = val
 
     def get_position_um(self) -> float:
-        return self._bench.reported_z_um()
+        self._last_known_um = self._bench.reported_z_um()
+        return self._last_known_um
+
+    def get_focus_direction(self) -> FocusDirection:
+        bench = self._bench
+        return FocusDirection(bench.toward_slide * bench.settings.states_focus_direction)
 
     def busy(self) -> bool:
         return self._bench.z.busy()
 
     def stop(self) -> None:
+        if self._bench.settings.faults.focus_moves_relatively:
+            raise NotImplementedError("this drive cannot be stopped")
         self._bench.halt()
 
 

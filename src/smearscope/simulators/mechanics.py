@@ -44,21 +44,25 @@ class Drive:
         self._settled_s = self._arrives_s + settle_s
         self.history.append((self._left_s, travel_s + settle_s))
 
-    def busy(self, for_s: float = 0) -> bool:
-        """Whether it is moving, or was within `for_s`."""
-        return self._clock.now_s() < self._settled_s + for_s
+    def busy(self, for_s: float = 0, at_s: float | None = None) -> bool:
+        """Say whether it is moving, or was within `for_s`. `at_s` is a time after its start."""
+        return (self._clock.now_s() if at_s is None else at_s) < self._settled_s + for_s
 
-    def motor_um(self) -> np.ndarray:
-        """What the controller reports."""
-        now_s = self._clock.now_s()
-        if now_s >= self._arrives_s:
+    @property
+    def target_um(self) -> np.ndarray:
+        return self._to_um
+
+    def motor_um(self, at_s: float | None = None) -> np.ndarray:
+        """Return what the controller counts."""
+        at_s = self._clock.now_s() if at_s is None else max(at_s, self._left_s)
+        if at_s >= self._arrives_s:
             return self._to_um
-        done = (now_s - self._left_s) / (self._arrives_s - self._left_s)
+        done = (at_s - self._left_s) / (self._arrives_s - self._left_s)
         return self._from_um + done * (self._to_um - self._from_um)
 
-    def load_um(self) -> np.ndarray:
-        """Where the slide or the objective really is."""
-        motor_um = self.motor_um()
+    def load_um(self, at_s: float | None = None) -> np.ndarray:
+        """Return where the slide or the objective really is."""
+        motor_um = self.motor_um(at_s)
         pushed_um = np.clip(self._load_um, motor_um - self.slack_um, motor_um + self.slack_um)
         return pushed_um + self._error_um
 

@@ -51,6 +51,10 @@ class Faults(Frozen):
     stale_frames: int = Field(default=0, ge=0, le=8)  # every frame is this many exposures old
     dropped_frames: tuple[int, ...] = ()  # these raise an error
     repeated_frames: tuple[int, ...] = ()  # these are the frame before, again
+    camera_freezes_after_frames: NonNegativeInt | None = None  # then each is the one before
+    busy_until_read: bool = False  # the camera, as with PVCAM
+    automatic_exposure: bool = False  # until the camera's ExposureAuto property is turned off
+    ignores_exposure: bool = False
     stage_sticks_after_moves: NonNegativeInt | None = None
     stuck_axes: Literal["xy", "x", "y"] = "xy"
     stage_reports_target: bool = False  # a stuck stage without encoders claims to have arrived
@@ -61,10 +65,28 @@ class Faults(Frozen):
     unplugged_after_moves: NonNegativeInt | None = None
     focus_sticks_after_moves: NonNegativeInt | None = None
     focus_reports_target: bool = False
+    # As with Prior's adapter: a move is the distance from the last reading, and cannot be stopped.
+    focus_moves_relatively: bool = False
+    lost_focus_replies: tuple[int, ...] = ()  # these moves are made, and then raise an error
+    power_cut_after_moves: NonNegativeInt | None = None  # the drives halt, and count from 0 again
+    focus_starts_um: float | None = None  # instead of at retract_um
     left_in_focus: bool = False  # as after a crash: the detail objective starts at the slide
     loader_jams_at_slot: int | None = None
     loader_skips_slot: int | None = None  # the slide before stays on the stage
     wrong_label_in_slot: int | None = None
+
+
+class StreamSettings(Frozen):
+    """A camera that runs free."""
+
+    period_ms: PositiveFloat = 50  # or the exposure, if that is longer
+    latency_ms: NonNegativeFloat = 45  # from an exposure's end until its frame can be had
+    # The newest finished frame at once (AmScope), the next to be finished, or the oldest queued.
+    gives: Literal["newest", "next", "oldest"] = "newest"
+
+    @property
+    def queue(self) -> int:
+        return 4 if self.gives == "oldest" else 0
 
 
 class WireSettings(Frozen):
@@ -78,6 +100,10 @@ class WireSettings(Frozen):
     stage_fitted: bool = True  # ProScan
     ends_with_etx: bool = False  # MS-2000
     homing: bool = True  # GRBL
+    holds_motors: bool = True  # GRBL: $1=255
+    homes_downward: bool = False  # GRBL: the z bit of $23
+    startup_lines: tuple[str, ...] = ()  # GRBL: $N0 and $N1
+    lost_replies: tuple[int, ...] = ()  # to these move commands, which are obeyed
     work_positions: bool = False  # GRBL
     alarm_after_moves: NonNegativeInt | None = None  # GRBL
     old_firmware: bool = False  # Sangaboard 0.4
@@ -95,6 +121,10 @@ class SimulatorSettings(Frozen):
     camera_mirrored: bool = False
     camera_angle_deg: float = 0
     pixel_size_factor: float = Field(default=1, ge=0.2, le=5)
+    larger_is_nearer: bool | None = None  # of the focus; None follows the rig file
+    states_focus_direction: bool = False  # as a .cfg file's FocusDirection does
+    focus_travel_um: tuple[float, float] | None = None  # a move beyond it raises an error
+    stream: StreamSettings | None = None
     lamp_factor: PositiveFloat = 1
     readout_ms: NonNegativeFloat = 25
     snap_includes_readout: bool = False  # then no move can overlap it

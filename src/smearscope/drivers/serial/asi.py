@@ -13,6 +13,7 @@ _ERRORS = {1: "unknown command", 2: "no such axis", 4: "out of range", 5: "the o
 class Asi(Controller):
     BAUD = 9600
     COMMAND_END = "\r"
+    NEGATIVE_IS_NEARER = True
 
     def connect(self) -> None:
         for axis in self.settings.axes.upper():

@@ -16,11 +16,14 @@ Target = Mapping[str, float]  # um, for "x" and "y", or for "z"
 class Controller(ABC):
     BAUD: ClassVar[int]
     COMMAND_END: ClassVar[str]
+    KEEPS_ZERO: ClassVar[bool] = False  # its driver finds the zero again after a power cut
+    NEGATIVE_IS_NEARER: ClassVar[bool] = False  # by its maker's convention
 
     def __init__(self, settings: SerialSettings, rig: Rig, memory: Path) -> None:
         """`memory` is a file for what the controller forgets when it is switched off."""
         self.settings, self.memory = settings, memory
         self.corrected_axes = ""  # those whose backlash the controller takes up itself
+        self.travel_um: dict[str, tuple[float, float]] = {}  # of each axis, where it is known
         self._rig = rig
         self._targets_um: dict[str, float] = {}
         self._travel_s = self.patience_s = 0.0

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pymmcore_plus.experimental.unicore import Device, StageDevice, XYStageDevice
 
+from smearscope.drivers import adapters
 from smearscope.drivers.rig import Rig
 from smearscope.drivers.serial.asi import Asi
 from smearscope.drivers.serial.controller import Controller
@@ -14,7 +15,6 @@ from smearscope.drivers.serial.prior import Prior
 from smearscope.drivers.serial.sangaboard import Sangaboard
 from smearscope.drivers.wiring import SerialSettings
 
-CORRECTS_BACKLASH = "CorrectsBacklash"  # a drive with this property gets no overshoot from us
 _CONTROLLERS: dict[str, type[Controller]] = {
     "prior": Prior,
     "asi": Asi,
@@ -40,8 +40,19 @@ class _Drive(Device):
     def __init__(self, controller: Controller, axes: str) -> None:
         super().__init__()
         self._controller, self._axes = controller, axes
-        if axes in controller.corrected_axes:
-            self.register_property(CORRECTS_BACKLASH, default_value=1, is_read_only=True)
+        facts = {
+            adapters.CORRECTS_BACKLASH: axes in controller.corrected_axes,
+            adapters.KEEPS_ZERO: controller.KEEPS_ZERO,
+        }
+        for name in filter(facts.get, facts):
+            self.register_property(name, default_value=1, is_read_only=True)
+        if axes == "z" and controller.NEGATIVE_IS_NEARER:
+            polarity = adapters.NEGATIVE_IS_NEARER
+            self.register_property(adapters.POLARITY, default_value=polarity, is_read_only=True)
+        for axis in controller.travel_um.keys() & axes:
+            limits = controller.travel_um[axis]
+            name = adapters.TRAVEL[axis]
+            self.register_property(name, default_value=limits[0], limits=limits, is_read_only=True)
 
     def busy(self) -> bool:
         return self._controller.moving(self._axes)

@@ -4,11 +4,12 @@ import re
 import time
 
 from smearscope.drivers.serial.controller import NUMBER, Controller, Target
-from smearscope.errors import DeviceError
+from smearscope.errors import DeviceError, InputError
 
 _RESET, _HOLD = "\x18", "!"
 _BOOT_S = 2.5
 _HOMING_S = 180
+_ALWAYS_HELD = 255
 _THREE = ",".join([NUMBER] * 3)
 _STATUS = rf"<(?P<state>[A-Za-z]+(?::\d)?)\|(?P<frame>[MW])Pos:{_THREE}(?:\|[ -~]*)?>"
 _MOST_REPORTS_WITHOUT_OFFSET = 31
@@ -18,6 +19,7 @@ _ALARMS = {"1": "a limit switch was hit", "2": "a move would pass the soft limit
 class Grbl(Controller):
     BAUD = 115200
     COMMAND_END = "\n"  # CR as well would earn a second reply
+    KEEPS_ZERO = True
     _restarting = True
     _lost: str | None = None
     _queued = False
@@ -41,7 +43,29 @@ class Grbl(Controller):
                 "GRBL has homing turned off, and cannot know how near the slide it is after a "
                 "restart. Fit home switches and set $22=1."
             )
+        if settings.get("1", _ALWAYS_HELD) != _ALWAYS_HELD:
+            raise DeviceError(
+                "GRBL lets go of its motors between moves, so the focus can slip toward the slide "
+                "unnoticed. Set $1=255."
+            )
+        homing_signs = {
+            axis: -1 if int(settings.get("23", 0)) >> bit & 1 else 1
+            for bit, axis in enumerate("xyz")
+        }
+        if "z" in self.settings.axes and homing_signs["z"] == self._rig.focus.toward_slide:
+            raise InputError(
+                "focus.larger_is_nearer: by this key and GRBL's $23, homing would drive the "
+                "objective toward the slide. The z switch must lie at the end away from it. "
+                "Correct whichever is wrong."
+            )
         self.link.ask("$H", "ok", _HOMING_S)
+        self._queued, self.patience_s = True, _HOMING_S  # a start-up line may hold a move
+        self.moving("xyz")
+        for bit, (axis, home_um) in enumerate(zip("xyz", self.position_um("xyz"), strict=True)):
+            if span_um := 1000 * settings.get(f"13{bit}", 0):
+                # Machine coordinates are negative, unless the build puts 0 at a lower switch.
+                positive = homing_signs[axis] < 0 and home_um >= 0
+                self.travel_um[axis] = (0, span_um) if positive else (-span_um, 0)
 
     def position_um(self, axes: str) -> list[float]:
         self._check()
@@ -51,10 +75,13 @@ class Grbl(Controller):
         return [position_um["xyz".index(axis)] for axis in axes]
 
     def moving(self, axes: str) -> bool:
-        """A move's `ok` means queued. That of a dwell behind it means arrived."""
+        """A move's `ok` means queued. That of a dwell behind it means arrived.
+
+        Any dwell but 0 lasts at least 50 ms.
+        """
         if self._queued:
             self._check()
-            self.link.ask("G4 P0.01", "ok", self.patience_s)
+            self.link.ask("G4 P0", "ok", self.patience_s)
             self._queued = False
         return False
 
@@ -69,7 +96,7 @@ class Grbl(Controller):
             time.sleep(0.02)
         self._restarting = True
         self._reset()
-        self._restarting, self._queued, self._at_rest_um = False, False, None
+        self._restarting, self._queued, self._at_rest_um = False, True, None
 
     def _start(self, target_um: Target) -> None:
         self._check()
@@ -106,6 +133,8 @@ class Grbl(Controller):
             raise DeviceError(self._lost)
 
     def _notice(self, line: str) -> bool:
+        if line.startswith(">"):  # a start-up line and its outcome, after homing or a reset
+            return True
         if self._restarting:
             return False
         if line.startswith("Grbl"):

@@ -1,5 +1,6 @@
 """Lines of text to and from a serial port that this process alone has open."""
 
+import os
 import re
 import threading
 import time
@@ -34,9 +35,11 @@ class Link:
                 port, baud, timeout=_TICK_S, write_timeout=reply_s, exclusive=True
             )
         except (OSError, ValueError) as error:
+            number = getattr(error, "errno", None)
+            cause = f" The system says: {os.strerror(number)}." if number else ""
             raise DeviceError(
                 f"Serial port {port} did not open. Check its name and cable, and that no other "
-                f"program is using it. ({error})"
+                f"program is using it.{cause}"
             ) from error
 
     def close(self) -> None:
@@ -86,7 +89,9 @@ class Link:
                     self._received = b""
                 if fit:
                     return fit
-        said = "nothing" if line is None else ascii(line)
+        said = "nothing"
+        if line is not None:
+            said = f"'{line[:60]}'" if line.isascii() and line.isprintable() else "with noise"
         raise NoReplyError(
             f"The controller on {self._name} answered {said} to {command!r}. "
             "Check its power, its cable, and serial.controller and serial.baud."

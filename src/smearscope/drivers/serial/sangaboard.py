@@ -23,6 +23,7 @@ class _Memory(Frozen):
 class Sangaboard(Controller):
     BAUD = 115200
     COMMAND_END = "\n"
+    KEEPS_ZERO = True
     _connected = _restarted = False
 
     def connect(self) -> None:

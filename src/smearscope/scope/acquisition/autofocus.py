@@ -11,7 +11,7 @@ from smearscope.analysis.focus import MeasureName
 from smearscope.analysis.surface import FocusSurface, Forecast, Place
 from smearscope.drivers.rig import Point
 from smearscope.frozen import Frozen
-from smearscope.scope.acquisition import search
+from smearscope.scope.acquisition import lag_check, search
 from smearscope.scope.acquisition.eye import Eye, Shot
 
 Miss = Literal["empty", "out of focus", "blurred", "repeated"]  # blurred: only slightly
@@ -97,6 +97,7 @@ class Autofocus:
         self.eye.microscope.move(x_um, y_um, self._focus.clip(far_um))
         if peak := self._sweep(far_um, near_um):
             self._learn(peak)
+            self.eye.microscope.zero.end_doubt()
         return peak is not None
 
     def refocus(self, x_um: float, y_um: float) -> search.Peak | None:
@@ -186,7 +187,17 @@ class Autofocus:
         z_um = search.sweep(self.eye, far_um, near_um, inside)
         if z_um is None:
             return None
-        return search.climb(self.eye, [self.eye.at_height(self._before(z_um), z_um)], _CLIMB_STEPS)
+        eye, swept = self.eye, self.eye.latest
+        if swept is None or eye.microscope.camera.lag_is_checked_in_motion:
+            return search.climb(eye, [eye.at_height(self._before(z_um), z_um)], _CLIMB_STEPS)
+        first = eye.at_height(self._before(z_um))
+        suspected = lag_check.is_suspected(eye, swept, first)
+        if not suspected and (peak := search.climb(eye, [first], _CLIMB_STEPS)):
+            eye.microscope.camera.lag_is_checked_in_motion = True
+            return peak
+        if lag_check.measure(eye):
+            return self._sweep(far_um, near_um, inside)
+        return search.climb(eye, [eye.at_height(first.z_um, z_um)], _CLIMB_STEPS)
 
     def _learn(self, peak: search.Peak, sd_um: float = 0) -> Shot:
         self._surface.add(

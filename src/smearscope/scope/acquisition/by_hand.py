@@ -99,9 +99,9 @@ class ByHand:
     def _through(self, objective: Objective) -> Autofocus:
         self._microscope.select(objective)
         self._microscope.light_up()
-        return Autofocus(
-            Eye(self._microscope, objective, "vollath4", self._operator), self._surface
-        )
+        eye = Eye(self._microscope, objective, "vollath4", self._operator)
+        cold_start.check_zero(eye)
+        return Autofocus(eye, self._surface)
 
     def _focused(self) -> Autofocus:
         if self._autofocus is None:

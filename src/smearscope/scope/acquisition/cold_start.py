@@ -6,6 +6,7 @@ import numpy as np
 from smearscope.analysis.sampling import spread
 from smearscope.analysis.smear_map import SmearMap, from_samples
 from smearscope.drivers.rig import Focus
+from smearscope.errors import DeviceError
 from smearscope.scope.acquisition.autofocus import Autofocus
 from smearscope.scope.acquisition.eye import Eye
 from smearscope.scope.acquisition.operator import Operator
@@ -14,6 +15,31 @@ _BLIND_SWEEPS = 2
 _MOST_SWEEPS = 12
 _SAMPLES = 50
 _BLIND_DEPTH_UM = 25  # past the usual height; with its doubt of 100 um, still clear of glass
+_CAUTIOUS_STEP = 4  # in depths of field
+_PASSED_FOCUS = 3  # the fall in outline that shows a focus to have been passed
+
+
+def check_zero(eye: Eye) -> None:
+    """If the focus may have lost its zero, approach the slide in steps and watch the picture.
+
+    A smear that comes into focus before the search would begin lies nearer than the rig file says.
+    """
+    microscope, focus = eye.microscope, eye.microscope.rig.focus
+    if "focus" not in microscope.zero.doubted:
+        return
+    from_um, sharpest = focus.clip(microscope.z_um()), 0.0
+    step_um = _CAUTIOUS_STEP * eye.objective.depth_of_field_um * focus.toward_slide
+    for z_um in np.arange(from_um, _far_um(focus), step_um).tolist():
+        shot = eye.at_height(z_um)
+        if shot.is_lit and sharpest > _PASSED_FOCUS * shot.look.outline:
+            microscope.focus(from_um)
+            raise DeviceError(
+                f"The slide came into focus before z = {z_um:.0f} um, and focus.slide_um is "
+                f"{focus.slide_um:g}. The controller has probably lost its zero, as after a power "
+                "cut. Set the zero as it was when the rig file was measured, or measure "
+                "focus.limits_um, focus.retract_um and focus.slide_um again."
+            )
+        sharpest = max(sharpest, shot.shows_smear * shot.look.outline)
 
 
 def find_focus_dry(autofocus: Autofocus, places_um: np.ndarray) -> bool:

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 
+from smearscope.drivers.microscope import Microscope
 from smearscope.errors import SmearscopeError
 from smearscope.scope.acquisition.operator import CancelledError
 from smearscope.scope.storage.manifest import Status
@@ -11,11 +12,21 @@ _NO_SMEAR = (
     "No smear could be brought into focus. Check that the slide is loaded with the smear "
     "upward, and that the smear lies in the search area."
 )
+_MOVED_ZERO = (
+    " If it is, the controller may have lost its zero: the drives were not where Smearscope "
+    "last left them."
+)
 
 
 class NoSmearError(SmearscopeError):
-    def __init__(self) -> None:
-        super().__init__(_NO_SMEAR)
+    """Nothing on the slide could be brought into focus."""
+
+
+def no_smear(microscope: Microscope) -> SmearscopeError:
+    """Return the error for a search that found no focus, which may be a device's fault."""
+    if microscope.camera.grabber.frozen:
+        return microscope.camera.grabber.frozen_error()
+    return NoSmearError(_NO_SMEAR + (_MOVED_ZERO if microscope.zero.doubted else ""))
 
 
 class HeldError(SmearscopeError):
@@ -40,6 +51,7 @@ def explain(error: Exception) -> Ending:
     if isinstance(error, SmearscopeError):
         return Ending("failed", str(error), rig_fault=True)
     if isinstance(error, OSError):
-        return Ending("failed", f"The scan could not be stored: {error.strerror}.", rig_fault=True)
+        cause = error.strerror or "the disk refused it"
+        return Ending("failed", f"The scan could not be stored: {cause}.", rig_fault=True)
     logging.getLogger(__name__).error("A defect stopped the scan", exc_info=error)
-    return Ending("failed", f"A defect in Smearscope stopped the scan: {error!r}")
+    return Ending("failed", "A defect in Smearscope stopped the scan. Scan the slide again.")

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from smearscope.analysis.focus import PATTERN_BINNING, Look, MeasureName, look
-from smearscope.drivers.microscope import DARK_DN, Frame, Microscope
+from smearscope.drivers.camera import DARK_DN
+from smearscope.drivers.microscope import Frame, Microscope
 from smearscope.drivers.rig import Objective, Point
 from smearscope.errors import DeviceError
 from smearscope.scope.acquisition.operator import Operator
@@ -49,7 +50,8 @@ class Eye:
         if min(microscope.frame_px) >= 1000:
             self._binning = max(self._binning, 2)
         self._dark_frames = self._repeats = 0
-        self._last: Shot | None = None
+        self._last: Shot | None = None  # given to `is_new`
+        self.latest: Shot | None = None
 
     def at(self, x_um: float, y_um: float, z_um: float, then: Next = None) -> Shot:
         """`then` is a height or a place to make for while this frame is read out."""
@@ -101,7 +103,7 @@ class Eye:
 
     def _snap(self, z_um: float, then: Next = None) -> Shot:
         frame = self.microscope.snap(None if then is None else lambda: self._go_on(then))
-        shot = Shot(frame, look(frame.pixels, self._binning, self._measure), z_um)
+        shot = self.latest = Shot(frame, look(frame.pixels, self._binning, self._measure), z_um)
         self._dark_frames = 0 if shot.is_lit else self._dark_frames + 1
         if self._dark_frames >= _MOST_DARK_FRAMES:
             raise DeviceError(

@@ -1,5 +1,6 @@
 """Bringing a slide to the objective, reading its label, and oiling it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from smearscope.drivers.hands import Chore
 from smearscope.drivers.microscope import Microscope
 from smearscope.drivers.rig import Point, Rig
 from smearscope.errors import InputError
+
+_LABEL_LOOKS, _LABEL_PAUSE_S = 7, 0.15
 
 
 def slot_count(microscope: Microscope) -> int:
@@ -59,16 +62,25 @@ class Handling:
             self._loaded = True
         self._go((0, 0))
 
-    def barcodes(self) -> list[str] | None:
-        """None on a rig that cannot see labels."""
-        microscope = self.microscope
+    def barcodes(self, is_expected: Callable[[str], bool]) -> list[str] | None:
+        """Return the barcodes on the label, or None on a rig that cannot see labels.
+
+        A free-running camera may still show the slide before, so one that shows no expected
+        barcode is given some time.
+        """
+        microscope, texts = self.microscope, []
         if (camera := microscope.rig.devices.label_camera) is None:
             return None
         self._go(microscope.rig.slide.label_offset_um)
-        raw = microscope.camera.take_with(camera)
+        for look in range(_LABEL_LOOKS):
+            microscope.clock.sleep(_LABEL_PAUSE_S if look else 0)
+            raw = microscope.camera.take_with(camera)
+            pixels = np.ascontiguousarray(raw / max(raw.max(), 1) * 255, np.uint8)
+            texts = [each.text for each in zxingcpp.read_barcodes(pixels)]
+            if any(map(is_expected, texts)):
+                break
         self._go((0, 0))
-        pixels = np.ascontiguousarray(raw / max(raw.max(), 1) * 255, np.uint8)
-        return [each.text for each in zxingcpp.read_barcodes(pixels)]
+        return texts
 
     def oil(self, message: str) -> None:
         microscope, oiler = self.microscope, self.microscope.rig.devices.oiler

@@ -9,6 +9,7 @@ from smearscope.analysis.surface import FocusSurface
 from smearscope.drivers.microscope import Frame, Microscope
 from smearscope.errors import InputError
 from smearscope.scope.acquisition.autofocus import Autofocus
+from smearscope.scope.acquisition.cold_start import check_zero
 from smearscope.scope.acquisition.eye import Eye
 from smearscope.scope.acquisition.handling import Handling
 from smearscope.scope.acquisition.operator import Operator
@@ -34,6 +35,7 @@ def return_to(
     microscope.select(detail)
     microscope.light_up()
     autofocus = Autofocus(Eye(microscope, detail, "vollath4", operator), FocusSurface())
+    check_zero(autofocus.eye)
     reach_um = _DRIFT_UM * microscope.rig.focus.toward_slide
     autofocus.find(field.x_um, field.y_um, field.z_um - reach_um, field.z_um + reach_um)
     shot = autofocus.sharpest

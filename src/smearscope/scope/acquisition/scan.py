@@ -13,7 +13,7 @@ from smearscope.scope.acquisition import cold_start, pilot
 from smearscope.scope.acquisition.assay import Assay
 from smearscope.scope.acquisition.autofocus import Autofocus, AutofocusSettings
 from smearscope.scope.acquisition.detail import read_fields
-from smearscope.scope.acquisition.endings import Ending, HeldError, NoSmearError, explain
+from smearscope.scope.acquisition.endings import Ending, HeldError, explain, no_smear
 from smearscope.scope.acquisition.eye import Eye
 from smearscope.scope.acquisition.handling import Handling
 from smearscope.scope.acquisition.operator import CancelledError, Operator
@@ -135,7 +135,8 @@ class Scan:
             self.flags += [] if check.passed else [_UNCHECKED]
 
     def _check_label(self) -> None:
-        barcodes, slide_id = self._handling.barcodes(), self._oil.slide_id
+        slide_id = self._oil.slide_id
+        barcodes = self._handling.barcodes(lambda text: same_id(text, slide_id))
         if barcodes == []:
             self.flags.append(_NO_BARCODE)
         elif barcodes and not any(same_id(each, slide_id) for each in barcodes):
@@ -145,7 +146,7 @@ class Scan:
         centres_um = pilot.tile_centres(self._microscope, self._survey)
         self._operator.progress("Finding focus", 0, None)
         if not cold_start.find_focus_dry(autofocus, centres_um):
-            raise NoSmearError
+            raise no_smear(self._microscope)
         assert autofocus.sharpest
         StageCheck(autofocus.eye).consider(autofocus.sharpest)
         survey = pilot.survey(
@@ -160,13 +161,14 @@ class Scan:
         self._map = self._background.submit(_write_samples, samples, self._folder)
         self._operator.progress("Finding focus", 0, None)
         if not cold_start.find_focus_close(autofocus, samples):
-            raise NoSmearError
+            raise no_smear(self._microscope)
         return samples
 
     def _through(self, objective: Objective) -> Autofocus:
         self._microscope.select(objective)
         self._microscope.light_up()
         eye = Eye(self._microscope, objective, self._measure, self._operator)
+        cold_start.check_zero(eye)
         return Autofocus(eye, self._surface)
 
 

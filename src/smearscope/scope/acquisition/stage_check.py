@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from smearscope.errors import DeviceError
+from smearscope.scope.acquisition import lag_check
 from smearscope.scope.acquisition.eye import STUCK, Eye, Shot
 from smearscope.scope.acquisition.strides import Walk, walk
 
@@ -52,9 +53,12 @@ class StageCheck:
         aside_um = math.copysign(width_um, microscope.rig.slide.middle_um[0] - frame.x_um)
         for longer_s in (each for each in _RINGING_S if each > microscope.ringing_s):
             microscope.move(*microscope.rig.clip(frame.x_um + aside_um, frame.y_um))
-            first = eye.at(frame.x_um, frame.y_um, focused.z_um).look.sharpness
+            first = eye.at(frame.x_um, frame.y_um, focused.z_um)
             microscope.clock.sleep(2 * longer_s)
-            if first >= _STEADY_SHARPNESS * eye.at_height(focused.z_um).look.sharpness:
+            second = eye.at_height(focused.z_um)
+            if lag_check.finds_lag_after_move(eye, focused, first, second):
+                continue
+            if first.look.sharpness >= _STEADY_SHARPNESS * second.look.sharpness:
                 return
             microscope.ringing_s = longer_s
 

@@ -47,14 +47,22 @@ def calibrate(
         _describe(found, file)
 
 
-def doctor(rig: Rig, protocol: Protocol = None, data: Data = None, as_json: AsJson = False) -> None:
+def doctor(
+    rig: Rig,
+    protocol: Protocol = None,
+    data: Data = None,
+    as_json: AsJson = False,
+    accept_zero: Annotated[
+        bool, Option("--accept-zero", help="You have restored the zero that a controller lost.")
+    ] = False,
+) -> None:
     """Check devices, adapters, disk and calibration, and say what to fix."""
     data = data_folder(data)
     from smearscope.scope.commissioning.doctor import Doctor
     from smearscope.scope.protocol import load_protocol
 
     with TerminalOperator(always_yes=False) as operator:
-        findings = Doctor(rig, load_protocol(protocol), data, operator).examine()
+        findings = Doctor(rig, load_protocol(protocol), data, operator).examine(accept_zero)
     lines = [f"{each.state:8}{each.topic:13}{each.message}" for each in findings]
     print(json.dumps(list(map(asdict, findings))) if as_json else "\n".join(lines))
     raise typer.Exit(1 if any(each.state == "problem" for each in findings) else 0)

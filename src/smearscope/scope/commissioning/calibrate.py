@@ -11,7 +11,7 @@ from smearscope.drivers.rig import Point, Rig
 from smearscope.errors import SmearscopeError
 from smearscope.scope.acquisition import cold_start, pilot
 from smearscope.scope.acquisition.autofocus import Autofocus
-from smearscope.scope.acquisition.endings import NoSmearError
+from smearscope.scope.acquisition.endings import no_smear
 from smearscope.scope.acquisition.eye import Eye
 from smearscope.scope.acquisition.handling import Handling
 from smearscope.scope.acquisition.operator import Operator
@@ -84,6 +84,7 @@ class Calibrator:
         self._operator.progress(f"Light at {stated.label}", 0, None)
         microscope.select(microscope.rig.objectives.fitted[key])
         microscope.light_up()
+        cold_start.check_zero(Eye(microscope, stated, "vollath4", self._operator))
         light = measure_light(microscope, stated)
         self._objectives[key] = {"exposure_ms": light.exposure_ms, "gain": light.gain.tolist()}
         self._set_up()
@@ -116,7 +117,7 @@ class Calibrator:
             cold_start.find_focus_close(autofocus, samples)
         frame = autofocus.sharpest and autofocus.sharpest.frame
         if not (frame and (peak := autofocus.refocus(frame.x_um, frame.y_um))):
-            raise NoSmearError
+            raise no_smear(self._microscope)
         return peak
 
     def _xy_backlash(

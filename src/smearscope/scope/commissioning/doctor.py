@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pymmcore_plus import CMMCorePlus
 
 from smearscope.analysis import texture
-from smearscope.drivers.microscope import DARK_DN, Microscope
+from smearscope.drivers.camera import DARK_DN, Camera
+from smearscope.drivers.core import Core
+from smearscope.drivers.microscope import Microscope
 from smearscope.errors import DeviceError, InputError, SmearscopeError
 from smearscope.scope.acquisition.operator import Operator
 from smearscope.scope.archive.store import open_archive
@@ -40,7 +41,8 @@ class Doctor:
         self._rig, self._protocol, self._data, self._operator = rig, protocol, data, operator
         self._findings: list[Finding] = []
 
-    def examine(self) -> list[Finding]:
+    def examine(self, accept_zero: bool = False) -> list[Finding]:
+        """`accept_zero` is a person's word that a lost zero has been set right."""
         file = load_rig(self._rig, self._data, calibrated=False)
         self._say("rig file", f"{file.path} is valid.")
         with self._checking("calibration"):
@@ -58,7 +60,10 @@ class Doctor:
             instrument.expect("doctor", None, None)
             microscope = instrument.microscope(self._operator)
             try:
-                self._drives(microscope)
+                if accept_zero:
+                    microscope.accept_zero()
+                with self._checking("devices"):
+                    self._drives(microscope, calibrated=file.calibration is not None)
                 with self._checking("light"):
                     self._light(microscope)
             finally:
@@ -93,28 +98,42 @@ class Doctor:
         }
         if not wanted:
             return self._say("adapters", "This rig needs no Micro-Manager installation.")
-        core = CMMCorePlus()
-        remedy = (
-            f"Install Micro-Manager for {core.getAPIVersionInfo()}, with the maker's drivers, "
-            "and set MICROMANAGER_PATH to its folder."
-        )
+        core = Core()
         for name in sorted(wanted):
             try:
                 core.getAvailableDevices(name)
             except RuntimeError as error:
+                remedy = core.installation_advice()
                 raise DeviceError(f"The adapter {name} does not load. {remedy}") from error
         return self._say("adapters", f"{', '.join(sorted(wanted))}: found and loaded.")
 
-    def _drives(self, microscope: Microscope) -> None:
-        (x_um, y_um), z_um, rig = microscope.xy_um(), microscope.z_um(), microscope.rig
+    def _drives(self, microscope: Microscope, calibrated: bool) -> None:
+        (x_um, y_um), z_um, focus = microscope.xy_um(), microscope.z_um(), microscope.rig.focus
         self._say(
             "devices", f"All answer. The stage is at x {x_um:.0f}, y {y_um:.0f}, z {z_um:.1f} um."
         )
-        if abs(rig.focus.clip(z_um) - z_um) > rig.focus.tolerance_um:
-            self._warn("devices", "The focus lies outside focus.limits_um. Has its zero changed?")
         for label in sorted(microscope.self_correcting):
             self._say(
                 "backlash", f"The controller of {label!r} corrects it, so Smearscope does not."
+            )
+        with self._checking("travel"):
+            _check_travel(microscope)
+        microscope.retract()
+        if abs(focus.clip(z_um) - z_um) > focus.tolerance_um and "focus" in microscope.zero.doubted:
+            self._warn("devices", "The focus lies outside focus.limits_um. Has its zero changed?")
+        if restarted := " and the ".join(sorted(microscope.zero.restarted)):
+            self._warn(
+                "zero",
+                f"The controller of the {restarted} reads 0, as it does after a power cut. If it "
+                "has lost its zero, focus.limits_um and the search area no longer hold.",
+            )
+        beyond_um = abs(microscope.z_um() - focus.retract_um)
+        if beyond_um > focus.tolerance_um and not (calibrated or "z" in microscope.travel_um()):
+            self._warn(
+                "travel",
+                "The focus is further from the slide than focus.retract_um and does not state "
+                "its travel, so nothing shows that it can reach focus.limits_um. "
+                "`smearscope calibrate` will try.",
             )
 
     def _light(self, microscope: Microscope) -> None:
@@ -122,7 +141,7 @@ class Doctor:
         if objective:
             microscope.camera.look_through(objective)
         microscope.light_up()
-        colours = texture.shrink(microscope.snap().pixels, 16)
+        colours = texture.shrink(microscope.camera.take(), 16)
         if colours.max() < DARK_DN:
             raise DeviceError("The camera sees no light. Check the lamp and the light path.")
         if objective and np.mean(colours[..., 1] >= 254) > 0.2:
@@ -131,9 +150,25 @@ class Doctor:
             )
         width, height = microscope.frame_px
         self._say("light", f"The camera gives lit colour frames of {width} x {height} pixels.")
-        if lag := microscope.camera.lag:
+        self._camera(microscope.camera)
+
+    def _camera(self, camera: Camera) -> None:
+        if names := camera.automatics_turned_off:
+            self._say("camera", f"Smearscope turns off its {', '.join(names)}.")
+        if camera.grabber.frozen:
+            self._warn("camera", str(camera.grabber.frozen_error()))
+        elif camera.obeys_exposure is False:
             self._warn(
-                "light", f"The camera lags by {lag} frames. They are skipped, which takes time."
+                "camera",
+                "The picture does not follow the exposure. Turn automatic exposure off in the "
+                "camera's own settings, and set the brightness with the lamp.",
+            )
+        if camera.lag and not camera.lag_is_assumed:
+            queued = f", and by {camera.lag.frames} queued frames" if camera.lag.frames else ""
+            self._say(
+                "camera",
+                f"It lags by up to {1000 * camera.lag.seconds:.0f} ms{queued}. "
+                "Smearscope waits for a current frame after each move.",
             )
 
     def _say(self, topic: str, message: str) -> None:
@@ -148,3 +183,16 @@ class Doctor:
             yield
         except (SmearscopeError, OSError) as error:
             self._findings.append(Finding(topic, "problem", str(error)))
+
+
+def _check_travel(microscope: Microscope) -> None:
+    """Compare the rig file's limits with the travel that the drives state, where they do."""
+    rig = microscope.rig
+    stage_key = "stage.limits_um" if rig.stage.limits_um else "slide.search_area_um"
+    wanted_um = {"x": rig.xy_limits_um[::2], "y": rig.xy_limits_um[1::2], "z": rig.focus.limits_um}
+    for axis, (low_um, high_um) in microscope.travel_um().items():
+        if wanted_um[axis][0] < low_um or wanted_um[axis][1] > high_um:
+            raise InputError(
+                f"{'focus.limits_um' if axis == 'z' else stage_key}: the {axis} drive travels "
+                f"only from {low_um:g} to {high_um:g} um. Bring the limits within that."
+            )

@@ -17,7 +17,7 @@ RUN_UP_UM = 150  # more than any backlash that can be corrected
 MOST_Z_BACKLASH_UM = 20
 _STRIDES = 8
 _MOST_SQUASH = 1.05
-_REPEATS = 7
+_REPEATS = 12  # a stage lands a micrometre or two apart each time
 _ELSEWHERE_UM = (0, 0), (700, 0), (0, 700), (-700, 0), (0, -700)
 _TOO_PLAIN = "The smear shows too little detail to measure from. Use a well-stained slide."
 

@@ -17,6 +17,9 @@ class AsiEmulator(Emulator):
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench)
         self.reply_end += "\x03" * self.quirks.ends_with_etx
+        assert bench.rig.serial
+        if bench.settings.larger_is_nearer is None and "z" in bench.rig.serial.axes:
+            bench.toward_slide = -1  # as it leaves the factory, whatever the rig file says
 
     def obey(self, line: str) -> None:
         command, *words = line.upper().split() or [""]
@@ -31,7 +34,7 @@ class AsiEmulator(Emulator):
                 relative = command in ("R", "MOVREL")
                 units = {word[0]: float(word[2:]) + relative * here[word[0]] for word in words}
                 self.go({axis.lower(): each * _UM_PER_UNIT for axis, each in units.items()})
-                self.say(":A ")
+                self.acknowledge(":A ")
             case "W" | "WHERE", [_, *_]:
                 self.say(":A " + "".join(f"{here[axis]:.1f} " for axis in _AXES if axis in axes))
             case "/" | "STATUS", []:

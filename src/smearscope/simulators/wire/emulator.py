@@ -30,7 +30,7 @@ class Emulator(ABC):
         self.moves, self.reply_end = 0, self.REPLY_END
         self._lines: deque[str] = deque()
         self._when_still: deque[Callable[[], None]] = deque()
-        self._typed, self._replies = "", 0
+        self._typed, self._replies, self._acknowledged = "", 0, 0
         self._leave = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="emulator", daemon=True)
         if self.quirks.corrects_backlash:
@@ -70,6 +70,19 @@ class Emulator(ABC):
             self.bench.move_xy(target_um.get("x", x_um), target_um.get("y", y_um))
         if "z" in target_um:
             self.bench.move_z(target_um["z"])
+
+    def cut_power(self) -> None:
+        """Switch the controller off and on again."""
+        self.forget()
+        self.bench.cut_power()
+
+    def acknowledge(self, reply: str) -> None:
+        """Answer a move command, unless that reply is scripted to be lost."""
+        self._acknowledged += 1
+        if self._acknowledged in self.quirks.lost_replies:
+            self.bench.fired.add("lost_replies")
+        else:
+            self.say(reply)
 
     def when_still(self, action: Callable[[], None]) -> None:
         self._when_still.append(action)

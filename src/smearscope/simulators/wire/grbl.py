@@ -1,5 +1,6 @@
-"""GRBL 1.1h on an Arduino, with home switches at the far end of each axis."""
+"""GRBL 1.1h on an Arduino, with home switches at the upper end of each axis."""
 
+import math
 import re
 from collections import deque
 
@@ -10,6 +11,8 @@ from smearscope.simulators.wire.emulator import Emulator
 
 _WORK_OFFSET_UM = np.array([-12_000, -8000, -500])
 _OFFSET_EVERY_REPORTS = 10
+_DWELL_STEP_S = 0.05
+_TRAVEL_MM = 200, 200, 20
 _MOVE = r"(G21|G90|G53)*G0([XYZ]-?\d+\.?\d*)+"
 
 
@@ -29,6 +32,9 @@ class GrblEmulator(Emulator):
     def boot(self) -> None:
         self._zero_um, self._locked = self.position_um(), self.quirks.homing
         self._restart()
+
+    def cut_power(self) -> None:
+        self.boot()
 
     def is_moving(self) -> bool:
         if self._planned and not (self._held or super().is_moving()):
@@ -53,8 +59,7 @@ class GrblEmulator(Emulator):
         if self._tripped:
             return
         if line == "$$":
-            reports, homing = int(not self.quirks.work_positions), int(self.quirks.homing)
-            self.say(f"$10={reports}", "$13=0", f"$22={homing}", "$100=800.000", "ok")
+            self.say(*(f"${key}={value}" for key, value in self._settings().items()), "ok")
         elif line == "$H":
             self._home()
         elif not line or line == "$X":
@@ -64,18 +69,37 @@ class GrblEmulator(Emulator):
             self.say("error:3")
         elif self._locked:
             self.say("error:9")
-        elif re.fullmatch(r"G4P[\d.]+", line):
-            self.when_still(lambda: self.say("ok"))
+        elif dwell := re.fullmatch(r"G4P([\d.]+)", line):
+            self.when_still(lambda: self._dwell(float(dwell[1])))
         elif re.fullmatch(_MOVE, line):
             self._plan(line)
         else:
             self.say("error:20")
 
+    def _settings(self) -> dict[int, object]:
+        quirks = self.quirks
+        return {
+            1: 255 if quirks.holds_motors else 25,
+            10: int(not quirks.work_positions),
+            13: 0,
+            22: int(quirks.homing),
+            23: 4 * quirks.homes_downward,
+            100: "800.000",
+            **{130 + axis: f"{travel_mm:.3f}" for axis, travel_mm in enumerate(_TRAVEL_MM)},
+        }
+
+    def _dwell(self, seconds: float) -> None:
+        self.bench.clock.sleep(math.ceil(seconds / _DWELL_STEP_S) * _DWELL_STEP_S)
+        self.say("ok")
+
+    def _start_up(self) -> None:
+        self.say(*(f">{line}:ok" for line in self.quirks.startup_lines))
+
     def _plan(self, line: str) -> None:
         origin_um = self._zero_um + (0 if "G53" in line else _WORK_OFFSET_UM)
         words = re.findall(r"([xyz])(-?[\d.]+)", line.lower())
         self._planned.append({a: 1000 * float(mm) + origin_um["xyz".index(a)] for a, mm in words})
-        self.say("ok")
+        self.acknowledge("ok")
         self.is_moving()
         self.moves += 1
         if self.moves - 1 == self.quirks.restarts_after_moves:
@@ -89,9 +113,10 @@ class GrblEmulator(Emulator):
         if not self.quirks.homing:
             return self.say("error:5")
         rig = self.bench.rig
-        far_um = rig.focus.limits_um[0 if rig.focus.larger_is_nearer else 1]
-        self._planned += {"z": far_um}, {"x": rig.xy_limits_um[2], "y": rig.xy_limits_um[3]}
+        switch_um = -1000 * _TRAVEL_MM[2] if self.quirks.homes_downward else rig.focus.limits_um[1]
+        self._planned += {"z": switch_um}, {"x": rig.xy_limits_um[2], "y": rig.xy_limits_um[3]}
         self._zero_um, self._locked = np.zeros(3), False
+        self.when_still(self._start_up)
         return self.when_still(lambda: self.say("ok"))
 
     def _restart(self) -> None:
@@ -103,6 +128,8 @@ class GrblEmulator(Emulator):
         self.say("", "Grbl 1.1h ['$' for help]")
         if self._locked:
             self.say("[MSG:'$H'|'$X' to unlock]")
+        else:
+            self._start_up()
 
     def _status(self) -> str:
         def mm(um: np.ndarray) -> str:

@@ -57,4 +57,6 @@ class PriorEmulator(Emulator):
         if not all(re.fullmatch(r"-?\d+", each) for each in units.values()):
             return self.say("E,4")
         self.go({axis: int(each) * _UM_PER_UNIT[axis] for axis, each in units.items()})
-        return self.when_still(lambda: self.say("R")) if self.quirks.late_r else self.say("R")
+        if self.quirks.late_r:
+            return self.when_still(lambda: self.acknowledge("R"))
+        return self.acknowledge("R")

@@ -33,6 +33,9 @@ class SangaboardEmulator(Emulator):
         self._booted = True
         self.say(self._version)
 
+    def cut_power(self) -> None:
+        self.boot()
+
     def obey(self, line: str) -> None:
         modern = not self.quirks.old_firmware
         match line.split():
@@ -73,6 +76,7 @@ class SangaboardEmulator(Emulator):
         if self.moves - 1 == self.quirks.restarts_after_moves:
             self.boot()
         elif self._blocking:
-            self.when_still(lambda: self.say("done." if self.quirks.old_firmware else "stopped"))
+            reply = "done." if self.quirks.old_firmware else "stopped"
+            self.when_still(lambda: self.acknowledge(reply))
         else:
-            self.say("done.")
+            self.acknowledge("done.")
