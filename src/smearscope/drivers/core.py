@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 
+from pymmcore import CMMCore
 from pymmcore_plus import DeviceInitializationState, DeviceType, FocusDirection
 from pymmcore_plus.experimental.unicore import Device, UniMMCore
 from pymmcore_plus.experimental.unicore.core._config import load_from_string
@@ -40,6 +41,9 @@ class Core(UniMMCore):
         self._focus_directions: dict[str, int] = {}
         with _unlogged():  # it would complain of a missing installation, which few rigs need
             super().__init__()
+        # The core's own thread would call Python with events, which nothing here listens to.
+        # One that comes while the interpreter exits aborts the process.
+        CMMCore.registerCallback(self, None)
 
     def setFocusDirection(self, stageLabel: str, sign: int) -> None:  # noqa: N802, N803
         self._focus_directions[stageLabel] = (sign > 0) - (sign < 0)
