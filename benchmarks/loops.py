@@ -121,6 +121,8 @@ def ready(microscope, bench, place_um):
 def trial(options, index):
     seed, kind = options.first_seed + index, ORDER[index]
     camera = {"seed": seed, "snap_includes_readout": options.blocking_camera}
+    if options.free_running:
+        camera["stream"] = {"period_ms": 30, "latency_ms": 25}  # the reference sensor, streaming
     changes = slide(seed=seed, **KINDS[kind]), {"simulator": camera}
     row, places_um, record = ours(changes)
     if index == 0 and options.timeline:
@@ -167,6 +169,7 @@ def main():
     parser.add_argument("--quick", action="store_true", help="one slide of each kind")
     parser.add_argument("--only-ours", action="store_true")
     parser.add_argument("--blocking-camera", action="store_true", help="no move during readout")
+    parser.add_argument("--free-running", action="store_true", help="a camera that streams")
     parser.add_argument("--first-seed", type=int, default=800_000)
     parser.add_argument("--timeline", type=Path)
     parser.add_argument("--workers", type=int, default=os.cpu_count())

@@ -125,7 +125,6 @@ class Microscope:
             self._check_height(z_um)
         if self._stage.target_um != target_um:
             self._arrive()
-        # Some adapters cannot be asked for the position while a move is under way.
         from_um = self._stage.target_um or self._stage.resting_um()
         if rig.slide.slot_at(*from_um) != rig.slide.slot_at(*target_um):
             self.retract()  # a holder's frame stands proud of its slides
