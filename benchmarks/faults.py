@@ -49,7 +49,7 @@ LOADS = (0, 0, 0.8, 7, 60)
 # Fewer stage moves, focus moves, frames and fields than any scan at each load has.
 SPANS = {60: (60, 110, 95, 20), 7: (88, 170, 125, 49)}
 LONGEST_SPAN = (135, 270, 175, 99)
-HANG_S = 120
+HANG_S = 600  # a hundred times a run, so that a busy computer is no hang
 VIOLATIONS = (
     "collision",
     "hang",

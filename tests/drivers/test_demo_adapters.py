@@ -79,6 +79,7 @@ def test_sixteen_bits_agree_with_the_cores_own_rgb(tmp_path):
 def test_every_device_is_driven(tmp_path, turret):
     with opened(demo_rig(tmp_path, turret=turret)) as microscope:
         microscope.select(microscope.rig.objectives.detail)
+        microscope._core.setProperty("Camera", "Mode", "Artificial Waves")  # follows the exposure
         microscope.light_up()
         assert microscope.z_um() == -150
         microscope.move(300, 450, 12.5)
@@ -111,7 +112,16 @@ def test_an_unfit_rig_is_refused_with_the_reason(tmp_path, options, error, cause
 
 def test_a_camera_that_ignores_the_stage_gives_no_grade(tmp_path, cli):
     done = cli("scan", "--rig", demo_rig(tmp_path), "--slide-id", "A", "--yes", "--json")
-    assert (done.returncode, json.loads(done.stdout)["grade"]) == (1, None)
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["grade"]) == (1, None)
+    assert "keeps giving the same frame" in result["reason"]
+
+
+def test_a_height_that_the_drive_cannot_reach_is_blamed_on_its_keys(tmp_path):
+    rig = demo_rig(tmp_path)
+    rig.write_text(rig.read_text().replace("[-200, 200]", "[-900, 200]").replace("-150", "-800"))
+    with opened(rig) as microscope, pytest.raises(DeviceError, match=r"range.*focus.retract_um"):
+        microscope.retract()
 
 
 def test_a_missing_installation_goes_unmentioned_where_none_is_needed(monkeypatch, caplog):

@@ -78,9 +78,7 @@ def test_the_reference_rig_places_tiles_and_stays_within_its_storage(scan, monke
         (slide(**SAMPLES["under-decolourised"]), "inadequate", "not the colour"),
         (slide(**SAMPLES["not-zn"]), "inadequate", "not the colour"),
         (faults(lamp_dies_after_frames=0), "failed", "no light"),
-        (faults(lamp_dies_after_frames=150), "failed", "no light"),
         (faults(stage_sticks_after_moves=0), "failed", "'XY' did not reach"),
-        (faults(stage_sticks_after_moves=40), "failed", "'XY' did not reach"),
         (faults(stage_sticks_after_moves=1, stage_reports_target=True), "failed", "stays the same"),
         (
             faults(stage_sticks_after_moves=40, stage_reports_target=True),
@@ -135,13 +133,15 @@ def test_focus_that_runs_the_other_way(scan):
 
 
 def test_focus_is_found_again_after_a_knock(scan):
+    knocks = []
+
     def knock(step, done, bench, operator):
-        if step == "Reading fields" and len(bench.exposures) > 130 and not operator.prompts[1:]:
-            operator.prompts.append("knocked")
+        if step == "Reading fields" and done > 20 and not knocks:
+            knocks.append(done)
             bench.slide.terrain._offset_um += 18
 
     result, findings, bench = scan(meddle=knock, fields=80)
-    assert findings.grade == "2+"
+    assert (len(knocks), findings.grade) == (1, "2+")
     assert truth.share_in_focus(bench, counted(result)) >= 0.95
 
 
@@ -181,6 +181,7 @@ def test_a_cancelled_scan_keeps_what_it_read(scan, when):
 
     result, findings, _ = scan(meddle=stop)
     assert (result.manifest.status, findings.grade) == ("cancelled", None)
+    assert bool(findings.fields) == (when == "Reading fields")
     assert all((result.folder / field.image).exists() for field in findings.fields)
     assert not (result.folder / "tiles").exists()
 

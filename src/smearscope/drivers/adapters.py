@@ -1,6 +1,8 @@
 """What device adapters say about themselves, and what their source says for them."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 
 from pymmcore_plus.experimental.unicore import UniMMCore
 
@@ -25,6 +27,7 @@ _OFF = {
     "on": "Off",
     "once": "Off",
     "continuous": "Off",
+    "auto": "Manual",
     "enabled": "Disabled",
 }
 
@@ -87,10 +90,18 @@ def turn_automatics_off(core: UniMMCore, camera: str) -> list[str]:
         if not _AUTOMATIC.match(name.lower()) or core.isPropertyReadOnly(camera, name):
             continue
         value = core.getProperty(camera, name)
-        if off := _OFF.get(str(value).lower()):
-            allowed = {each.lower(): each for each in core.getAllowedPropertyValues(camera, name)}
-            # A Python device's property may hold a number or a truth value.
-            new = allowed.get(off.lower(), off) if isinstance(value, str) else type(value)(0)
-            core.setProperty(camera, name, new)
-            changed.append(str(name))
+        if (off := _off_for(value, core.getAllowedPropertyValues(camera, name))) is not None:
+            with suppress(Exception):  # a mode may be locked; `doctor` then sees the effect
+                core.setProperty(camera, name, off)
+                changed.append(str(name))
     return changed
+
+
+def _off_for(value: str | float, allowed: Sequence[str]) -> str | float | None:
+    """Return the opposite of a value that means "on", spelt as the adapter spells it."""
+    if not isinstance(value, str):  # a Python device may hold a number or a truth value
+        return type(value)(0) if value == 1 else None
+    if (off := _OFF.get(value.lower())) is None:
+        return None
+    usual = off.upper() if value.isupper() else off.lower() if value.islower() else off
+    return next((each for each in allowed if each.lower() == off.lower()), usual)

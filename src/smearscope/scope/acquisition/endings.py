@@ -14,7 +14,7 @@ _NO_SMEAR = (
 )
 _MOVED_ZERO = (
     " If it is, the controller may have lost its zero: the drives were not where Smearscope "
-    "last left them."
+    "expected them."
 )
 
 
