@@ -61,9 +61,12 @@ def test_red_cells_are_seen_in_real_blood_and_not_in_real_sputum(real_data):
     assert sum(shows_red_cells(each, 0.11) for each in some(real_data, "zn-kampala-val", 20)) <= 2
 
 
-@pytest.mark.parametrize("counterstain", ["blue", "purple"])
-def test_sputum_gives_no_differential(tmp_path, counterstain):
-    with simulated(SMALL, slide(seed=8, counterstain=counterstain)) as (microscope, _):
+def test_a_purple_sputum_shows_no_red_cells():
+    assert not shows_red_cells(Scene(counterstain="purple").frame(), UM_PER_PX)
+
+
+def test_sputum_gives_no_differential(tmp_path):
+    with simulated(SMALL, slide(seed=8)) as (microscope, _):
         protocol = {"assay": "leukocytes", "leukocytes": {"cells": 10}}
         manifest = read(microscope, tmp_path, protocol=protocol).manifest
     assert (manifest.status, manifest.findings.headline) == ("inadequate", None)
@@ -75,3 +78,8 @@ def test_no_crop_of_a_real_field_is_taken_for_another_kind_of_picture(real_data)
         for top, left in product(range(0, 500, 100), range(0, 700, 130)):
             crop = field[top : top + 88, left : left + 116].copy()
             assert assess(crop, np.zeros((22, 29))).foreign is None
+
+
+def test_a_white_arrow_does_not_make_a_dim_field_a_dark_one():
+    field = cv2.arrowedLine(Scene().frame() // 2, (300, 300), (420, 260), (255, 255, 255), 4)
+    assert assess(field, np.zeros((150, 240))).foreign is None

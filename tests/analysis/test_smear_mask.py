@@ -65,6 +65,13 @@ def test_a_scale_bar_and_a_time_stamp_are_not_smear(field, ink):
     assert not mask[drawn].any() and mask.mean() > 0.96
 
 
+def test_a_caption_is_found_on_a_camera_that_stripes_its_rows(field):
+    striped = field.copy()
+    striped[::2] = cv2.subtract(field[::2], np.full_like(field[::2], 13))
+    frame, drawn = with_captions(striped, "red")
+    assert not smear_mask(frame)[drawn].any()
+
+
 def test_a_caption_does_not_make_a_blurred_field_look_sharp(field):
     frame = with_captions(cv2.GaussianBlur(field, (0, 0), 8), "black")[0]
     mask = smear_mask(frame)

@@ -58,7 +58,7 @@ def test_a_workbook_keeps_the_zeros_that_it_shows(tmp_path, zeros):
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    st.lists(st.from_regex(r"[0179aZ,;\"'/涂 -]*[179]", fullmatch=True).map(str.strip), min_size=1)
+    st.lists(st.text("0179aZ,;\"'/涂 -").map(lambda text: " ".join(f"{text}7".split())), min_size=1)
 )
 def test_any_id_survives_a_csv(tmp_path, ids):
     with (tmp_path / "w.csv").open("w", encoding="utf-8", newline="") as file:

@@ -70,8 +70,10 @@ def _view(pixels: np.ndarray) -> np.ndarray | None:
     if brightest[corners].min() < _BRIGHTEST_BLACK_DN:
         brightest = cv2.medianBlur(brightest, 3)
         blank = brightest < min(_BLACK_SHARE * np.percentile(brightest, 95), _BRIGHTEST_BLACK_DN)
+        rim_share = _RIM_SHARE
     elif darkest[corners].max() >= 254:  # what an editor leaves around a cut-out
         blank = cv2.medianBlur(darkest, 3) >= 252
+        rim_share = 2 * _RIM_SHARE  # all of a soft edge lies inside this outline
     else:
         return None
     if (outline := _convex_outline(blank)) is None:
@@ -81,7 +83,7 @@ def _view(pixels: np.ndarray) -> np.ndarray | None:
     beyond = (outline == np.subtract(grid, 1)).astype(int) - (outline == 0)
     corners_px = np.rint((outline + 0.5 + beyond) * zoom - 0.5).astype(np.int32)
     mask = cv2.fillConvexPoly(np.zeros(pixels.shape[:2], np.uint8), corners_px, [1])
-    rim_px = max(round(_RIM_SHARE * np.ptp(corners_px, axis=0).min()), 2)
+    rim_px = max(round(rim_share * np.ptp(corners_px, axis=0).min()), 2)
     for index in np.flatnonzero(~np.any((beyond != 0) & (beyond == np.roll(beyond, 1, 0)), axis=1)):
         cv2.line(mask, corners_px[index - 1].tolist(), corners_px[index].tolist(), [0], 2 * rim_px)
     return mask
@@ -110,14 +112,12 @@ def _captions(pixels: np.ndarray) -> list[tuple[slice, slice]]:
     # Some cameras spoil their first or last rows.
     for top in (_SPOILT_ROWS, len(pixels) - _SPOILT_ROWS - height_px):
         band = pixels[top : top + height_px]
-        rows = _kinks(band[::_ROW_STEP_PX])
-        usual = np.sort(rows[::2, ::9], axis=None)
-        least_dn = max(_KINK_OVER_USUAL * int(usual[len(usual) * 9 // 10]), _LEAST_KINK_DN)
-        columns = _kinks(_columns(band)) >= least_dn
+        rows, columns = _kinks(band[::_ROW_STEP_PX]), _kinks(_columns(band))
+        # Each direction has its own limit, because some cameras stripe their rows.
+        least_dn = _least_kink_dn(rows), _least_kink_dn(columns)
+        strokes, level = (rows >= least_dn[0]).sum(axis=1), columns >= least_dn[1]
         # Nearly every frame is cleared on this sample of its rows and columns.
-        if (rows >= least_dn).sum(axis=1).max() > 2 * _LEAST_STROKES or np.any(
-            columns[1:] & columns[:-1]
-        ):
+        if strokes.max() > 2 * _LEAST_STROKES or np.any(level[1:] & level[:-1]):
             boxes += [
                 np.s_[max(top + y0, 0) : top + y1, max(x0, 0) : x1]
                 for x0, y0, x1, y1 in _drawn_boxes(band, least_dn)
@@ -125,10 +125,15 @@ def _captions(pixels: np.ndarray) -> list[tuple[slice, slice]]:
     return boxes
 
 
-def _drawn_boxes(pixels: np.ndarray, least_dn: int) -> list[tuple[int, int, int, int]]:
+def _least_kink_dn(kinks: np.ndarray) -> int:
+    usual = np.sort(kinks[::2, ::7], axis=None, kind="stable")
+    return max(_KINK_OVER_USUAL * int(usual[len(usual) * 9 // 10]), _LEAST_KINK_DN)
+
+
+def _drawn_boxes(pixels: np.ndarray, least_dn: tuple[int, int]) -> list[tuple[int, int, int, int]]:
     """Group hard edges, and keep the groups that are a level bar or a row of upright strokes."""
-    upright = (_kinks(pixels) >= least_dn).view(np.uint8)
-    level = np.ascontiguousarray(least_dn <= _kinks(cv2.transpose(pixels)).T, np.uint8)
+    upright = (_kinks(pixels) >= least_dn[0]).view(np.uint8)
+    level = np.ascontiguousarray(least_dn[1] <= _kinks(cv2.transpose(pixels)).T).view(np.uint8)
     gap = np.ones((3, max(pixels.shape[1] // 60, 19) | 1), np.uint8)
     groups = cv2.morphologyEx(upright | level, cv2.MORPH_CLOSE, gap, borderValue=[0])
     count, labels, stats, _ = cv2.connectedComponentsWithStats(groups)

@@ -22,7 +22,7 @@ _MOST_BLUE, _MOST_BLUE_IF_PACKED, _PACKED_SKEW = 0.045, 0.028, 0.5
 _DARK_OBJECTS_SKEW, _BRIGHT_OBJECTS_SKEW, _DIM_GROUND_DN = 0.15, -0.3, 150
 DARKEST_RED_DN = 50  # below it a red rod is as black as its background
 _BLACK_DN, _LEAST_RED_SHARE, _THICK_CONTRAST = 16, 0.2, 0.03
-_FAIR_SAMPLE_CELLS, _PLAIN_GLOW = 5000, 0.4
+_FAIR_SAMPLE_CELLS, _PLAIN_GLOW, _DARK_GROUND_DN, _MOST_GLOWING_SHARE = 5000, 0.4, 70, 0.65
 _LEAST_COLOUR, _COLOUR_SHARE, _CLEAR_CONTRAST, _STRONG_OBJECT = 0.05, 0.15, 0.008, 0.1
 
 
@@ -60,7 +60,8 @@ class Appearance:
             if thick and blue_dn > 1.2 * green_dn:
                 return None
             return NO_RED if thick and self._skew > _BRIGHT_OBJECTS_SKEW else DARK_FIELD
-        if red_dn + green_dn + blue_dn < 3 * _DIM_GROUND_DN and self._glows():
+        ground_dn = (red_dn + green_dn + blue_dn) / 3
+        if ground_dn < _DIM_GROUND_DN and self._glows(ground_dn):
             return DARK_FIELD
         return NO_COLOUR if self._is_colourless() else None
 
@@ -88,10 +89,14 @@ class Appearance:
         most_blue = _MOST_BLUE_IF_PACKED if self._skew < _PACKED_SKEW else _MOST_BLUE
         return (blue > most_blue) & (blue > 0.5 * red) & (green > 0.85 * red) & (green < 1.5 * red)
 
-    def _glows(self) -> bool:
+    def _glows(self, ground_dn: float) -> bool:
         """Tell whether objects are brighter than their ground. A crop must show it plainly."""
         if self._skew > _BRIGHT_OBJECTS_SKEW or self.haematoxylin.mean() > 0.5:
             return False  # packed nuclei have bright gaps between them
+        # On a lit ground, one white arrow or bubble must not decide for the whole field.
+        glowing = self.blocks(self.detail[1] ** 3) < 0
+        if ground_dn > _DARK_GROUND_DN and glowing.mean() < _MOST_GLOWING_SHARE:
+            return False
         green = self._smear(self.detail[1])
         return len(green) >= _FAIR_SAMPLE_CELLS or -green.min() > max(_PLAIN_GLOW, 2 * green.max())
 

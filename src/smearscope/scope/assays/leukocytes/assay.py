@@ -100,6 +100,7 @@ class LeukocyteAssay:
         elif len(self._objects) == known:
             change = {"fault": "no new leukocyte"}
         self._fields.append(field_record(field).model_copy(update=change))
+        self._folder.log_field(self._fields[-1], self._objects[known:])
 
     def missed(self, why: Miss) -> None:
         self._misses[why] += 1
