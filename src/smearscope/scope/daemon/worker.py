@@ -170,7 +170,7 @@ class Worker:
             microscope.rig.focus,
             microscope.camera.objective,
         )
-        retracted = abs(frame.z_um - focus.retract_um) <= focus.tolerance_um
+        retracted = focus.is_retracted(frame.z_um)
         if not (
             status.step and retracted
         ):  # a scan's checks of the lamp and the focus show nothing
