@@ -103,7 +103,7 @@ class Camera:
         """Change the exposure, and measure the lag unless the very next frame shows the change.
 
         Call it after `still_view`, with the lamp on. It makes one trial, and more if they fit
-        before `until_s`, so a camera without lag pays for one frame.
+        before `until_s`, so a camera without lag pays for one frame at most.
         """
         lit = self._view
         if self.obeys_exposure is not None or lit.max() < DARK_DN / 2:
@@ -117,9 +117,8 @@ class Camera:
             if not self._runs_free and self._shows_at_once(change, factor, until_s):
                 lag: Lag | None = Lag()
             else:
-                lag = LagMeter(self.grabber, self._clock, self._grab_still_view).measure(
-                    change, lit
-                )
+                meter = LagMeter(self.grabber, self._clock, self._grab_still_view)
+                lag = meter.measure(change, lit, least_dn=0.2 * float(lit.mean()))
         finally:
             change(False)
         self.obeys_exposure = lag is not None

@@ -56,13 +56,15 @@ class LagMeter:
         """`view` grabs a frame, and gives it so small that noise hardly shows."""
         self._grabber, self._clock, self._view = grabber, clock, view
         self._latest, self._changed = np.empty(0), False
+        self._least_dn = _VISIBLE_DN
 
-    def measure(self, change: Change, before: np.ndarray) -> Lag | None:
+    def measure(self, change: Change, before: np.ndarray, least_dn: float = 0) -> Lag | None:
         """Return the lag, or None if `change` does not show. `before` is the view without it.
 
-        The change is left made.
+        A difference under `least_dn` is put down to the lamp. The change may be left made.
         """
         self._latest, self._changed = before, False
+        self._least_dn = max(least_dn, _VISIBLE_DN)
         if (rough := self._try(change, _WATCH_S)) is None:
             return None
         span_s, trials = rough.fresh_s + 0.02, [rough]
@@ -103,7 +105,7 @@ class LagMeter:
         self._clock.sleep(pause_s)
         seen = self._watch(before, least_s)
         self._latest = final = seen[-1].view
-        if (whole := _distance(before, final)) <= _VISIBLE_DN:
+        if (whole := _distance(before, final)) <= self._least_dn:
             return None
         flicker = _distance(seen[max(len(seen) - 2, 0)].view, final)
         slack = max(_STALE_SHARE * whole, _VISIBLE_DN, 2 * flicker)
@@ -123,7 +125,7 @@ class LagMeter:
             asked_s, view = clock.now_s() - started_s, self._view()
             seen.append(_Sighting(asked_s, clock.now_s() - started_s, view, grabber.repeated))
             new_frames += not grabber.repeated
-            if _distance(before, view) > _VISIBLE_DN:
+            if _distance(before, view) > self._least_dn:
                 changed_frames += not (grabber.repeated and grabber.noisy)
             shown = changed_frames >= 3 and asked_s >= least_s
             hopeless = not changed_frames and asked_s > _WATCH_S and new_frames >= _WATCH_FRAMES
