@@ -113,7 +113,7 @@ def _by_blocks(
     thick = blocks(colour[..., 0] < DARKEST_RED_DN) > 0.5
     bacilli = blocks(bacilli_per_cell) * _BLOCK_CELLS**2
     # A crowd of bacilli is red too.
-    crowded = cv2.blur(bacilli, (3, 3)) > _CARPET_BACILLI / 8
+    crowded = cv2.blur(bacilli, (3, 3)) > _CARPET_BACILLI / 2
     found: dict[Fault, np.ndarray] = {
         "too thick": thick,
         "saturated": blocks(colour[..., 1] >= 254) > 0.8,
