@@ -234,3 +234,13 @@ def test_a_read_only_folder_is_backed_up_and_a_read_only_backup_restored(
             == 0
         )
         assert states(restored) == {"A": "signed"}
+
+
+def test_a_scan_whose_signature_may_have_been_lost_is_not_pruned_at_once(backed_up, command):
+    data, backup = backed_up
+    with opened(data) as lab:
+        lab.scan("B", started_at=datetime(2020, 1, 1, tzinfo=UTC)).sign()
+    (data / "archive.sqlite").unlink()
+    command("restore", backup, "--data", data)
+    command("prune", "--older-than-days", 30, "--unreviewed", "--yes", "--data", data)
+    assert states(data) == {"A": "signed", "B": "to review"}

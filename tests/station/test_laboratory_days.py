@@ -199,7 +199,7 @@ class Laboratory(RuleBasedStateMachine):
     def read_more(self, pick, smear):
         first, seen = self.look(pick, "to review")
         reads = [key for key, each in self.slides.items() if each.slide_id == first.slide_id]
-        if seen["state"] == "to review":
+        if seen["state"] == "to review" and len(reads) < 3:
             order = Order(started_by="reviewer", continues=seen["scan_id"])
             again = Expected(first.slide_id, smear, reads)
             again.patient = self.file(again, order=order)["specimen"]["patient_id"]

@@ -98,7 +98,7 @@ def restore(backup: Path, data: Path, station_is_running: bool, progress: Progre
             only = pruning.KEPT if name in filed and filed[name].is_pruned else ()
             report.add(copy_scan(backup / "scans" / name, home / name, True, only), filed.get(name))
         _copy_small_files(backup, data, overwrite=False)
-        report.warnings += Filer(archive).catch_up()
+        report.warnings += _file_unknown_scans(archive)
         with archive.transaction(writing=True) as db:
             changed = report.archive_changed
             note(db, COMMAND_LINE, "backup restored", source=str(backup), archive=changed)
@@ -115,13 +115,22 @@ def adopt(data: Path) -> None:
             moving.set_aside(data)
     with open_database(data, url) as archive:
         with archive.transaction(writing=True) as db:
-            last_known = set(db.scalars(select(cases.c.scan_id)))
             identity.make_live(db, data, COMMAND_LINE)
-        Filer(archive).catch_up()
-        # The scans that come back unsigned may have been signed, so their age starts again.
-        with archive.transaction(writing=True) as db:
-            for scan_id in set(db.scalars(select(cases.c.scan_id))) - last_known:
-                db.execute(cases.update().filter_by(scan_id=scan_id).values(aged_from=date.today()))
+        _file_unknown_scans(archive)
+
+
+def _file_unknown_scans(archive: Archive) -> list[str]:
+    """File the scans that an archive lacks, and return why any could not be.
+
+    They may have been signed in the archive that was lost, so their age for pruning starts now.
+    """
+    with archive.transaction() as db:
+        known = set(db.scalars(select(cases.c.scan_id)))
+    problems = Filer(archive).catch_up()
+    with archive.transaction(writing=True) as db:
+        for scan_id in set(db.scalars(select(cases.c.scan_id))) - known:
+            db.execute(cases.update().filter_by(scan_id=scan_id).values(aged_from=date.today()))
+    return problems
 
 
 def _restore_archive(
