@@ -4,13 +4,15 @@ import socket
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 import zmq
 
-from smearscope.errors import DeviceError, InputError, RefusedError, SmearscopeError
+from smearscope.errors import DeviceError, InputError, QuestionError, RefusedError, SmearscopeError
 from smearscope.scope.daemon.access import read_ticket
 from smearscope.scope.daemon.client import Client
+from smearscope.scope.storage.folder import read_manifest
 from tests.rigs import SMALL, faults, rig_table, slide, write_rig
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
@@ -116,6 +118,7 @@ def test_only_a_client_with_the_key_is_heard(daemon, tmp_path):
 def test_sigterm_stores_the_scan_and_sigkill_marks_it_failed(daemon, cli, tmp_path):
     for slide_id, number in (("A", signal.SIGKILL), ("B", signal.SIGTERM)):
         with daemon(options=["--yes"]) as (client, process):
+            assert client.status().wipe_owed == (slide_id == "B")
             client.start(slide_id, fields=300)
             until(client, lambda status: status.step == "Reading fields" and status.done > 2)
             process.send_signal(number)
@@ -128,6 +131,9 @@ def test_sigterm_stores_the_scan_and_sigkill_marks_it_failed(daemon, cli, tmp_pa
         ("A", "failed"),
     ]
     assert not list(tmp_path.glob("data/scans/*.*"))
+    killed = read_manifest(folder := Path(listed[1]["folder"])).findings
+    assert killed.afb_count > 0 and "cut short" in killed.reason
+    assert (folder / killed.fields[0].image).exists() and (folder / killed.objects[0].crop).exists()
     with Client(tmp_path / "data", 0.1) as client, pytest.raises(SmearscopeError, match="Nothing"):
         client.status()
 
@@ -145,6 +151,39 @@ def test_a_batch_can_be_cancelled_and_a_fault_leaves_the_daemon_usable(daemon, t
         client.batch(tmp_path / "w.csv")
         status = client.wait(lambda prompt: None)
         assert (status.slides_done, status.result["slide_id"], status.error) == (2, "B", None)
+
+
+def test_a_wipe_is_owed_until_it_is_confirmed_and_a_late_cancel_spares_the_next_scan(daemon):
+    with daemon() as (client, _):
+        first = client.start("A", fields=300)
+        client.answer(client.wait().prompt)
+        until(client, lambda status: status.step == "Reading fields" and status.done > 2)
+        client.cancel()
+        assert client.wait().result["status"] == "cancelled"
+    with daemon() as (client, _):
+        with pytest.raises(QuestionError, match="Oil was put on a"):
+            client.start("a", ask_about_oil=True)
+        client.start("B", fields=1)
+        with pytest.raises(RefusedError, match="another has begun"):
+            client.ask("cancel", job_id=first.job_id)
+        prompts = []
+        assert not client.wait(prompts.append).wipe_owed
+    assert [each.kind for each in prompts] == ["wipe", "oil", "wipe"]
+
+
+def test_reading_more_checks_which_slide_is_loaded(daemon):
+    def read(slide_id, continues=None, **options):
+        order, prompts = {"started_by": "reviewer", "continues": continues}, []
+        client.start(slide_id, fields=2, order=order, **options)
+        return client.wait(prompts.append).result, [each.kind for each in prompts]
+
+    with daemon(slide(afb_per_field=0), options=["--yes"]) as (client, _):
+        first, _ = read("A", sample="3+")
+        second, prompts = read("A", first["scan_id"])
+        assert (second["afb_count"] > 10, prompts) == (True, [])
+        read("B")
+        third, prompts = read("A", second["scan_id"])
+        assert (third["afb_count"] > 10, prompts) == (True, ["slide"])
 
 
 def test_the_daemon_itself_keeps_the_token_and_the_glass_safe(daemon):

@@ -80,6 +80,7 @@ class AfbAssay:
                 pixels = overlay.crop(field.pixels, each.x_px, each.y_px, side_px)
                 name = self._folder.save_image(f"crops/{index:06}.png", pixels)
                 objects[index] = each.model_copy(update={"crop": name})
+        self._folder.log_field(self._ledger.fields[-1], objects[known:])
 
     def missed(self, why: Miss) -> None:
         self._misses[why] += 1
