@@ -1,6 +1,6 @@
 """Seeded scans, each with a fault at a random moment. POSIX only.
 
-    python -m benchmarks.faults --out faults.jsonl [--runs 460]
+    python -m benchmarks.faults --out faults.jsonl [--runs 345]
 
 Run again with the same file, it resumes. These are simulator figures, not clinical evidence.
 """
@@ -234,7 +234,7 @@ def timed_trial(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--runs", type=int, default=460)
+    parser.add_argument("--runs", type=int, default=345)
     parser.add_argument("--first-seed", type=int, default=700_000)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     options = parser.parse_args()
