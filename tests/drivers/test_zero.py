@@ -29,6 +29,14 @@ def test_a_lost_zero_stays_lost_through_a_nudge_until_a_person_accepts_it(instru
     assert "focus" in microscope.zero.doubted
 
 
+def test_a_zero_that_is_accepted_while_the_drives_still_read_0_is_marked(instrument):
+    connect(instrument).park()
+    instrument.simulation.bench.cut_power()
+    microscope = connect(instrument)
+    microscope.accept_zero()
+    assert microscope.zero.restarted == {"stage", "focus"}
+
+
 def test_a_power_cut_that_takes_the_computer_too_is_noticed(instrument):
     microscope = connect(instrument)
     microscope.focus(1990)

@@ -104,6 +104,7 @@ class ZeroGuard:
     def accept(self, found_um: Mapping[DriveKey, Position]) -> None:
         """Take a person's word that the zero is right again. The camera still checks it."""
         self.doubted |= self._lost
+        self.restarted |= {key for key in self._lost if is_origin(key, found_um[key])}
         self._lost.clear()
         for key, position_um in found_um.items():
             self.arrive(key, position_um)
