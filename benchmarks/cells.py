@@ -6,7 +6,6 @@ python -m benchmarks.cells DATA [finding] [outlines] [classes] [retrieval] [scan
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
 from typing import get_args
 
@@ -15,52 +14,22 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from smearscope.analysis.cells import describe
-from smearscope.analysis.cells.cell import NUCLEUS, Cell
+from smearscope.analysis.cells.cell import NUCLEUS
 from smearscope.analysis.cells.classifier import UNCLASSIFIED, shipped_classifier
-from smearscope.analysis.cells.colour import white_of
 from smearscope.analysis.cells.embedding import embedding
-from smearscope.analysis.cells.finder import find_leukocytes
 from smearscope.analysis.cells.methods import Classifier, Segmentation, Similarity
 from smearscope.analysis.cells.retrieval import Index, nearest
 from smearscope.analysis.cells.segmentation import cells_in, segment
-from smearscope.analysis.images import find_images, read_rgb
-from smearscope.analysis.tables import read_table
 from smearscope.analysis.training.cells.examples import list_labelled
 from smearscope.analysis.training.cells.outliner import beside, dice
-from smearscope.scope.assays.leukocytes import assay
-from tests.rigs import QUICK, read, simulated, slide
-
-FIELDS_UM_PER_PX = 0.065  # from the size of their red cells
-
-
-def found_in_fields(data):
-    """Hits, boxes and detections."""
-    boxes, counts = defaultdict(list), np.zeros(3, int)
-    for row in read_table(data / "blood-fields" / "boxes.csv", ["image"]):
-        boxes[row.text("image")].append([row.number(key) for key in ("x0", "y0", "x1", "y1")])
-    for file in find_images(data / "blood-fields"):
-        found, (low, high) = (
-            find_leukocytes(read_rgb(file), FIELDS_UM_PER_PX),
-            np.split(np.reshape(boxes[file.name], (-1, 4)), 2, 1),
-        )
-        inside = np.all((found[:, None] >= low) & (found[:, None] <= high), axis=2)
-        counts += min(inside.any(axis=0).sum(), inside.any(axis=1).sum()), len(low), len(found)
-    return counts
+from smearscope.assays.leukocytes import reader
+from testkit.cells import found_in_fields, masked_cells
+from testkit.rigs import QUICK, read, simulated, slide
 
 
 def finding(data):
     hits, boxes, found = found_in_fields(data)
     print(f"blood-fields: recall {hits / boxes:.1%} of {boxes}, precision {hits / found:.1%}")
-
-
-def masked_cells(data):
-    cells = []
-    for file in find_images(data / "blood-masks" / "images"):
-        mask = np.rint(
-            read_rgb(data / "blood-masks" / "masks" / f"{file.stem}.png")[..., 0] / 128
-        ).astype(np.uint8)
-        cells.append((file.name[0], Cell(pixels := read_rgb(file), mask, white_of(pixels), 0)))
-    return cells
 
 
 def outlines(data):
@@ -152,10 +121,10 @@ def retrieval(data):
 
 def scans(data):
     """Whole scans of generated smears on the reference rig."""
-    visit_spots = assay.visit_spots
+    visit_spots = reader.visit_spots
     for seed in (900_011, 900_012, 900_013):
         maps = []
-        assay.visit_spots = lambda smear_map, length, maps=maps: (
+        reader.visit_spots = lambda smear_map, length, maps=maps: (
             maps.append(smear_map) or visit_spots(smear_map, length)
         )
         on_stage = slide(seed=seed, smear="blood", size_um=QUICK["simulator"]["slide"]["size_um"])

@@ -20,10 +20,10 @@ from pathlib import Path
 import numpy as np
 from websockets.asyncio.client import connect
 
-from smearscope.scope.archive.store import open_archive
+from smearscope.lab import accounts
+from smearscope.lab.archive.store import open_archive
+from smearscope.lab.session import UserSession, command_line_session
 from smearscope.scope.daemon.client import Client
-from smearscope.scope.laboratory import accounts
-from smearscope.scope.laboratory.desk import Desk, at_the_machine
 
 VIEWERS, MOVES, SLOW_BYTES_S = 10, 60, 256_000 / 8
 
@@ -89,12 +89,12 @@ async def measure(port, token, daemon):
 def main():
     with tempfile.TemporaryDirectory() as name:
         with open_archive(data := Path(name)) as archive:
-            with at_the_machine(archive)(writing=True) as work:
+            with command_line_session(archive).transaction(writing=True) as tx:
                 user = accounts.save(
-                    work, accounts.Account(name="b", full_name="B", role="technician"), new=True
+                    tx, accounts.Account(name="b", full_name="B", role="technician"), new=True
                 )
-            with Desk(archive, user)(writing=True) as work:
-                token = accounts.issue(work, timedelta(1), "benchmark")
+            with UserSession(archive, user).transaction(writing=True) as tx:
+                token = accounts.issue(tx, timedelta(1), "benchmark")
         command = [
             sys.executable,
             "-m",

@@ -20,7 +20,7 @@ from smearscope.analysis.training.labels import read_labelled
 from smearscope.analysis.training.material import prepare
 from smearscope.analysis.training.published import khutlang, outlines
 from smearscope.analysis.training.published.objects import object_table
-from tests.fields import Scene
+from testkit.fields import Scene
 
 THE_THREE = "bayes", "quadratic", "logistic"
 TABLE_I = {

@@ -20,7 +20,7 @@ import useq
 from benchmarks import baselines, timeline
 from benchmarks.slides import detector
 from smearscope.simulators import truth
-from tests.rigs import Bystander, counted, read, simulated, slide
+from testkit.rigs import AutomaticOperator, counted, read, simulated, slide
 
 KINDS = {
     "negative": {},
@@ -56,7 +56,7 @@ def ours(changes):
     """The 100x pass runs from the first exposure at the slide to the last of the last field."""
     steps = []
     with simulated(*changes) as (microscope, bench), tempfile.TemporaryDirectory() as data:
-        operator = Bystander(lambda step, _: steps.append((step, bench.clock.now_s())))
+        operator = AutomaticOperator(lambda step, _: steps.append((step, bench.clock.now_s())))
         result = read(microscope, Path(data), operator)
     findings, ends_s = result.manifest.findings, dict(steps)
     if "Reading fields" not in ends_s:

@@ -48,7 +48,7 @@ def main():
     from concurrent.futures import ThreadPoolExecutor
 
     from smearscope.analysis.stitching.registration import Registration
-    from tests.fields import DRY, Scene
+    from testkit.fields import DRY, Scene
 
     scene = Scene((1920, 1200), seed=778, size_um=(40_000, 25_000))
     stage_px = np.array([(1760.0 * (n // 10), 1100.0 * (n % 10)) for n in range(120)])

@@ -16,7 +16,7 @@ from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.sections.layout import lay_out
 from smearscope.analysis.sections.reader import open_slide
 from smearscope.analysis.workers import open_workers
-from tests.sections import UM_PER_PX, make_section, times_found
+from testkit.sections import UM_PER_PX, make_section, times_found
 
 
 def main():

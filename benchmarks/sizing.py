@@ -19,14 +19,14 @@ import psutil
 
 from benchmarks.speed import compare, run
 from smearscope.analysis.images import encode
-from smearscope.scope.archive.store import open_archive
-from smearscope.scope.laboratory import instruments
-from smearscope.scope.laboratory.desk import at_the_machine
-from smearscope.scope.storage.folder import finished_scans, read_manifest
+from smearscope.lab import instruments
+from smearscope.lab.archive.store import open_archive
+from smearscope.lab.session import command_line_session
+from smearscope.scans.folder import finished_scans, read_manifest
 from smearscope.scope.uplink.address import StationAddress
 from smearscope.scope.uplink.delivery import deliver
 from smearscope.simulators.blood import practice_cells
-from tests.rigs import BRIEF, SMALL, rig_table, slide, write_rig
+from testkit.rigs import BRIEF, SMALL, rig_table, slide, write_rig
 
 
 def megabytes(folder):
@@ -74,8 +74,11 @@ def slides(folder):
 
 def delivery(folder, scan, count=5):
     (home := folder / "station").mkdir()
-    with open_archive(home) as archive, at_the_machine(archive)(writing=True) as work:
-        (folder / "key").write_text(instruments.register(work, "far"))
+    with (
+        open_archive(home) as archive,
+        command_line_session(archive).transaction(writing=True) as tx,
+    ):
+        (folder / "key").write_text(instruments.register(tx, "far"))
     command, stop = (
         [sys.executable, "-m", "smearscope", "serve", "--port", "0", "--data", home],
         threading.Event(),

@@ -17,9 +17,9 @@ import cv2
 import numpy as np
 
 from smearscope.analysis.bacilli.detector import Detector
-from smearscope.analysis.grading import Tally, indicated_grade
+from smearscope.assays.afb.grading import Tally, indicated_grade
 from smearscope.simulators import truth
-from tests.rigs import QUICK, counted, read, simulated, slide
+from testkit.rigs import QUICK, counted, read, simulated, slide
 
 LOADS = ((0.015, 0.1), (0.1, 1), (1, 10), (10, 100))  # AFB per field, drawn log-uniformly
 ARTEFACTS_PER_FIELD = 1

@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 
 from smearscope.scope.daemon.client import Client
-from tests.rigs import BRIEF, SMALL, rig_table, write_rig
+from testkit.rigs import BRIEF, SMALL, rig_table, write_rig
 
 SAMPLES = "negative", "scanty", "1+", "2+", "3+"
 

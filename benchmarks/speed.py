@@ -16,8 +16,8 @@ from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.images import encode, read_rgb
 from smearscope.analysis.tables import write_table
 from smearscope.simulators.optics import Lens
-from tests.fields import DRY, Scene
-from tests.rigs import read, simulated, slide
+from testkit.fields import DRY, Scene
+from testkit.rigs import read, simulated, slide
 
 OIL = Lens("100x", 1.25, 0.093, 5)
 CAMERA_FRAME_S = 0.025

@@ -22,17 +22,17 @@ from playwright.sync_api import expect, sync_playwright
 from sqlalchemy import select
 
 from smearscope.analysis.images import encode
-from smearscope.scope.archive import tables
-from smearscope.scope.archive.store import open_archive
-from smearscope.scope.atlas import entries, samples
-from smearscope.scope.atlas.search import Shelf, similar
-from smearscope.scope.laboratory import signing
-from smearscope.scope.laboratory.case import Case
-from smearscope.scope.laboratory.desk import at_the_machine
-from smearscope.scope.laboratory.filing import Filer
-from smearscope.scope.laboratory.records import Details, Specimen
+from smearscope.lab.archive import tables
+from smearscope.lab.archive.store import open_archive
+from smearscope.lab.atlas import entries, samples
+from smearscope.lab.atlas.search import AtlasIndex, similar
+from smearscope.lab.filing import Filer
+from smearscope.lab.records import Details, Specimen
+from smearscope.lab.review import signing
+from smearscope.lab.review.case import Case
+from smearscope.lab.session import command_line_session
 from smearscope.simulators.blood import practice_cells
-from tests.scans import make_scan
+from testkit.scans import make_scan
 
 ADDRESSES = (
     *("/register", "/register?q=name7777", "/register?q=nobody", "/register?q=clinic&result=3%2B"),
@@ -47,13 +47,13 @@ def fill(data, slides):
     scan_id = make_scan(data).name
     with open_archive(data) as archive:
         Filer(archive).catch_up()
-        with at_the_machine(archive)(writing=True) as work:
-            case = Case(work, scan_id)
+        with command_line_session(archive).transaction(writing=True) as tx:
+            case = Case(tx, scan_id)
             specimen = Specimen(family_name="Name", patient_id="P1", facility="Clinic")
             case.put_in_force(Details(specimen=specimen))
             signing.sign(case, 0, signing.Signing())
             filled = tables.scans, tables.cases, tables.signatures, tables.audit, tables.holdings
-            models = {table: work.db.execute(select(table)).mappings().first() for table in filled}
+            models = {table: tx.db.execute(select(table)).mappings().first() for table in filled}
             changes = [
                 {
                     "id": None,
@@ -68,7 +68,7 @@ def fill(data, slides):
             ]
             for table, model in models.items():
                 rows = [{key: each.get(key, model[key]) for key in model} for each in changes]
-                work.db.execute(table.insert(), rows)
+                tx.db.execute(table.insert(), rows)
 
 
 @contextmanager
@@ -117,11 +117,12 @@ def atlas(folder, browser):
     sample, entries_so_far = samples.of_cell(stored, None), 0
     vectors = [(key, getattr(sample, key)) for key in ("embedding", "signature")]
     for count in (10_000, 100_000):
-        with open_archive(folder) as opened, at_the_machine(opened)(writing=True) as work:
-            entries.decide(
-                work, [entries.propose(work, sample, entries.Facts(label="a"), "a")], True
-            )
-            model = dict(work.db.execute(select(tables.atlas)).mappings().first(), id=None)
+        with (
+            open_archive(folder) as opened,
+            command_line_session(opened).transaction(writing=True) as tx,
+        ):
+            entries.decide(tx, [entries.propose(tx, sample, entries.Facts(label="a"), "a")], True)
+            model = dict(tx.db.execute(select(tables.atlas)).mappings().first(), id=None)
             rows = [
                 model
                 | {"case_name": str(n // 50), "picture": b"", "outline": None}
@@ -132,11 +133,11 @@ def atlas(folder, browser):
                 for n in range(entries_so_far, count)
             ]
             entries_so_far = count
-            work.db.execute(tables.atlas.insert(), rows)
-            shelf, asked = Shelf("cell"), samples.of_cell(query, None)
-            first_ms = median_ms(partial(similar, work, shelf, asked, "embedding", "7", ""), 1)
+            tx.db.execute(tables.atlas.insert(), rows)
+            index, asked = AtlasIndex("cell"), samples.of_cell(query, None)
+            first_ms = median_ms(partial(similar, tx, index, asked, "embedding", "7", ""), 1)
             ranked_ms = [
-                median_ms(partial(similar, work, shelf, asked, by, "7", ""), 11)
+                median_ms(partial(similar, tx, index, asked, by, "7", ""), 11)
                 for by in ("embedding", "pathminer")
             ]
         with station(folder, browser) as (page, url):

@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from smearscope.simulators.settings import SAMPLES
-from tests.rigs import QUICK, read, simulated, slide
+from testkit.rigs import QUICK, read, simulated, slide
 
 UNFIT_SPUTUM = "blank", "too-thick", "under-decolourised", "not-zn", "blood"
 CASES = *((sample, "afb") for sample in UNFIT_SPUTUM), ("2+", "leukocytes")

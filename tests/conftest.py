@@ -58,6 +58,22 @@ def database(request):
 
 
 @pytest.fixture
+def lab(tmp_path, database):
+    from smearscope.lab.archive.store import open_archive
+    from testkit.station import Lab
+
+    (tmp_path / "data").mkdir()
+    database(tmp_path / "data")
+    with open_archive(tmp_path / "data") as archive:
+        yield Lab(archive)
+
+
+@pytest.fixture
+def admin(lab):
+    return lab.person("administrator")
+
+
+@pytest.fixture
 def cli(tmp_path):
     """Runs the command as a user would, in an empty folder that also serves as home."""
 
@@ -78,7 +94,7 @@ def cli(tmp_path):
 @pytest.fixture
 def command(monkeypatch, capsys):
     """Runs a command in this process, for speed. Gives its exit status and its output."""
-    from smearscope.scope.cli import main
+    from smearscope.cli import main
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["smearscope", *map(str, arguments)])
@@ -92,10 +108,10 @@ def command(monkeypatch, capsys):
 @pytest.fixture
 def small_scan(tmp_path):
     """A heavy slide on a small rig. Gives the result, the bench and the operator."""
-    from tests.rigs import SMALL, Bystander, read, simulated, slide
+    from testkit.rigs import SMALL, AutomaticOperator, read, simulated, slide
 
     def run(*changes, prepare=lambda microscope, bench: None, **request):
-        operator, heavy = Bystander(), slide(seed=51, afb_per_field=40)
+        operator, heavy = AutomaticOperator(), slide(seed=51, afb_per_field=40)
         with simulated(SMALL, heavy, *changes, operator=operator) as (microscope, bench):
             prepare(microscope, bench)
             result = read(microscope, tmp_path, operator, **request)

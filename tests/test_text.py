@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from smearscope.errors import InputError
-from smearscope.scope.storage.slides import OilRecord, clean_slide_id
+from smearscope.scans.slides import OilRecord, clean_slide_id
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """`python -m smearscope`."""
 
-from smearscope.scope.cli import main
+from smearscope.cli import main
 
 if __name__ == "__main__":
     main()

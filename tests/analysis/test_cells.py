@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.cells import found_in_fields, masked_cells
 from smearscope.analysis.cells import describe
 from smearscope.analysis.cells.cell import NUCLEUS
 from smearscope.analysis.cells.classical import l2e
@@ -22,7 +21,8 @@ from smearscope.analysis.training.cells.examples import read_examples
 from smearscope.analysis.training.cells.outliner import beside, dice
 from smearscope.analysis.workers import open_workers
 from smearscope.simulators.blood import practice_cells
-from tests.fields import Scene
+from testkit.cells import found_in_fields, masked_cells
+from testkit.fields import Scene
 
 
 @given(

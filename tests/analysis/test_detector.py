@@ -10,7 +10,7 @@ from benchmarks.detector import CHANGES, clump_counts
 from smearscope.analysis.images import encode, find_images, read_rgb
 from smearscope.analysis.training import scoring
 from smearscope.analysis.training.labels import read_labelled
-from tests.fields import UM_PER_PX, Scene
+from testkit.fields import UM_PER_PX, Scene
 
 
 def accepted_px(detector, pixels, um_per_px=UM_PER_PX):

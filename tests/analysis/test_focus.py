@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from smearscope.analysis.focus import MEASURES, interpolate_peak, look
 from smearscope.analysis.images import find_images, read_rgb
 from smearscope.analysis.surface import FocusSurface, Place
-from tests.fields import Scene
+from testkit.fields import Scene
 
 
 @pytest.mark.parametrize("measure", MEASURES)

@@ -7,8 +7,8 @@ import pytest
 from smearscope.analysis.bacilli.quality import assess
 from smearscope.analysis.cells.red_cells import shows_red_cells
 from smearscope.analysis.images import encode, find_images, read_rgb
-from tests.fields import UM_PER_PX, Scene
-from tests.rigs import SMALL, read, simulated, slide
+from testkit.fields import UM_PER_PX, Scene
+from testkit.rigs import SMALL, read, simulated, slide
 
 
 def some(real_data, name, count):

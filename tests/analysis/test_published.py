@@ -19,7 +19,7 @@ from smearscope.analysis.training.labels import read_labelled
 from smearscope.analysis.training.material import prepare
 from smearscope.analysis.training.published import khutlang, outlines, selection, tbai
 from smearscope.errors import InputError
-from tests.fields import Scene
+from testkit.fields import Scene
 
 SEEDS = st.integers(0, 10**6)
 

@@ -14,7 +14,7 @@ from smearscope.analysis.sections.reader import is_whole_slide, open_slide
 from smearscope.analysis.sections.section import Found, Section, once_each
 from smearscope.analysis.training.labels import read_labelled
 from smearscope.errors import InputError
-from tests.sections import UM_PER_PX, make_section, times_found
+from testkit.sections import UM_PER_PX, make_section, times_found
 
 
 def on_the_left(x_px, y_px):

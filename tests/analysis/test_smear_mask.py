@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw, ImageFont
 from smearscope.analysis.bacilli.quality import assess
 from smearscope.analysis.images import decode, encode
 from smearscope.analysis.smear_mask import fill_outside, smear_mask
-from tests.fields import Scene
+from testkit.fields import Scene
 
 RADIUS_PX = 290
 

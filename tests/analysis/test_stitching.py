@@ -13,7 +13,7 @@ from smearscope.analysis.stitching.matching import match
 from smearscope.analysis.stitching.registration import Registration
 from smearscope.analysis.tables import write_table
 from smearscope.errors import InputError
-from tests.fields import DRY, Scene
+from testkit.fields import DRY, Scene
 
 GRAIN = np.random.default_rng(0).integers(0, 255, (300, 300), np.uint8)
 TRUE_PX = np.array([(80 * x, 80 * y) for y in range(3) for x in range(3)])

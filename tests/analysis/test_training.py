@@ -13,7 +13,7 @@ from smearscope.analysis.tables import write_table
 from smearscope.analysis.training import scoring
 from smearscope.analysis.training.labels import LabelledImage, read_labelled, split
 from smearscope.errors import InputError
-from tests.fields import UM_PER_PX, Scene
+from testkit.fields import UM_PER_PX, Scene
 
 VOC = """<annotation><filename>stale.jpg</filename>
 <object><name>TBbacillus</name><bndbox>

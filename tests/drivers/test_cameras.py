@@ -13,8 +13,17 @@ from smearscope.drivers.rig import Camera
 from smearscope.drivers.usb_camera import UsbCamera, open_usb_camera
 from smearscope.drivers.wiring import UsbSettings
 from smearscope.errors import DeviceError, InputError
+from testkit.rigs import (
+    SMALL,
+    TINY,
+    AutomaticOperator,
+    faults,
+    instrument_of,
+    rig_table,
+    simulated,
+    stream,
+)
 from tests.drivers.test_contract import assert_frames_are_current
-from tests.rigs import SMALL, TINY, Bystander, faults, instrument_of, rig_table, simulated, stream
 
 
 @given(st.floats(-360, 360), st.booleans(), st.integers(-25, 25), st.integers(-25, 25))
@@ -87,7 +96,7 @@ def test_a_usb_camera_gives_current_rgb_frames_or_an_error(
         monkeypatch.setattr(cv2, "VideoCapture", lambda *_: capture)
         with open_usb_camera(UsbSettings(frame_px=bench.settings.frame_px)) as camera:
             instrument.simulation.devices = lambda: devices | {"Camera": camera}
-            microscope = instrument.microscope(Bystander())
+            microscope = instrument.microscope(AutomaticOperator())
             assert_frames_are_current(microscope, bench)
             assert not microscope.camera.lag_is_assumed
             bench.expose = lambda: np.full((120, 160, 3), (200, 0, 0), np.uint8)

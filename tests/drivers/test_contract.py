@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from smearscope.errors import DeviceError, InputError
-from smearscope.scope.settings import merged
+from smearscope.scope.settings_files import merged
+from testkit.rigs import TINY, AutomaticOperator, faults, instrument_of, rig_table, stream
 from tests.drivers.test_serial import example, tour
-from tests.rigs import TINY, Bystander, faults, instrument_of, rig_table, stream
 
 # Each driver as a shipped rig file, and how its device differs from the plainest.
 DRIVERS = {
@@ -69,7 +69,7 @@ def rig(tmp_path, driver):
 
 def connect(instrument):
     instrument.disconnect()
-    return instrument.microscope(Bystander())
+    return instrument.microscope(AutomaticOperator())
 
 
 def cut_power(instrument):

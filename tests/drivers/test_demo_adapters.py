@@ -12,7 +12,7 @@ import pytest
 from smearscope.errors import DeviceError, InputError
 from smearscope.scope.instrument import open_instrument
 from smearscope.scope.rig_file import load_rig
-from tests.rigs import BY_HAND, TINY, Bystander, rig_table, simulated, write_rig
+from testkit.rigs import BY_HAND, TINY, AutomaticOperator, rig_table, simulated, write_rig
 
 CPP_TURRET = "Device,Turret,DemoCamera,DObjective", "Label,Turret,0,10x\nLabel,Turret,1,100x"
 PYTHON_TURRET = "#py pyDevice,Turret,python_devices,Turret", ""
@@ -55,7 +55,7 @@ def demo_rig(folder, pixel_type="32bitRGB", bit_depth=8, turret=CPP_TURRET, **de
 @contextmanager
 def opened(rig):
     with open_instrument(load_rig(str(rig), rig.parent), rig.parent) as instrument:
-        yield instrument.microscope(Bystander())
+        yield instrument.microscope(AutomaticOperator())
 
 
 def test_pure_colours_come_out_in_rgb_order(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 
 from smearscope.drivers.pixels import to_rgb8
 from smearscope.errors import DeviceError
-from tests.rigs import QUICK, simulated
+from testkit.rigs import QUICK, simulated
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from smearscope.errors import DeviceError, InputError
-from smearscope.scope.settings import merged, read_toml, shipped
+from smearscope.scope.settings_files import merged, read_toml, shipped
 from smearscope.simulators import truth
-from tests.rigs import SMALL, Bystander, counted, instrument_of, read, slide
+from testkit.rigs import SMALL, AutomaticOperator, counted, instrument_of, read, slide
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 CONTROLLERS = "prior", "asi", "grbl", "sangaboard"
@@ -35,7 +35,7 @@ def connect(tmp_path):
     @contextmanager
     def connected(name, *changes, **wire):
         with instrument_of(example(name, *changes, **wire), tmp_path) as instrument:
-            yield instrument.microscope(Bystander()), instrument
+            yield instrument.microscope(AutomaticOperator()), instrument
 
     return connected
 
@@ -95,7 +95,7 @@ def test_the_position_outlasts_a_restart_on_opening(connect, name):
         *_, place_um = tour(microscope, 2)
         instrument.disconnect()
         time.sleep(0.1)
-        instrument.microscope(Bystander()).move(place_um[0] + 30, *place_um[1:])
+        instrument.microscope(AutomaticOperator()).move(place_um[0] + 30, *place_um[1:])
         bench = instrument.simulation.bench
         assert (*bench.xy.motor_um() - (30, 0), *bench.z.motor_um()) == pytest.approx(
             place_um, abs=0.51
@@ -108,13 +108,13 @@ def test_a_sangaboard_that_lost_power_in_motion_is_refused(connect):
             list(tour(microscope, 2))
         instrument.disconnect()
         with pytest.raises(DeviceError, match="position is not known"):
-            instrument.microscope(Bystander())
+            instrument.microscope(AutomaticOperator())
 
 
 def test_grbl_is_not_homed_toward_the_slide(tmp_path):
     with instrument_of(example("grbl", homes_downward=True), tmp_path) as instrument:
         with pytest.raises(InputError, match=r"focus.larger_is_nearer.*\$23"):
-            instrument.microscope(Bystander())
+            instrument.microscope(AutomaticOperator())
         assert "$H" not in instrument.simulation.emulator.heard
 
 
@@ -132,14 +132,14 @@ def test_an_asi_focus_runs_the_other_way_only_if_the_rig_file_says_so(tmp_path, 
     table = example("asi", {"focus": upward, "simulator": {"larger_is_nearer": stated}})
     refusal = pytest.raises(InputError, match=r"focus.larger_is_nearer: is missing.*= false")
     with instrument_of(table, tmp_path) as instrument, nullcontext() if stated else refusal:
-        instrument.microscope(Bystander()).retract()
+        instrument.microscope(AutomaticOperator()).retract()
 
 
 def test_the_wrong_controller_is_named(tmp_path):
     with instrument_of(example("prior", {"serial": {"reply_ms": 50}}), tmp_path) as instrument:
         instrument.simulation.emulator.obey = lambda line: None
         with pytest.raises(DeviceError, match=r"answered nothing.*serial\.controller"):
-            instrument.microscope(Bystander())
+            instrument.microscope(AutomaticOperator())
 
 
 @contextmanager

@@ -3,8 +3,18 @@
 import pytest
 
 from smearscope.errors import DeviceError
+from testkit.rigs import (
+    HOLDER,
+    SMALL,
+    TINY,
+    AutomaticOperator,
+    faults,
+    instrument_of,
+    read,
+    rig_table,
+    slide,
+)
 from tests.drivers.test_contract import connect
-from tests.rigs import HOLDER, SMALL, TINY, Bystander, faults, instrument_of, read, rig_table, slide
 
 
 @pytest.fixture
@@ -104,6 +114,6 @@ def test_a_zero_lost_before_the_first_use_shows_in_the_picture(tmp_path, starts_
         instrument.expect("S-1", None, None)
         bench.collisions.clear()
         bench.zero_um[2] = starts_um
-        findings = read(instrument.microscope(Bystander()), tmp_path).manifest.findings
+        findings = read(instrument.microscope(AutomaticOperator()), tmp_path).manifest.findings
     assert "probably lost its zero" in findings.reason
     assert max(bench.focus_targets_um) < 2100

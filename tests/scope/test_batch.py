@@ -6,19 +6,19 @@ from itertools import groupby
 import pytest
 import time_machine
 
+from smearscope.acquisition.operator import CancelledError
+from smearscope.assays.afb.reader import SputumReader
 from smearscope.errors import SmearscopeError
-from smearscope.scope.acquisition.operator import CancelledError
-from smearscope.scope.assays.afb.assay import AfbAssay
+from smearscope.scans.folder import finished_scans
 from smearscope.scope.batch.run import Batch, BatchRequest
 from smearscope.scope.batch.worklist import Entry
-from smearscope.scope.protocol import ScanProtocol
-from smearscope.scope.storage.folder import finished_scans
-from tests.rigs import (
+from smearscope.scope.protocol import load_protocol
+from testkit.rigs import (
     BRIEF,
     BY_HAND,
     HOLDER,
     SMALL,
-    Bystander,
+    AutomaticOperator,
     faults,
     instrument_of,
     rig_table,
@@ -32,7 +32,7 @@ HEAVY = slide(afb_per_field=50)
 @pytest.fixture
 def batch(tmp_path):
     """Gives the summaries, the error that stopped the batch, and the bench."""
-    protocol = ScanProtocol.model_validate(BRIEF)
+    protocol = load_protocol(BRIEF)
     journal = {"simulator": {"journal": tmp_path / "bench.jsonl"}}
 
     def run(slides, *changes, operator=None, name="w", **options):
@@ -43,7 +43,7 @@ def batch(tmp_path):
         with instrument_of(rig_table(SMALL, HEAVY, journal, *changes), tmp_path) as instrument:
             request = BatchRequest(name, entries, protocol, **options)
             try:
-                for line in Batch(instrument, request, operator or Bystander()).run():
+                for line in Batch(instrument, request, operator or AutomaticOperator()).run():
                     lines.append(line)
             except SmearscopeError as stop:
                 error = stop
@@ -58,7 +58,7 @@ def column(lines, key):
 
 
 def test_a_holder_is_mapped_dry_before_any_oil(batch):
-    operator = Bystander()
+    operator = AutomaticOperator()
     slides = ["A", {"slide_id": "B", "oiled": True}, "C", "D"]
     lines, error, bench = batch(slides, HOLDER, {"devices": {"oiler": None}}, operator=operator)
     assert (column(lines, "grade"), error, bench.collisions) == (["3+"] * 4, None, [])
@@ -72,9 +72,9 @@ def test_a_holder_is_mapped_dry_before_any_oil(batch):
 
 
 def test_bad_slides_are_recorded_and_the_batch_goes_on(batch, monkeypatch):
-    analyse, operator = AfbAssay.analyse, Bystander()
+    analyse, operator = SputumReader.analyse, AutomaticOperator()
     monkeypatch.setattr(
-        AfbAssay, "analyse", lambda *a: 1 / 0 if operator.slides[-1] == "C" else analyse(*a)
+        SputumReader, "analyse", lambda *a: 1 / 0 if operator.slides[-1] == "C" else analyse(*a)
     )
     slides = [{"slide_id": "A", "sample": "blank"}, "B", "C", "D"]
     lines, error, bench = batch(slides, faults(wrong_label_in_slot=2), operator=operator)
@@ -99,7 +99,7 @@ def test_a_broken_rig_stops_the_batch_and_it_resumes(batch, tmp_path):
     rows = list(csv.DictReader(summary.read_text("utf-8-sig").splitlines()))
     assert column(rows, "status") == ["complete", "failed", "not scanned"]
 
-    operator = Bystander()
+    operator = AutomaticOperator()
     second, error, bench = batch("ABC", faults(left_in_focus=True), operator=operator)
     assert (column(second, "resumed"), error) == ([True, False, False], None)
     assert (second[0]["scan_id"], column(second, "flags")) == (first[0]["scan_id"], [[], [], []])
@@ -127,7 +127,7 @@ def test_a_worklist_is_known_by_its_ids_and_never_resumed_in_doubt(batch):
 
 
 def test_a_scanty_after_a_heavy_positive_is_flagged(batch):
-    operator = Bystander()
+    operator = AutomaticOperator()
     slides = ["A", {"slide_id": "B", "sample": "scanty"}]
     planted_um = [
         [19000 + 470 * n, 9400 + 310 * n] for n in range(5)
@@ -141,7 +141,7 @@ def test_a_scanty_after_a_heavy_positive_is_flagged(batch):
 
 
 def test_a_cancel_drops_slides_that_were_only_mapped(batch, tmp_path):
-    operator = Bystander(
+    operator = AutomaticOperator(
         lambda step, _: setattr(operator, "wants_to_stop", step == "Reading fields")
     )
     lines, error, _ = batch("AB", HOLDER, operator=operator)

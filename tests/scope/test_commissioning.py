@@ -7,18 +7,17 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from smearscope.errors import InputError
-from smearscope.scope.commissioning.calibrate import Calibrator
-from smearscope.scope.commissioning.doctor import Doctor
-from smearscope.scope.protocol import ScanProtocol
+from smearscope.lab.archive.store import open_archive
+from smearscope.scans.slides import OilRecord
+from smearscope.scope.protocol import load_protocol
 from smearscope.scope.rig_file import load_rig
-from smearscope.scope.settings import merged
-from smearscope.scope.storage.slides import OilRecord
+from smearscope.scope.settings_files import merged
+from smearscope.scope.setup.calibrate import Calibrator
+from smearscope.scope.setup.doctor import Doctor
 from smearscope.simulators import truth
-from tests.drivers.test_demo_adapters import demo_rig
-from tests.drivers.test_serial import example
-from tests.rigs import (
+from testkit.rigs import (
     SMALL,
-    Bystander,
+    AutomaticOperator,
     counted,
     faults,
     instrument_of,
@@ -28,6 +27,8 @@ from tests.rigs import (
     stream,
     write_rig,
 )
+from tests.drivers.test_demo_adapters import demo_rig
+from tests.drivers.test_serial import example
 
 AMSCOPE = merged(stream(), faults(automatic_exposure=True))
 LOOSE = {"xy_backlash_um": 30, "z_backlash_um": 4, "parfocal_error_um": 70}
@@ -45,13 +46,13 @@ def test_calibration_finds_the_truth_and_makes_the_rig_usable(tmp_path, really, 
     table = rig_table(SMALL, slide(seed=61, afb_per_field=40), {"simulator": really}, changes)
     with instrument_of(table, tmp_path) as instrument:
         instrument.expect("S-1", None, None)
-        microscope = instrument.microscope(Bystander())
-        found = Calibrator(microscope, OilRecord(tmp_path, "other"), Bystander()).run()
+        microscope = instrument.microscope(AutomaticOperator())
+        found = Calibrator(microscope, OilRecord(tmp_path, "other"), AutomaticOperator()).run()
         instrument.file.calibration_path.write_text(found.model_dump_json())
         assert instrument.simulation.bench.collisions == []
     with instrument_of(table, tmp_path) as instrument:
         instrument.expect("S-1", None, None)
-        microscope, bench = instrument.microscope(Bystander()), instrument.simulation.bench
+        microscope, bench = instrument.microscope(AutomaticOperator()), instrument.simulation.bench
         result = read(microscope, tmp_path)
         microscope.light_up()
         microscope.move(*microscope.rig.slide.search_area_um[:2])
@@ -87,7 +88,7 @@ def test_the_commands_calibrate_and_notice_a_changed_rig_file(cli, tmp_path):
 
 
 def troubles(rig, data):
-    found = Doctor(str(rig), ScanProtocol(), data, Bystander()).examine()
+    found = Doctor(str(rig), load_protocol(), data, AutomaticOperator()).examine(open_archive)
     return {each.topic: each.message for each in found if each.state != "ok"}
 
 

@@ -10,10 +10,10 @@ import pytest
 import zmq
 
 from smearscope.errors import DeviceError, InputError, QuestionError, RefusedError, SmearscopeError
-from smearscope.scope.daemon.access import read_ticket
+from smearscope.scans.folder import read_manifest
+from smearscope.scope.daemon.access import read_client_config
 from smearscope.scope.daemon.client import Client
-from smearscope.scope.storage.folder import read_manifest
-from tests.rigs import SMALL, faults, rig_table, slide, write_rig
+from testkit.rigs import SMALL, faults, rig_table, slide, write_rig
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 
@@ -58,7 +58,7 @@ def test_a_scan_is_driven_watched_and_undisturbed(daemon, cli, tmp_path):
         assert (client.status().step, oil.kind) == ("Loading", "oil")
         client.resume()
 
-        rude = client._connect(zmq.DEALER, client._ticket.commands)
+        rude = client._connect(zmq.DEALER, client._client_config.commands)
         nonsense = b"", b"\xff", b"[" * 100_000, b'{"command":"move"}', b'{"command":"eval"}'
         for text in nonsense:
             rude.send_multipart([b"", text])
@@ -66,7 +66,7 @@ def test_a_scan_is_driven_watched_and_undisturbed(daemon, cli, tmp_path):
         for text in [b'{"command":"status"}'] * 100 + [b"x" * 3_000_000]:
             rude.send_multipart([b"", text])
         with socket.create_connection(
-            ("127.0.0.1", int(client._ticket.events.split(":")[2]))
+            ("127.0.0.1", int(client._client_config.events.split(":")[2]))
         ) as raw:
             raw.sendall(b"GET / HTTP/1.0\r\n\r\n" * 10)
 
@@ -93,15 +93,18 @@ def test_a_scan_is_driven_watched_and_undisturbed(daemon, cli, tmp_path):
 
 def test_only_a_client_with_the_key_is_heard(daemon, tmp_path):
     with daemon() as (client, _), zmq.Context() as context:
-        ticket, (public, secret) = read_ticket(tmp_path / "data"), zmq.curve_keypair()
+        client_config, (public, secret) = read_client_config(tmp_path / "data"), zmq.curve_keypair()
         strangers = []
-        for kind, endpoint in [(zmq.DEALER, ticket.commands), (zmq.SUB, ticket.events)]:
+        for kind, endpoint in [
+            (zmq.DEALER, client_config.commands),
+            (zmq.SUB, client_config.events),
+        ]:
             for with_curve in (False, True):
                 strangers.append(stranger := context.socket(kind))
                 stranger.linger = 0
                 if with_curve:
                     stranger.curve_publickey, stranger.curve_secretkey = public, secret
-                    stranger.curve_serverkey = ticket.server_public.encode()
+                    stranger.curve_serverkey = client_config.server_public.encode()
                 stranger.connect(endpoint)
                 if kind == zmq.SUB:
                     stranger.subscribe(b"")

@@ -9,9 +9,9 @@ from smearscope.analysis.bacilli import jobs
 from smearscope.analysis.bacilli.jobs import Examiner
 from smearscope.analysis.workers import open_workers
 from smearscope.scope.imports.importing import import_scan
-from smearscope.scope.protocol import ScanProtocol
+from smearscope.scope.protocol import load_protocol
+from testkit.fields import UM_PER_PX, Scene
 from tests.analysis.test_smear_mask import through_an_eyepiece, with_captions
-from tests.fields import UM_PER_PX, Scene
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def imported(folder, pictures, um_per_px=UM_PER_PX):
     for name, pixels in pictures.items():
         Image.fromarray(pixels).save(photos / name, quality=95)
     with open_workers() as workers:
-        options = um_per_px, ScanProtocol(), folder / "data", workers, lambda *step: None
+        options = um_per_px, load_protocol(), folder / "data", workers, lambda *step: None
         return import_scan(photos, "S-1", "afb", *options)[0]
 
 

@@ -1,11 +1,11 @@
 import pytest
 
 from smearscope.errors import InputError
+from smearscope.scans.slides import OilRecord, clean_slide_id
 from smearscope.scope.instrument import open_instrument
-from smearscope.scope.protocol import ScanProtocol, load_protocol
+from smearscope.scope.protocol import load_protocol
 from smearscope.scope.rig_file import load_rig
-from smearscope.scope.settings import shipped
-from smearscope.scope.storage.slides import OilRecord, clean_slide_id
+from smearscope.scope.settings_files import shipped
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_a_file_saved_by_notepad_loads(tmp_path):
 
 
 def test_the_shipped_protocol_states_the_defaults():
-    assert load_protocol(shipped("afb")) == ScanProtocol()
+    assert load_protocol(shipped("afb")) == load_protocol()
 
 
 def test_a_protocol_cannot_ask_for_a_short_negative(tmp_path):

@@ -6,8 +6,8 @@ import pytest
 
 from smearscope.analysis.focus import look
 from smearscope.simulators.optics import Lens
-from tests.fields import DRY, Scene
-from tests.rigs import QUICK, simulated
+from testkit.fields import DRY, Scene
+from testkit.rigs import QUICK, simulated
 
 
 def test_a_seed_fixes_the_slide_whatever_was_seen_before():

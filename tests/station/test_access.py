@@ -16,10 +16,10 @@ from fastapi import HTTPException
 from fastapi.routing import iter_route_contexts
 from starlette.websockets import WebSocketDisconnect
 
-from smearscope.scope.laboratory import accounts
-from smearscope.scope.station.entry import Throttle
+from smearscope.lab import accounts
+from smearscope.station.throttle import Throttle
+from testkit.station import ORIGIN, Lab
 from tests.station.browser import PASSWORD, next_url
-from tests.station.conftest import ORIGIN, Lab
 
 PUBLIC = {"/health", "/openapi.json", "/sign-in", "/set-up", "/enter"}
 SLIDE = "/api/slides/{scan_id}"

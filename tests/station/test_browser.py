@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 from pypdf import PdfReader
 
 from smearscope.scope.daemon.access import is_running
-from tests.rigs import write_rig
-from tests.scans import make_scan
+from testkit.rigs import write_rig
+from testkit.scans import make_scan
 from tests.station.browser import PASSWORD, SERVE, confirm, daemons, next_url, set_up, start
 
 STEER_BY_SOCKET = """() => new Promise((done) => {

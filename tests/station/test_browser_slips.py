@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.scans import make_scan
+from testkit.scans import make_scan
 from tests.station.browser import PASSWORD, SERVE, confirm, next_url, set_up, start
 
 WIDEST = """Math.max(

@@ -1,7 +1,7 @@
 import json
 
+from testkit.station import ORIGIN
 from tests.station.browser import PASSWORD
-from tests.station.conftest import ORIGIN
 
 
 class Viewer:

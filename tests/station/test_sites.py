@@ -10,11 +10,11 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 import pytest
 
+from smearscope.scans.checksums import Checksum
+from smearscope.scans.folder import finished_scans
 from smearscope.scope.daemon.client import Client
-from smearscope.scope.storage.checksums import Checksum
-from smearscope.scope.storage.folder import finished_scans
-from tests.rigs import BRIEF, SMALL, rig_table, slide, write_rig
-from tests.scans import make_scan
+from testkit.rigs import BRIEF, SMALL, rig_table, slide, write_rig
+from testkit.scans import make_scan
 
 
 class Cable:

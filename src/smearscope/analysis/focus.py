@@ -48,7 +48,7 @@ MEASURES: dict[MeasureName, Callable[[np.ndarray], float]] = {
 
 
 @dataclass(frozen=True)
-class Look:
+class FocusMeasures:
     """What autofocus needs to know about one frame."""
 
     sharpness: float  # compares frames of one field near focus
@@ -58,7 +58,7 @@ class Look:
     brightest_dn: float
     pattern: np.ndarray  # coarse detail, `PATTERN_BINNING` times smaller than the binned frame
 
-    def repeats(self, other: "Look", slack_px: int) -> bool:
+    def repeats(self, other: "FocusMeasures", slack_px: int) -> bool:
         """Whether both show the same piece of smear. Dust alone is too sparse to match."""
         if min(self.structure, other.structure) < 0.5:
             return False
@@ -68,7 +68,7 @@ class Look:
         return cv2.matchTemplate(np.sign(self.pattern), middle, cv2.TM_CCOEFF_NORMED).max() > 0.6
 
 
-def look(pixels: np.ndarray, binning: int, measure: MeasureName = "vollath4") -> Look:
+def look(pixels: np.ndarray, binning: int, measure: MeasureName = "vollath4") -> FocusMeasures:
     """`binning` should bring a pixel near the optics' resolution; finer pixels add only noise."""
     colour = texture.shrink(pixels, binning)
     grey = cv2.extractChannel(colour, 1)  # both dyes absorb green
@@ -77,7 +77,7 @@ def look(pixels: np.ndarray, binning: int, measure: MeasureName = "vollath4") ->
     # The constants keep the ratio of two empty frames near 1.
     light = max(cv2.mean(coarse)[0], 1) ** 2
     outline = max(MEASURES[measure](_band(coarse)), 0) / light + 1e-6
-    return Look(
+    return FocusMeasures(
         sharpness=max(MEASURES[measure](_band(grey)), 0) / light + 0.005 * outline + 1e-6,
         outline=outline,
         crispness=crispness(grey),

@@ -110,6 +110,21 @@ def read_rgb(path: Path, colour_needed: bool = False) -> np.ndarray:
     return pixels
 
 
+def as_rgb(array: np.ndarray) -> np.ndarray:
+    """Return a caller's RGB or RGBA array, of any depth, as `read_rgb` would give it."""
+    samples = np.asarray(array)
+    shape, is_numeric = samples.shape, samples.dtype.kind in "uif"
+    if len(shape) != 3 or shape[2] not in (3, 4) or not samples.size or not is_numeric:
+        raise InputError(
+            "The image should be an RGB array of height by width by 3 numbers, "
+            f"and is an array of {samples.dtype} with the shape {shape}."
+        )
+    colours = raster.Colours(has_alpha=shape[2] == 4, white=raster.white_level(samples[..., :3]))
+    if is_grey(pixels := raster.to_srgb(samples, colours)):
+        raise InputError("The image is monochrome, and stains are told by their colour.")
+    return pixels
+
+
 @contextmanager
 def loaded(path: Path) -> Iterator[np.ndarray]:
     """Read a colour image for one of several threads, which take turns with large images."""

@@ -16,6 +16,7 @@ import charset_normalizer
 
 from smearscope.analysis.csv_lines import CsvLines, Line
 from smearscope.analysis.notes import Note, warn
+from smearscope.atomic_files import replacing
 from smearscope.errors import InputError
 
 MAX_STORED_BYTES, MAX_TYPED_BYTES = 200_000_000, 30_000_000
@@ -163,16 +164,13 @@ def write_table(
     path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], encoding: str = "utf-8"
 ) -> None:
     """Write a CSV file. An existing file is replaced only once every row has been written."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        with draft.open("w", encoding=encoding, errors="surrogateescape", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(header)
-            writer.writerows(rows)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding=encoding, errors="surrogateescape", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(header)
+        writer.writerows(rows)
 
 
 def inert_path(path: str) -> str:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pymmcore_plus.experimental.unicore import UniMMCore
 
 from smearscope.drivers.rig import Rig
-from smearscope.drivers.waiting import blaming
+from smearscope.drivers.waiting import device_errors
 from smearscope.errors import InputError
 
 # Properties by which this package's own devices describe themselves.
@@ -35,7 +35,7 @@ _OFF = {
 def check_focus_direction(core: UniMMCore, rig: Rig) -> None:
     """Refuse a rig file that would retract toward the slide, as far as the drive can tell."""
     label, focus = rig.devices.focus, rig.focus
-    with blaming(label):
+    with device_errors(label):
         stated_sign = int(core.getFocusDirection(label))
         is_asi = core.getDeviceLibrary(label) == "ASIStage" or (
             core.hasProperty(label, POLARITY)
@@ -64,7 +64,7 @@ def travel_um(core: UniMMCore, rig: Rig) -> dict[str, tuple[float, float]]:
     travel = {}
     for axis, name in TRAVEL.items():
         label = rig.devices.focus if axis == "z" else rig.devices.xy_stage
-        with blaming(label):
+        with device_errors(label):
             if core.hasProperty(label, name) and core.hasPropertyLimits(label, name):
                 travel[axis] = (
                     core.getPropertyLowerLimit(label, name),

@@ -12,7 +12,7 @@ from smearscope.drivers.grabber import Grabber
 from smearscope.drivers.lag import Change, Lag, LagMeter, skip_stale
 from smearscope.drivers.pixels import Gain, Orientation, to_rgb8
 from smearscope.drivers.rig import Objective, Rig
-from smearscope.drivers.waiting import blaming
+from smearscope.drivers.waiting import device_errors
 from smearscope.errors import InputError
 
 DARK_DN = 20
@@ -29,7 +29,7 @@ class Camera:
         self._label = label = rig.devices.camera
         self._timeout_s = rig.timing.timeout_s
         self.grabber = Grabber(core, label, clock, self._timeout_s)
-        with blaming(label):
+        with device_errors(label):
             self.sensor_px: tuple[int, int] = (core.getImageWidth(), core.getImageHeight())
             self._bit_depth = rig.camera.bit_depth or core.getImageBitDepth()
             in_colour = core.getNumberOfComponents() >= 3
@@ -139,7 +139,7 @@ class Camera:
 
     def take_with(self, label: str) -> np.ndarray:
         """Return one frame from another camera, grey or RGB."""
-        with blaming(label):
+        with device_errors(label):
             try:
                 make_current(self._core, label)
                 raw = Grabber(self._core, label, self._clock, self._timeout_s).grab()
@@ -187,7 +187,7 @@ class Camera:
 
     def _set_exposure(self, exposure_ms: float) -> None:
         self.grabber.check_alive()
-        with blaming(self._label):
+        with device_errors(self._label):
             self._core.setExposure(self._label, exposure_ms)
 
 

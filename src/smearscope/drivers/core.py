@@ -18,7 +18,7 @@ from pymmcore_plus.experimental.unicore.core._config import load_from_string
 
 from smearscope.drivers.camera import make_current
 from smearscope.drivers.rig import Rig
-from smearscope.drivers.waiting import apart, error_text
+from smearscope.drivers.waiting import call_in_thread, error_text
 from smearscope.errors import DeviceError, InputError
 
 _LOGGERS = "pymmcore-plus", "pymmcore_plus.experimental.unicore._device_manager"
@@ -79,7 +79,9 @@ def open_core(rig: Rig, ready_made: Mapping[str, Device] | None = None) -> Itera
         core.setAutoShutter(False)
         yield core
     finally:
-        wait([apart(core.unloadAllDevices)], rig.timing.timeout_s)  # a hung device never lets go
+        wait(
+            [call_in_thread(core.unloadAllDevices)], rig.timing.timeout_s
+        )  # a hung device never lets go
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pymmcore_plus.experimental.unicore import UniMMCore
 
 from smearscope.drivers.clock import Clock
 from smearscope.drivers.rig import Rig
-from smearscope.drivers.waiting import Waiter, blaming, error_text
+from smearscope.drivers.waiting import Waiter, device_errors, error_text
 from smearscope.drivers.zero import DriveKey, Position, ZeroGuard, is_origin
 from smearscope.errors import DeviceError
 
@@ -150,7 +150,7 @@ class Drive:
         return readings_um[0]
 
     def _ask_um(self) -> Position:
-        with blaming(self.label):
+        with device_errors(self.label):
             if self.key == "stage":
                 return tuple(map(float, self._core.getXYPosition(self.label)))
             return (float(self._core.getPosition(self.label)),)

@@ -7,7 +7,7 @@ import numpy as np
 from pymmcore_plus.experimental.unicore import UniMMCore
 
 from smearscope.drivers.clock import Clock
-from smearscope.drivers.waiting import apart, blaming
+from smearscope.drivers.waiting import call_in_thread, device_errors
 from smearscope.errors import DeviceError
 
 POLL_S = 0.004  # between two requests to a camera that has no new frame
@@ -50,7 +50,7 @@ class Grabber:
                 break
             if meanwhile:
                 raise LostFrameError
-        with blaming(self._label):
+        with device_errors(self._label):
             raw = step.result()
         self.frames += 1
         before, self._sample = self._sample, raw[_SAMPLED].copy()
@@ -109,14 +109,14 @@ class Grabber:
     def _wait_for_readout(self) -> None:
         """Wait while the camera is busy, unless that ends only when the frame is fetched."""
         deadline_s = self._clock.now_s() + _LONGEST_READOUT_S
-        with blaming(self._label):
+        with device_errors(self._label):
             while not self._busy_until_read and self._core.deviceBusy(self._label):
                 self._busy_until_read = self._clock.now_s() > deadline_s
                 self._clock.sleep(_BUSY_POLL_S)
 
     def _call(self, call: Callable[[], object]) -> Future:
         self.check_alive()
-        self._call_under_way = apart(call)
+        self._call_under_way = call_in_thread(call)
         wait([self._call_under_way], _PATIENCE * self._timeout_s)
         self.check_alive()
         return self._call_under_way

@@ -7,7 +7,7 @@ from pymmcore_plus.experimental.unicore import UniMMCore
 from smearscope.drivers.camera import DARK_DN, Camera
 from smearscope.drivers.clock import Clock
 from smearscope.drivers.rig import Rig
-from smearscope.drivers.waiting import Waiter, blaming
+from smearscope.drivers.waiting import Waiter, device_errors
 from smearscope.errors import DeviceError
 
 _STEADY_SHARE = 0.005  # a lamp's change between two looks at it
@@ -60,6 +60,6 @@ class Lamp:
         return None
 
     def _switch(self, label: str, on: bool) -> None:
-        with blaming(label):
+        with device_errors(label):
             self._core.setShutterOpen(label, on)
         self._wait(label, "switch", lambda: bool(self._core.getShutterOpen(label)) == on)

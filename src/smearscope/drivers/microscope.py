@@ -13,10 +13,10 @@ from smearscope.drivers.camera import Camera
 from smearscope.drivers.clock import Clock
 from smearscope.drivers.drive import Drive
 from smearscope.drivers.grabber import LostFrameError
-from smearscope.drivers.hands import Chore
 from smearscope.drivers.lamp import Lamp
+from smearscope.drivers.manual_steps import ManualStep
 from smearscope.drivers.rig import Objective, Point, Rig
-from smearscope.drivers.waiting import Waiter, blaming
+from smearscope.drivers.waiting import Waiter, device_errors
 from smearscope.drivers.zero import DriveKey, Position, ZeroGuard
 from smearscope.errors import DeviceError
 
@@ -37,8 +37,8 @@ class Frame:
     time_s: float
 
 
-def _nobody(chore: Chore) -> None:
-    raise DeviceError(f"Nobody is at the microscope. {chore.message}")
+def _nobody(step: ManualStep) -> None:
+    raise DeviceError(f"Nobody is at the microscope. {step.message}")
 
 
 class Microscope:
@@ -51,7 +51,7 @@ class Microscope:
         self.camera = Camera(core, rig, clock)
         self._lamp = Lamp(core, rig, clock, self.camera)
         self.slide_is_oiled = False
-        self.hands: Callable[[Chore], None] = _nobody  # returns once a person has done it
+        self.ask_person: Callable[[ManualStep], None] = _nobody  # returns once a person has done it
         self.on_frame: Callable[[Frame], None] = lambda frame: None
         self.prompts_s = 0.0  # spent waiting for people
         self.ringing_s = 0.0  # waited after a move, beyond the rig file's settling time
@@ -108,7 +108,7 @@ class Microscope:
         """The one in the light path, if that is known."""
         fitted, label = self.rig.objectives.fitted.values(), self._turned_by_hand
         if self._labels.turret:
-            with blaming(self._labels.turret):
+            with device_errors(self._labels.turret):
                 label = self._core.getStateLabel(self._labels.turret)
         elif len(fitted) == 1:
             return self.rig.objectives.detail
@@ -181,13 +181,13 @@ class Microscope:
         self.zero.check()
         self._arrive()
 
-    def ask(self, chore: Chore) -> None:
+    def ask(self, step: ManualStep) -> None:
         """Have a person do something, with the objective clear of the slide."""
         self.retract()
         self._turned_by_hand = None  # they may swing the objective aside
         asked_s = self.clock.now_s()
         try:
-            self.hands(chore)
+            self.ask_person(step)
         finally:
             self.prompts_s += self.clock.now_s() - asked_s
 
@@ -198,18 +198,18 @@ class Microscope:
         self.retract()
         label, turret = objective.label, self._labels.turret
         if turret:
-            with blaming(turret):
+            with device_errors(turret):
                 if self._core.getStateLabel(turret) != label:
                     self._core.setStateLabel(turret, label)
             self._wait(turret, f"turn to {label}", lambda: self.objective() == objective)
         elif self.objective() != objective:
-            self.ask(Chore("objective", f"Turn the {label} objective into place.", label))
+            self.ask(ManualStep("objective", f"Turn the {label} objective into place.", label))
             self._turned_by_hand = label
         self.camera.look_through(objective)
 
     def light_up(self) -> None:
         """Return once the light is steady, and the camera's lag is known."""
-        self._lamp.turn_on(lambda: self.ask(Chore("lamp", "Switch the lamp on.")))
+        self._lamp.turn_on(lambda: self.ask(ManualStep("lamp", "Switch the lamp on.")))
 
     def snap(self, meanwhile: Callable[[], None] | None = None) -> Frame:
         """`meanwhile` may begin the next move, during the readout."""
@@ -231,7 +231,7 @@ class Microscope:
     def set_state(self, label: str, state: int) -> None:
         """Work a loader or an oil dispenser, with the objective clear of the slide."""
         self.retract()
-        with blaming(label):
+        with device_errors(label):
             self._core.setState(label, state)
         self._wait(label, "finish", lambda: int(self._core.getState(label)) == state, _EXCHANGE_S)
 

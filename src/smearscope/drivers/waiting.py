@@ -29,7 +29,7 @@ class Waiter:
         """Some adapters drop their busy flag early, so the read-back has to agree as well."""
         allowed_s = self.timeout_s + travel_s
         deadline_s = self.clock.now_s() + allowed_s
-        with blaming(label):
+        with device_errors(label):
             while self.core.deviceBusy(label) or not arrived():
                 if self.clock.now_s() > deadline_s:
                     raise DeviceError(
@@ -39,7 +39,7 @@ class Waiter:
                 self.clock.sleep(_POLL_S)
 
 
-def apart(call: Callable[[], Value]) -> Future[Value]:
+def call_in_thread(call: Callable[[], Value]) -> Future[Value]:
     """Run a call that an adapter may never return from, on a thread that can be left behind."""
     future: Future[Value] = Future()
 
@@ -54,7 +54,7 @@ def apart(call: Callable[[], Value]) -> Future[Value]:
 
 
 @contextmanager
-def blaming(label: str) -> Iterator[None]:
+def device_errors(label: str) -> Iterator[None]:
     """A Python device may raise anything at all."""
     try:
         yield

@@ -6,7 +6,6 @@ drive was left is kept in a file.
 """
 
 import math
-import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Literal
 
 from pydantic import Field, ValidationError
 
+from smearscope.atomic_files import write_whole
 from smearscope.drivers.rig import Rig
 from smearscope.errors import DeviceError
 from smearscope.frozen import Frozen
@@ -174,13 +174,8 @@ class ZeroGuard:
         )
         if record == self._saved:
             return
-        draft = self._file.with_suffix(".partial")
         try:
-            with draft.open("wb") as stream:
-                stream.write(record.model_dump_json().encode())
-                stream.flush()
-                os.fsync(stream.fileno())  # the power cut may take the computer too
-            draft.replace(self._file)
+            write_whole(self._file, record.model_dump_json().encode())
         except OSError:  # a full disk must not keep the objective at the slide
             with suppress(OSError):
                 self._file.write_bytes(b"")  # needs no room, and is read as "left anywhere"

@@ -1,1 +1,1 @@
-"""The application: settings, acquisition, assays, archive, reports and commands."""
+"""The instrument: it owns one microscope, and writes scan folders."""

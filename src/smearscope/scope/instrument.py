@@ -9,15 +9,16 @@ from typing import Any
 from filelock import FileLock, Timeout
 from platformdirs import user_state_path
 
+from smearscope.acquisition.operator import Operator
+from smearscope.assays.catalogue import DEFAULT_ASSAY
 from smearscope.drivers.clock import RealClock
 from smearscope.drivers.core import open_core
-from smearscope.drivers.hands import Chore
+from smearscope.drivers.manual_steps import ManualStep
 from smearscope.drivers.microscope import Microscope
 from smearscope.drivers.rig import Rig
 from smearscope.drivers.serial.devices import open_serial
 from smearscope.drivers.usb_camera import open_usb_camera
 from smearscope.errors import DeviceError, InputError
-from smearscope.scope.acquisition.operator import Operator
 from smearscope.scope.recovery import recover
 from smearscope.scope.rig_file import RigFile
 from smearscope.scope.simulation import Sample, Simulation
@@ -36,10 +37,10 @@ class Instrument:
     def microscope(self, operator: Operator) -> Microscope:
         """Connected, and with this operator to ask."""
 
-        def hands(chore: Chore) -> None:
-            operator.confirm(chore.prompt, chore.message)
+        def ask_person(step: ManualStep) -> None:
+            operator.confirm(step.prompt, step.message)
             if self.simulation:
-                self.simulation.bench.do(chore)
+                self.simulation.bench.do(step)
 
         if self._microscope is None:
             try:
@@ -49,7 +50,7 @@ class Instrument:
                 if isinstance(error, InputError):
                     raise InputError(f"{self.file.path}: {error}") from error
                 raise
-        self._microscope.hands = hands
+        self._microscope.ask_person = ask_person
         return self._microscope
 
     def disconnect(self) -> None:
@@ -69,7 +70,7 @@ class Instrument:
         slide_id: str,
         slot: int | None,
         sample: Sample | None,
-        assay: str = "afb",
+        assay: str = DEFAULT_ASSAY,
         one_of_many: bool = False,
     ) -> None:
         """Say which slide has been loaded, so that a simulator can make it."""

@@ -6,26 +6,26 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-import smearscope
-from smearscope.drivers.hands import Chore
+from smearscope.acquisition.early_stop import EarlyStop
+from smearscope.acquisition.handling import Handling, make_way, unload
+from smearscope.acquisition.operator import Operator
+from smearscope.acquisition.pilot import tile_centres
+from smearscope.acquisition.scan import Outcome, Scan
+from smearscope.assays.catalogue import with_figures
+from smearscope.atomic_files import write_whole
+from smearscope.drivers.manual_steps import ManualStep
 from smearscope.drivers.microscope import Microscope
 from smearscope.errors import SmearscopeError
+from smearscope.scans.folder import IF_INTERRUPTED, ScanFolder
+from smearscope.scans.manifest import Manifest, Order
+from smearscope.scans.slides import OilRecord, Sightings
+from smearscope.scans.stain_lot import read_lot
 from smearscope.scope import memory
-from smearscope.scope.acquisition.endings import Ending
-from smearscope.scope.acquisition.handling import Handling, make_way, unload
-from smearscope.scope.acquisition.operator import Operator
-from smearscope.scope.acquisition.pilot import tile_centres
-from smearscope.scope.acquisition.scan import Outcome, Scan
-from smearscope.scope.assays.afb.carry_over import CarryOver
-from smearscope.scope.assays.scanning import prepare
+from smearscope.scope.carry_over import CarryOver
 from smearscope.scope.protocol import ScanProtocol
-from smearscope.scope.reports.html import write_report
+from smearscope.scope.report.html import write_report
 from smearscope.scope.result import Result
-from smearscope.scope.storage.durable import write_whole
-from smearscope.scope.storage.folder import IF_INTERRUPTED, ScanFolder
-from smearscope.scope.storage.manifest import Manifest, Order
-from smearscope.scope.storage.slides import OilRecord, Sightings
-from smearscope.scope.storage.stain_lot import read_lot
+from smearscope.version import VERSION
 
 _INTERRUPTED = "The scan was cut short by a crash or a power cut. Scan the slide again."
 
@@ -53,7 +53,7 @@ class Reading:
         operator: Operator,
     ) -> None:
         protocol, oil = request.protocol, OilRecord(data, request.slide_id)
-        start, _ = prepare(protocol, request.fields)
+        plan = protocol.plan_scan(request.fields)
         tile_centres(microscope, protocol.survey)  # refuses an impossible search area up front
         if request.oiled is not None:
             oil.set(request.oiled)
@@ -61,13 +61,13 @@ class Reading:
         self._request, self._data, self._started_at = request, data, datetime.now(UTC)
         self._lot = (request.order and request.order.lot) or request.lot or read_lot(data)
         self._rig, self._frame_px = handling.rig, microscope.frame_px
-        self.folder = ScanFolder.create(data, request.fields or protocol.afb.fields_for_negative)
-        assay = start(self._rig, self._frame_px, self.folder)
+        self.folder = ScanFolder.create(data, plan.expected_fields)
+        reader = plan.start(self._rig, self._frame_px, self.folder)
         self.scan = Scan(
-            handling, assay, self.folder, oil, operator, protocol.survey, protocol.autofocus
+            handling, reader, self.folder, oil, operator, protocol.survey, protocol.autofocus
         )
-        nothing = assay.conclude().model_copy(update={"reason": _INTERRUPTED})
-        manifest = self._manifest(Outcome(Ending("failed", _INTERRUPTED), nothing, None, 0))
+        nothing = reader.conclude().model_copy(update={"reason": _INTERRUPTED})
+        manifest = self._manifest(Outcome(EarlyStop("failed", _INTERRUPTED), nothing, None, 0))
         write_whole(self.folder.path / IF_INTERRUPTED, manifest.model_dump_json().encode())
 
     def finish(self, flags: Iterable[str] = ()) -> Result:
@@ -93,24 +93,28 @@ class Reading:
         self.folder.discard()
 
     def _manifest(self, outcome: Outcome) -> Manifest:
-        request, ending, findings = self._request, outcome.ending, outcome.findings
+        request, early_stop, findings = self._request, outcome.early_stop, outcome.findings
         return Manifest(
             scan_id=self.folder.scan_id,
             slide_id=request.slide_id,
             assay=request.protocol.assay,
-            status=ending.status if ending else "inadequate" if findings.reason else "complete",
+            status=early_stop.status
+            if early_stop
+            else "inadequate"
+            if findings.reason
+            else "complete",
             started_at=self._started_at,
             finished_at=datetime.now(UTC),
             rig_time_s=round(outcome.rig_time_s, 2),
             simulated=self._rig.simulated,
-            software=smearscope.__version__,
+            software=VERSION,
             rig=self._rig.model_dump(mode="json"),
             protocol=request.protocol.model_dump(mode="json") | {"fields": request.fields},
             frame_px=self._frame_px,
             um_per_px=self._rig.objectives.detail.um_per_px,
             map=outcome.map,
-            findings=findings,
-            held=bool(ending and ending.held),
+            findings=with_figures(request.protocol.assay, findings),
+            held=bool(early_stop and early_stop.held),
             batch_id=request.batch_id,
             slot=request.slot,
             order=request.order,
@@ -141,12 +145,14 @@ def ask_for_slides(microscope: Microscope, message: str, oiled: bool) -> None:
         microscope.select(microscope.rig.objectives.detail)
     unload(microscope)
     make_way(microscope)
-    microscope.ask(Chore("slide", message))
+    microscope.ask(ManualStep("slide", message))
 
 
 def ask_for_wipe(microscope: Microscope, data: Path) -> None:
     """Have the oil objective wiped, if a wipe is owed. It stays owed until it is confirmed."""
     if (carry_over := CarryOver(data)).wipe_is_owed:
         microscope.retract()
-        microscope.hands(Chore("wipe", "AFB were seen. Wipe the oil objective clean."))
+        microscope.ask_person(
+            ManualStep("wipe", "The last slide was positive. Wipe the oil objective clean.")
+        )
         carry_over.wiped()

@@ -4,13 +4,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from smearscope.analysis.images import read_rgb
+from smearscope.assays.catalogue import rules_of, with_figures
 from smearscope.errors import InputError
-from smearscope.scope.assays.afb.carry_over import CarryOver
-from smearscope.scope.assays.catalogue import rules_of
-from smearscope.scope.assays.review import Review, machine_items
-from smearscope.scope.reports.html import write_report
-from smearscope.scope.storage.folder import IF_INTERRUPTED, MANIFEST, ScanFolder, read_manifest
-from smearscope.scope.storage.manifest import Manifest
+from smearscope.scans.folder import IF_INTERRUPTED, MANIFEST, ScanFolder, read_manifest
+from smearscope.scans.manifest import Manifest
+from smearscope.scope.carry_over import CarryOver
+from smearscope.scope.report.html import write_report
 
 
 def recover(data: Path) -> None:
@@ -42,16 +41,13 @@ def _as_far_as_read(folder: ScanFolder) -> Manifest:
         for each in line.objects
     )
     fields = tuple(line.field for line in logged)
-    findings = manifest.findings.model_copy(update={"fields": fields, "objects": objects})
-    manifest = manifest.model_copy(update={"findings": findings})
-    standing = rules_of(manifest.assay).assess(manifest, Review(machine_items(manifest)))
-    counts = {
-        "afb_count": standing.afb_count,
-        "standard_fields": round(sum(field.standard_fields for field in fields), 2),
-    }
-    return manifest.model_copy(update={"findings": findings.model_copy(update=counts)})
+    area = round(sum(field.standard_fields for field in fields), 2)
+    read = {"fields": fields, "objects": objects, "standard_fields": area}
+    findings = with_figures(manifest.assay, manifest.findings.model_copy(update=read))
+    return manifest.model_copy(update={"findings": findings})
 
 
 def _is_worth_keeping(manifest: Manifest) -> bool:
-    """A batch without a station reads the slide again, so only a scan that saw AFB is kept."""
-    return bool(manifest.batch_id is None or manifest.order or manifest.findings.afb_count)
+    """A batch without a station reads the slide again, so only a positive scan of it is kept."""
+    load = rules_of(manifest.assay).pathogen_load(manifest.findings)
+    return bool(manifest.batch_id is None or manifest.order or load != "none")

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from smearscope.analysis import grading
-from smearscope.scope.storage.folder import REPORT
-from smearscope.scope.storage.manifest import Manifest
+from smearscope.assays.catalogue import rules_of
+from smearscope.scans.folder import REPORT
+from smearscope.scans.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -16,14 +16,14 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints."""
-        findings = self.manifest.findings
+        findings, rules = self.manifest.findings, rules_of(self.manifest.assay)
         own = {"slide_id", "scan_id", "status", "started_at", "rig_time_s", "simulated"}
         own |= {"flags", "held", "batch_id", "slot", "assay", "reanalysis_of"}
         return {
             **self.manifest.model_dump(mode="json", include=own),
             **findings.model_dump(mode="json", exclude={"fields", "objects"}),
-            "graded_afb": findings.tally.graded_afb,
-            "tally": findings.scale and grading.count_words(findings.tally),
+            **rules.figures(findings),
+            "is_positive": rules.pathogen_load(findings) != "none",
             "doubtful_objects": sum(each.state == "doubtful" for each in findings.objects),
             "continues": self.manifest.order and self.manifest.order.continues,
             "provisional": True,

@@ -11,7 +11,7 @@ from smearscope.analysis.tables import read_text
 from smearscope.drivers.rig import Rig
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen
-from smearscope.scope.settings import merged, read_toml, shipped, validate
+from smearscope.scope.settings_files import merged, read_toml, shipped, validate
 
 SIMULATED = "simulated"
 

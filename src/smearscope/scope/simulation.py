@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from smearscope.assays.catalogue import DEFAULT_ASSAY, assay_named, scannable_assays
 from smearscope.drivers.rig import Rig
 from smearscope.errors import InputError
-from smearscope.scope.settings import validate
+from smearscope.scope.settings_files import validate
 from smearscope.simulators.bench import Bench
 from smearscope.simulators.blood import PracticeCell, practice_cells
 from smearscope.simulators.practice import PracticeField, practice_fields
@@ -64,13 +65,13 @@ class Simulation:
             yield
 
     def describe(
-        self, slide_id: str, sample: Sample | None, one_of_many: bool, assay: str = "afb"
+        self, slide_id: str, sample: Sample | None, one_of_many: bool, assay: str = DEFAULT_ASSAY
     ) -> SlideSettings:
         """An ID always gives the same slide. A seed in the rig file fixes a single scan's."""
         slide = self.bench.settings.slide.model_dump(exclude_unset=True)
         if one_of_many or "seed" not in slide:
             slide["seed"] = slide.get("seed", 0) + zlib.crc32(slide_id.encode())
-        slide.setdefault("smear", "blood" if assay == "leukocytes" else "sputum")
+        slide.setdefault("smear", assay_named(assay).simulated_smear)
         if sample:
             slide |= {"smear": "sputum", "afb_per_field": 0, "folder": None} | _describe(sample)
         return validate(SlideSettings, slide, Path(sample.place if sample else "simulator.slide"))
@@ -84,6 +85,12 @@ class Simulation:
             bench.tray.cassette[slot] = specimen
         else:
             bench.place(slot or 1, specimen)
+
+
+def assay_for_sample(sample: str) -> str:
+    """Return the assay that a named sample slide is made for."""
+    smear = SAMPLES.get(sample.lower(), {}).get("smear", "sputum")
+    return next(name for name, each in scannable_assays().items() if each.simulated_smear == smear)
 
 
 def generated_fields(count: int, seed: int) -> Iterator[PracticeField]:

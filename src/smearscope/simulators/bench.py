@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from smearscope.drivers.clock import Clock, RealClock
-from smearscope.drivers.hands import Chore
+from smearscope.drivers.manual_steps import ManualStep
 from smearscope.drivers.rig import Rig
 from smearscope.simulators.blood import BloodSlide
 from smearscope.simulators.generated import GeneratedSlide
@@ -195,14 +195,14 @@ class Bench:
         self._need_room("oil applied under the objective")
         self.tray.oil(self.specimen)
 
-    def do(self, chore: Chore) -> None:
+    def do(self, step: ManualStep) -> None:
         """What a person has just confirmed having done."""
-        if chore.objective:
-            self.turn([lens.label for lens in self.lenses].index(chore.objective))
+        if step.objective:
+            self.turn([lens.label for lens in self.lenses].index(step.objective))
             self.clock.sleep(self.settings.turret_ms / 1000)
-        elif chore.prompt == "lamp":
+        elif step.prompt == "lamp":
             self.switch_lamp(True)
-        elif chore.prompt == "oil":
+        elif step.prompt == "oil":
             self.drop_oil()
 
     def set_exposure(self, exposure_ms: float, automatic: bool) -> None:

@@ -11,7 +11,6 @@ from typing import Self
 import cv2
 import numpy as np
 
-import smearscope
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.bacilli.methods import Method
@@ -19,6 +18,7 @@ from smearscope.analysis.bacilli.network import WORKING_UM_PER_PX
 from smearscope.analysis.bacilli.quality import Quality
 from smearscope.analysis.images import encode
 from smearscope.errors import SmearscopeError
+from smearscope.version import VERSION
 
 _loading = Lock()
 _KEPT_QUALITY = 92
@@ -52,13 +52,13 @@ class Examiner:
         detector = Detector(model, threads=1, method=method)
         _loaded(model, detector.method, detector.version)[:] = [detector]
         weakest = detector.doubt_score if weakest is None else weakest
-        return cls(model, detector.method, detector.version, smearscope.__version__, weakest)
+        return cls(model, detector.method, detector.version, VERSION, weakest)
 
     def detector(self) -> Detector:
         with _loading:
             if not (slot := _loaded(self.model, self.method, self.version)):
                 slot.append(Detector(self.model, threads=1, method=self.method))
-        if (slot[0].version, smearscope.__version__) != (self.version, self.software):
+        if (slot[0].version, VERSION) != (self.version, self.software):
             raise SmearscopeError("A worker has another release of Smearscope, or another model.")
         return slot[0]
 

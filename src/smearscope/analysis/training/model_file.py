@@ -16,6 +16,7 @@ from smearscope.analysis.training.evaluation import judge_images
 from smearscope.analysis.training.labels import LabelledImage
 from smearscope.analysis.training.material import Material
 from smearscope.analysis.training.published import jadhav, khutlang, tbai
+from smearscope.atomic_files import replacing
 from smearscope.progress import Progress
 
 
@@ -50,16 +51,12 @@ def write_model(
         model = khutlang.train(material.labelled + material.negatives, choices, seed, progress)
     else:
         model = jadhav.train(material.labelled + material.negatives, seed, progress)
-    draft = out.with_name(f".{out.name}.partial")
-    try:
+    with replacing(out) as draft:
         draft.write_bytes(encode(model))
         if method != "tbai":  # whose paper fixes its threshold
             judged = judge_images(Detector(draft), validation, progress)
             calibration = _calibration(judged, at_best_f1=method != "network")
             draft.write_bytes(encode(model.model_copy(update={"calibration": calibration})))
-        draft.replace(out)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _as_json(model: Scoring) -> bytes:

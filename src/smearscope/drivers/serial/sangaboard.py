@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from smearscope.atomic_files import replacing
 from smearscope.drivers.serial.controller import Controller, Target
 from smearscope.drivers.serial.link import NoReplyError
 from smearscope.errors import DeviceError
@@ -103,9 +104,8 @@ class Sangaboard(Controller):
 
     def _remember(self, steps: _Steps, counted: _Steps, arrived: bool) -> None:
         self._known = _Memory(steps=steps, counted=counted, arrived=arrived)
-        draft = self.memory.with_suffix(".partial")
-        draft.write_text(self._known.model_dump_json(), "ascii")
-        draft.replace(self.memory)
+        with replacing(self.memory) as draft:  # at every move, so it does not wait for the disk
+            draft.write_text(self._known.model_dump_json(), "ascii")
 
     def _notice(self, line: str) -> bool:
         self._restarted |= self._connected and line.startswith(_BANNERS)

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from smearscope.analysis.tables import inert_text, write_table
+from smearscope.atomic_files import private_folder, write_whole
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen
+from smearscope.scans.folder import read_manifest
 from smearscope.scope.batch.worklist import Entry
 from smearscope.scope.result import Result
-from smearscope.scope.storage.durable import private_folder, write_whole
-from smearscope.scope.storage.folder import read_manifest
 from smearscope.text import identifier_key
 
 _RECORD, _SUMMARY = "batch.json", "summary.csv"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from smearscope.errors import InputError
-from smearscope.scope.batch.worklist import MAX_SLIDES, Entry, complain_of
+from smearscope.scope.batch.worklist import MAX_SLIDES, Entry, raise_problems
 from smearscope.text import identifier_key
 
 
@@ -25,7 +25,7 @@ def plan_loads(entries: Sequence[Entry], slots: int, can_oil: bool) -> list[list
             problems.append(f"{entry.place}: there is no slot {entry.slot}; this rig has {slots}")
         if entry.oiled and not can_oil:
             problems.append(f"{entry.place}: the slide is oiled, and this rig has no oil objective")
-    complain_of(problems)
+    raise_problems(problems)
     loads: list[dict[int | None, Entry]] = [{}]
     for index, entry in enumerate(entries):
         slot = entry.slot if numbered else index % slots + 1

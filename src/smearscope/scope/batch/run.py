@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from smearscope.acquisition import handling
+from smearscope.acquisition.early_stop import HeldError, explain
+from smearscope.acquisition.operator import CancelledError, Operator
 from smearscope.analysis.images import read_rgb
 from smearscope.analysis.same_smear import same_smear
 from smearscope.errors import InputError, SmearscopeError
-from smearscope.scope.acquisition import handling
-from smearscope.scope.acquisition.endings import HeldError, explain
-from smearscope.scope.acquisition.operator import CancelledError, Operator
-from smearscope.scope.assays.scanning import prepare
+from smearscope.scans.manifest import Order
+from smearscope.scans.slides import OilRecord, Sightings
+from smearscope.scans.stain_lot import read_lot
 from smearscope.scope.batch.loads import plan_loads
 from smearscope.scope.batch.repeats import Repeat, journal_for
 from smearscope.scope.batch.worklist import Entry
@@ -22,9 +24,6 @@ from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.reading import Reading, Request, ask_for_slides, ask_for_wipe
 from smearscope.scope.result import Result
 from smearscope.scope.simulation import Sample
-from smearscope.scope.storage.manifest import Order
-from smearscope.scope.storage.slides import OilRecord, Sightings
-from smearscope.scope.storage.stain_lot import read_lot
 
 _MOST_DEFECTS_IN_A_ROW = 3
 _MOST_NAMED = 12
@@ -46,7 +45,7 @@ class Batch:
     def __init__(self, instrument: Instrument, request: BatchRequest, operator: Operator) -> None:
         """Check the whole worklist, and move nothing."""
         self._instrument, self._request, self._operator = instrument, request, operator
-        prepare(request.protocol, request.fields)
+        request.protocol.plan_scan(request.fields)
         rig, entries = instrument.file.rig, request.entries
         if request.oiled:
             entries = [entry.model_copy(update={"oiled": True}) for entry in entries]
@@ -159,13 +158,13 @@ class Batch:
         self.journal.starting(entry.slide_id, reading.folder.scan_id)
         scan = reading.scan
         scan.survey()
-        if scan.smear_map and not scan.ending:
+        if scan.smear_map and not scan.early_stop:
             last, self._last_map = self._last_map, (entry.slide_id, scan.smear_map.colour)
             if last and same_smear(last[1], scan.smear_map.colour):
                 twin = (
                     f"Its map matches that of slide {last[0]}: the slide may not have been changed."
                 )
-                scan.ending, self._last_map = explain(HeldError(twin)), last
+                scan.early_stop, self._last_map = explain(HeldError(twin)), last
         return reading
 
     def _finish(self, entry: Entry, reading: Reading) -> Iterator[dict[str, Any]]:
@@ -177,14 +176,16 @@ class Batch:
         self.journal.add(summary)
         self.journal.write_outputs()
         yield summary
-        ending = reading.scan.ending
-        is_defect = bool(ending and ending.status == "failed" and not ending.held)
+        early_stop = reading.scan.early_stop
+        is_defect = bool(early_stop and early_stop.status == "failed" and not early_stop.held)
         self._defects = self._defects + 1 if is_defect else 0
-        if ending and ending.status == "cancelled":
-            raise CancelledError(f"{ending.reason} {_RESUME}")
+        if early_stop and early_stop.status == "cancelled":
+            raise CancelledError(f"{early_stop.reason} {_RESUME}")
         self._ask_for_wipe()
-        if ending and (ending.rig_fault or self._defects == _MOST_DEFECTS_IN_A_ROW):
-            raise SmearscopeError(f"Stopped at slide {entry.slide_id}. {ending.reason} {_RESUME}")
+        if early_stop and (early_stop.rig_fault or self._defects == _MOST_DEFECTS_IN_A_ROW):
+            raise SmearscopeError(
+                f"Stopped at slide {entry.slide_id}. {early_stop.reason} {_RESUME}"
+            )
 
     def _ask_for_wipe(self) -> None:
         try:
@@ -200,5 +201,5 @@ class Batch:
 
 
 def _stops_the_batch(reading: Reading) -> bool:
-    ending = reading.scan.ending
-    return bool(ending and (ending.rig_fault or ending.status == "cancelled"))
+    early_stop = reading.scan.early_stop
+    return bool(early_stop and (early_stop.rig_fault or early_stop.status == "cancelled"))

@@ -9,8 +9,8 @@ from smearscope.analysis.notes import Note, listed, warn
 from smearscope.analysis.tables import Row, read_table
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen
+from smearscope.scans.slides import SlideId, clean_slide_id
 from smearscope.scope.batch.footers import split_footers
-from smearscope.scope.storage.slides import SlideId, clean_slide_id
 
 MAX_SLIDES = 2000
 MAX_BYTES = 5_000_000
@@ -55,7 +55,7 @@ def read_worklist(path: Path, note: Note = warn) -> list[Entry]:
             entries.append(_entry(row))
         except InputError as error:
             problems.append(str(error))
-    complain_of(problems)
+    raise_problems(problems)
     if footers:
         texts = [
             f"{row.place.rpartition(', ')[2]} ({' '.join(filter(None, row.cells.values()))[:60]})"
@@ -67,7 +67,7 @@ def read_worklist(path: Path, note: Note = warn) -> list[Entry]:
     return entries
 
 
-def complain_of(problems: list[str]) -> None:
+def raise_problems(problems: list[str]) -> None:
     """Raise one error that names the first few problems, if there are any."""
     if problems:
         raise InputError(listed(problems, "\n"))

@@ -7,17 +7,21 @@ import zmq
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import ValidationError
 
+from smearscope.atomic_files import private_folder, write_whole
 from smearscope.errors import SmearscopeError
 from smearscope.frozen import Frozen
-from smearscope.scope.storage.durable import private_folder, write_whole
 
 
 class Keys(Frozen):
     server_secret: str
     client_secret: str
 
+    def callback(self, domain: str, client_public: bytes) -> bool:
+        """Tell pyzmq's authenticator whether to let a client in."""
+        return client_public == public_key(self.client_secret)
 
-class Ticket(Frozen):
+
+class ClientConfig(Frozen):
     commands: str  # endpoints
     events: str
     frames: str
@@ -56,15 +60,15 @@ def load_keys(data: Path) -> Keys:
         raise SmearscopeError(f"{file}: damaged; delete it to make new keys") from None
 
 
-def write_ticket(data: Path, ticket: Ticket) -> Path:
-    return _write_secret(private_folder(data / "daemon") / "client.json", ticket)
+def write_client_config(data: Path, client_config: ClientConfig) -> Path:
+    return _write_secret(private_folder(data / "daemon") / "client.json", client_config)
 
 
-def read_ticket(data: Path) -> Ticket:
+def read_client_config(data: Path) -> ClientConfig:
     file = data / "daemon" / "client.json"
     if not file.exists():
         raise SmearscopeError(f"No daemon has been started with the data folder {data}.")
-    return Ticket.model_validate_json(file.read_bytes())
+    return ClientConfig.model_validate_json(file.read_bytes())
 
 
 def _write_secret(file: Path, secret: Frozen) -> Path:

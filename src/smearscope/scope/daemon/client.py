@@ -12,7 +12,7 @@ import zmq
 from smearscope.analysis.images import decode
 from smearscope.errors import DeviceError, InputError, QuestionError, RefusedError, SmearscopeError
 from smearscope.scope.batch.worklist import Entry, read_worklist
-from smearscope.scope.daemon.access import public_key, read_ticket
+from smearscope.scope.daemon.access import public_key, read_client_config
 from smearscope.scope.daemon.messages import Picture, Question, Reply, Status
 
 _ERRORS = {"input": InputError, "refused": RefusedError, "device": DeviceError}
@@ -103,9 +103,9 @@ class Commands:
 class Client(Commands):
     def __init__(self, data: Path | str, timeout_s: float = 60) -> None:
         """`data` is the daemon's data folder."""
-        self._ticket, self._timeout_s = read_ticket(Path(data)), timeout_s
+        self._client_config, self._timeout_s = read_client_config(Path(data)), timeout_s
         self._context = zmq.Context()
-        self._commands = self._connect(zmq.REQ, self._ticket.commands)
+        self._commands = self._connect(zmq.REQ, self._client_config.commands)
 
     def __enter__(self) -> Self:
         return self
@@ -115,18 +115,18 @@ class Client(Commands):
 
     def events(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each `status` and `result` from now on."""
-        heard = self._subscribe(self._ticket.events)
+        heard = self._subscribe(self._client_config.events)
         return ((topic.decode(), json.loads(body)) for topic, body in heard)
 
     def frames(self) -> Iterator[tuple[Picture, np.ndarray]]:
         """Reduced RGB previews."""
-        heard = self._subscribe(self._ticket.frames, b"frame")
+        heard = self._subscribe(self._client_config.frames, b"frame")
         return (_picture(header, image) for _, header, image in heard)
 
     def everything(self) -> Iterator[list[bytes]]:
         """The messages of both sockets, undecoded."""
-        socket = self._connect(zmq.SUB, self._ticket.events)
-        socket.connect(self._ticket.frames)
+        socket = self._connect(zmq.SUB, self._client_config.events)
+        socket.connect(self._client_config.frames)
         socket.subscribe(b"")
         return iter(lambda: self._receive(socket), None)
 
@@ -137,7 +137,7 @@ class Client(Commands):
         except BaseException:
             # Left in the queue, the command would move the stage whenever a daemon next starts.
             self._commands.close(linger=0)
-            self._commands = self._connect(zmq.REQ, self._ticket.commands)
+            self._commands = self._connect(zmq.REQ, self._client_config.commands)
             raise
 
     def _subscribe(self, endpoint: str, topic: bytes = b"") -> Iterator[list[bytes]]:
@@ -151,10 +151,10 @@ class Client(Commands):
         return socket.recv_multipart()
 
     def _connect(self, kind: int, endpoint: str) -> zmq.Socket:
-        socket, secret = self._context.socket(kind), self._ticket.client_secret
+        socket, secret = self._context.socket(kind), self._client_config.client_secret
         socket.curve_secretkey, socket.curve_publickey = secret.encode(), public_key(secret)
-        socket.curve_serverkey = self._ticket.server_public.encode()
-        socket.rcvhwm = 2 if endpoint == self._ticket.frames else 500
+        socket.curve_serverkey = self._client_config.server_public.encode()
+        socket.rcvhwm = 2 if endpoint == self._client_config.frames else 500
         socket.connect(endpoint)
         return socket
 

@@ -4,13 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from smearscope.drivers.hands import Prompt
+from smearscope.assays.catalogue import DEFAULT_ASSAY
+from smearscope.drivers.manual_steps import Prompt
 from smearscope.frozen import Frozen
-from smearscope.scope.assays import ScannedAssay
-from smearscope.scope.assays.afb.settings import MAX_FIELDS
+from smearscope.scans.manifest import MAX_FIELDS, Order
+from smearscope.scans.slides import SlideId
 from smearscope.scope.batch.worklist import MAX_SLIDES, Entry
-from smearscope.scope.storage.manifest import Order
-from smearscope.scope.storage.slides import SlideId
 
 PROTOCOL_VERSION = 1
 MAX_COMMAND_BYTES = 2_000_000
@@ -30,7 +29,7 @@ class Plain(Controlled):
 class Start(Controlled):
     command: Literal["start"] = "start"
     slide_id: SlideId
-    assay: ScannedAssay | None = None  # by default, the protocol file's
+    assay: str | None = None  # by default, the protocol file's
     fields: FieldCount | None = None
     oiled: bool | None = None
     slot: PositiveInt | None = None
@@ -43,7 +42,7 @@ class StartBatch(Controlled):
     command: Literal["batch"] = "batch"
     name: str
     slides: tuple[Entry, ...] = Field(min_length=1, max_length=MAX_SLIDES)
-    assay: ScannedAssay | None = None  # by default, the protocol file's
+    assay: str | None = None  # by default, the protocol file's
     fields: FieldCount | None = None
     resume: bool = False
     rescan: bool = False
@@ -130,7 +129,7 @@ class Status(Frozen):
     protocol: int = PROTOCOL_VERSION
     state: Literal["idle", "busy", "paused", "waiting"] = "idle"
     job_id: str | None = None  # of the scan or batch under way, or the last
-    job_assay: ScannedAssay | None = None
+    job_assay: str | None = None
     slide_id: str | None = None
     slides_done: int = 0
     slides_total: int = 0
@@ -147,7 +146,7 @@ class Status(Frozen):
     wipe_owed: bool = False  # the oil objective will have to be wiped before the next slide
     unfinished_batch: str | None = None  # says which batch stopped part-way
     simulated: bool = False
-    assay: ScannedAssay = "afb"  # the default one
+    assay: str = DEFAULT_ASSAY  # the default one
     slots: int = 0  # of the holder or the loader, where there is one
     controller: str | None = None  # who has the token; empty if a consultation has it for nobody
     undelivered: int = 0  # scans that a station elsewhere has yet to receive

@@ -6,9 +6,9 @@ import time
 import uuid
 from typing import Any
 
-from smearscope.drivers.hands import Prompt
+from smearscope.acquisition.operator import ROUTINE, CancelledError
+from smearscope.drivers.manual_steps import Prompt
 from smearscope.errors import RefusedError
-from smearscope.scope.acquisition.operator import ROUTINE, CancelledError
 from smearscope.scope.daemon.messages import Question, Status
 
 _PACE_AFTER_S = 2

@@ -7,23 +7,22 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from smearscope.acquisition.handling import check_slot
+from smearscope.acquisition.operator import CancelledError
+from smearscope.acquisition.return_visit import return_to
 from smearscope.drivers.microscope import Microscope
 from smearscope.errors import InputError, QuestionError
-from smearscope.scope.acquisition.handling import check_slot
-from smearscope.scope.acquisition.operator import CancelledError
-from smearscope.scope.acquisition.return_visit import return_to
-from smearscope.scope.assays.afb.carry_over import CarryOver
-from smearscope.scope.assays.scanning import prepare
+from smearscope.scans.folder import read_manifest
+from smearscope.scans.slides import OilRecord
 from smearscope.scope.batch.repeats import repeat_choice, unfinished_batch
 from smearscope.scope.batch.run import Batch, BatchRequest
+from smearscope.scope.carry_over import CarryOver
 from smearscope.scope.daemon.messages import Line, Start, StartBatch
 from smearscope.scope.daemon.remote import RemoteOperator
 from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.reading import Request, ask_for_slides, ask_for_wipe, read_slide
 from smearscope.scope.simulation import Sample
-from smearscope.scope.storage.folder import read_manifest
-from smearscope.scope.storage.slides import OilRecord
 from smearscope.text import identifier_key
 
 Summary = dict[str, Any]
@@ -50,7 +49,7 @@ class ScanJobs:
     def prepare(self, microscope: Microscope, task: Start | StartBatch) -> Callable[[], str]:
         """Check a job, and return a function that runs it and gives its last scan's status."""
         protocol = self._protocol.for_assay(task.assay)
-        prepare(protocol, task.fields)
+        protocol.plan_scan(task.fields)
         if isinstance(task, StartBatch):
             slides = self._prepare_batch(task, protocol)
         else:

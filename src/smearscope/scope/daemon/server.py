@@ -12,7 +12,7 @@ from typing import Any, Literal
 import cv2
 import zmq
 from pydantic import TypeAdapter, ValidationError
-from zmq.utils import z85
+from zmq.auth.thread import ThreadAuthenticator
 
 from smearscope.analysis.images import encode
 from smearscope.drivers.microscope import Frame
@@ -36,8 +36,9 @@ class Server:
         self._outbox: SimpleQueue[Callable[[], object]] = SimpleQueue()  # sockets have one thread
         self._context = zmq.Context()
         self._keys = keys = access.load_keys(data)
-        self._gate = self._context.socket(zmq.REP)
-        self._gate.bind("inproc://zeromq.zap.01")  # before any other, or all comers are let in
+        self._authenticator = ThreadAuthenticator(self._context)
+        self._authenticator.configure_curve_callback(credentials_provider=keys)
+        self._authenticator.start()  # before any socket listens, or all comers are let in
         # A client that falls further behind than this loses messages, and delays nobody.
         self._commands = self._listen(zmq.ROUTER, port, most_queued=16)
         self._events = self._listen(zmq.PUB, port and port + 1, most_queued=500)
@@ -48,7 +49,7 @@ class Server:
         self._shown: Frame | None = None
         self._told: Status | None = None
         self._published_s = self._told_s = self._mapped_s = 0.0
-        self.ticket = access.Ticket(
+        self.client_config = access.ClientConfig(
             commands=self._commands.get_string(zmq.LAST_ENDPOINT),
             events=self._events.get_string(zmq.LAST_ENDPOINT),
             frames=self._frames.get_string(zmq.LAST_ENDPOINT),
@@ -63,13 +64,11 @@ class Server:
     def serve(self, worker: Worker, stop: Callable[[], bool]) -> None:
         """Until `stop` says so; then the scan is cancelled, and clients hear how it ended."""
         poller = zmq.Poller()
-        for socket in (self._gate, self._commands, self._frames):
+        for socket in (self._commands, self._frames):
             poller.register(socket, zmq.POLLIN)
         with closing(worker):
             while not stop():
                 ready = dict(poller.poll(_TICK_MS))
-                if self._gate in ready:
-                    self._admit()
                 if self._frames in ready:
                     self._note_viewer(self._frames.recv_multipart()[0])
                 if self._commands in ready:
@@ -84,6 +83,7 @@ class Server:
         self._flush()
 
     def close(self) -> None:
+        self._authenticator.stop()
         self._context.destroy(linger=300)
 
     def _listen(self, kind: int, port: int, most_queued: int) -> zmq.Socket:
@@ -96,11 +96,6 @@ class Server:
             self.close()
             raise SmearscopeError(f"Port {port}: {error.strerror}. Choose another.") from error
         return socket
-
-    def _admit(self) -> None:
-        version, request_id, *_, key = self._gate.recv_multipart()
-        known = z85.encode(key) == access.public_key(self._keys.client_secret)
-        self._gate.send_multipart([version, request_id, b"200" if known else b"400", b"", b"", b""])
 
     def _note_viewer(self, message: bytes) -> None:
         """Any subscriber to a topic has come, or its last has left."""

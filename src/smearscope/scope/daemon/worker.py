@@ -7,13 +7,15 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from smearscope.acquisition.handling import check_slot, slot_count
+from smearscope.acquisition.manual_control import ManualControl
+from smearscope.acquisition.operator import CancelledError
+from smearscope.acquisition.return_visit import return_to
 from smearscope.drivers.microscope import Frame, Microscope
 from smearscope.errors import InputError, RefusedError, SmearscopeError
-from smearscope.scope.acquisition.by_hand import ByHand
-from smearscope.scope.acquisition.handling import check_slot, slot_count
-from smearscope.scope.acquisition.operator import CancelledError
-from smearscope.scope.acquisition.return_visit import return_to
-from smearscope.scope.assays.afb.carry_over import CarryOver
+from smearscope.scans.folder import read_manifest
+from smearscope.scans.slides import OilRecord
+from smearscope.scope.carry_over import CarryOver
 from smearscope.scope.daemon.live_map import LiveMap
 from smearscope.scope.daemon.messages import (
     Focus,
@@ -30,8 +32,6 @@ from smearscope.scope.daemon.scan_jobs import ScanJobs
 from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.reading import ask_for_wipe
-from smearscope.scope.storage.folder import read_manifest
-from smearscope.scope.storage.slides import OilRecord
 
 Task = Start | StartBatch | Move | Focus | Visit | Plain | Grant | Steer
 Respond = Callable[[Exception | Frame | None], None]
@@ -48,7 +48,7 @@ class Worker:
     ) -> None:
         self.latest_frame: Frame | None = None
         self.um_per_px: float | None = None  # of that frame
-        self._hands: ByHand | None = None
+        self._manual_control: ManualControl | None = None
         self.live_map = LiveMap()
         self._instrument, self._protocol, self._operator = instrument, protocol, operator
         self._jobs = ScanJobs(instrument, protocol, operator, on_result)
@@ -85,7 +85,7 @@ class Worker:
             elif isinstance(task, Grant | Steer):
                 self._consult(task)
             else:
-                outcome = self._by_hand(task)
+                outcome = self._move_or_snap(task)
         except Exception as error:
             outcome = error
             _log.error(
@@ -113,24 +113,24 @@ class Worker:
             self._jobs.forget_slides()
             self._operator.update(slide_id=task.slide_id, result=None, error=None)
             ask_for_wipe(microscope, self._instrument.data)
-            self._hands = ByHand(microscope, task.slot, oil, self._operator)
-            self._hands.begin()
-        elif self._hands is None:
+            self._manual_control = ManualControl(microscope, task.slot, oil, self._operator)
+            self._manual_control.begin()
+        elif self._manual_control is None:
             raise RefusedError("Steering needs a consultation that has begun. Open it again.")
         elif (how := task.how).action == "centre":
-            self._hands.centre(*how.at)
+            self._manual_control.centre(*how.at)
         elif how.action == "objective":
-            self._hands.select(how.objective)
+            self._manual_control.select(how.objective)
         elif how.action == "focus":
-            self._hands.focus(how.by)
+            self._manual_control.focus(how.by)
         elif how.action == "lamp":
-            self._hands.lamp(how.by > 0)
+            self._manual_control.lamp(how.by > 0)
         elif how.action == "autofocus":
-            self._hands.autofocus()
+            self._manual_control.autofocus()
         else:
             raise RefusedError("That is for a stored slide.")
 
-    def _by_hand(self, task: Move | Focus | Visit | Plain) -> Frame | None:
+    def _move_or_snap(self, task: Move | Focus | Visit | Plain) -> Frame | None:
         microscope, frame = self._microscope(), None
         if isinstance(task, Move):
             if not microscope.rig.reaches(task.x_um, task.y_um):
@@ -182,7 +182,7 @@ class Worker:
         self._operator.update(position_um=(frame.x_um, frame.y_um, frame.z_um))
 
     def _park(self) -> None:
-        self._hands = None
+        self._manual_control = None
         microscope = self._microscope()
         microscope.park()
         slots = slot_count(microscope)

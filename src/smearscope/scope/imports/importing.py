@@ -12,21 +12,21 @@ import numpy as np
 
 from smearscope.analysis import texture
 from smearscope.analysis.bacilli.files import MADE_HERE, pixel_size_um
-from smearscope.analysis.bacilli.jobs import Examiner
 from smearscope.analysis.images import gather, read_rgb, upright_size_px
 from smearscope.analysis.notes import listed
 from smearscope.analysis.sections import exports
 from smearscope.analysis.sections.layout import lay_out
 from smearscope.analysis.sections.reader import is_whole_slide, open_slide
 from smearscope.analysis.workers import Workers
+from smearscope.assays.catalogue import image_assays
+from smearscope.assays.plugin import ImageAssay
 from smearscope.errors import InputError
 from smearscope.progress import Progress
-from smearscope.scope.assays.afb.settings import MAX_FIELDS
+from smearscope.scans.folder import TISSUE_MASK, ScanFolder, check_room, field_image
+from smearscope.scans.manifest import MAX_FIELDS, FieldRecord, Manifest, MapRecord
 from smearscope.scope.imports.results import finish
 from smearscope.scope.imports.sources import Job, Read, read_images, read_tiles
 from smearscope.scope.protocol import ScanProtocol
-from smearscope.scope.storage.folder import TISSUE_MASK, ScanFolder, check_room, field_image
-from smearscope.scope.storage.manifest import FieldRecord, Manifest, MapRecord
 
 _PLACES_UNKNOWN = "Imported fields: if any overlap, the area read is smaller than stated."
 _SAME_PHOTO = 0.95  # the least correlation of two thumbnails
@@ -35,23 +35,25 @@ _SAME_PHOTO = 0.95  # the least correlation of two thumbnails
 def import_scan(
     source: Path,
     slide_id: str,
-    assay: str,
+    specimen: str | None,
     um_per_px: float | None,
     protocol: ScanProtocol,
     data: Path,
     workers: Workers,
     progress: Progress,
 ) -> tuple[Manifest, Path]:
-    """One file that cannot be read stops it, and nothing is stored."""
+    """Analyse the images and store them as a scan. If one cannot be read, nothing is stored."""
     source.stat()
-    examiner = replace(Examiner.of(protocol.afb.model, protocol.afb.method, None), keep_image=True)
+    name, assay = _assay_for(specimen or ("tissue" if is_whole_slide(source) else "sputum"))
+    settings = protocol.settings_of(name)
+    examiner = replace(assay.examiner(settings), keep_image=True)
     started_at = datetime.now(UTC)
     with ScanFolder.create(data) as folder:
-        job = Job(examiner, workers, progress, folder, protocol.afb.standard_field_mm2)
+        job = Job(examiner, workers, progress, folder, assay.standard_field_mm2(settings))
         read, record = (_whole if is_whole_slide(source) else _fields)(job, source, um_per_px)
         record |= {
             "slide_id": slide_id,
-            "assay": assay,
+            "assay": name,
             "source": source.resolve().name,
             "started_at": started_at,
             "rig_time_s": 0,
@@ -59,6 +61,13 @@ def import_scan(
             "protocol": protocol.model_dump(mode="json") | {"fields": None},
         }
         return finish(job, read, record, folder.path), folder.path
+
+
+def _assay_for(specimen: str) -> tuple[str, ImageAssay]:
+    for name, assay in image_assays().items():
+        if assay.rules.specimen.name.casefold() == specimen:
+            return name, assay
+    raise InputError(f"No installed assay reads images of {specimen}.")
 
 
 def _whole(job: Job, file: Path, um_per_px: float | None) -> tuple[Read, dict[str, Any]]:
@@ -104,8 +113,16 @@ def _fields(job: Job, source: Path, um_per_px: float | None) -> tuple[Read, dict
     columns, step_um = math.ceil(math.sqrt(len(unique))), np.multiply(frame_px, 1.1 * size_um)
     places_um = (np.c_[np.divmod(range(len(unique)), columns)[::-1]] + 0.5) * step_um
     places = [
-        FieldRecord(number=n, x_um=x, y_um=y, z_um=0, image=field_image(n), standard_fields=0)
-        for n, (x, y) in enumerate(places_um.tolist(), 1)
+        FieldRecord(
+            number=n,
+            x_um=x_um,
+            y_um=y_um,
+            z_um=0,
+            image=field_image(n),
+            standard_fields=0,
+            source=(file.relative_to(source) if source.is_dir() else Path(file.name)).as_posix(),
+        )
+        for n, ((x_um, y_um), file) in enumerate(zip(places_um.tolist(), unique, strict=True), 1)
     ]
     read = read_images(job, unique, places, frame_px, size_um, stage_moved=False)
     return read, {

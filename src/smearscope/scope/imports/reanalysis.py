@@ -12,12 +12,10 @@ from smearscope.analysis.sections import exports
 from smearscope.analysis.sections.layout import Layout, Tile
 from smearscope.analysis.workers import Workers
 from smearscope.progress import Progress
+from smearscope.scans.folder import TISSUE_MASK, ScanFolder
+from smearscope.scans.manifest import FORMAT_VERSION, Manifest, MapRecord
 from smearscope.scope.imports.results import finish
 from smearscope.scope.imports.sources import Job, read_images, read_tiles
-from smearscope.scope.storage.folder import TISSUE_MASK, ScanFolder
-from smearscope.scope.storage.manifest import FORMAT_VERSION, Manifest, MapRecord
-
-ASSAYS = "afb", "tissue"
 
 
 def reanalyse(

@@ -15,10 +15,10 @@ from smearscope.analysis.images import loaded
 from smearscope.analysis.sections.layout import Layout
 from smearscope.analysis.sections.section import Section, read_section
 from smearscope.analysis.workers import Workers
+from smearscope.assays.field_log import FieldLog, object_record
 from smearscope.progress import Progress
-from smearscope.scope.assays.afb.ledger import Ledger, object_record
-from smearscope.scope.storage.folder import ScanFolder, field_image
-from smearscope.scope.storage.manifest import FieldRecord, ObjectRecord
+from smearscope.scans.folder import ScanFolder, field_image
+from smearscope.scans.manifest import FieldRecord, ObjectRecord
 
 _CONTAMINANT = {
     "state": "doubtful",
@@ -95,7 +95,7 @@ def read_images(
     stage_moved: bool,
 ) -> Read:
     """Only where the stage is known to have moved can a recurring object be taken for dust."""
-    ledger = Ledger(frame_px, um_per_px, job.standard_field_mm2, job.examiner.weakest)
+    field_log = FieldLog(frame_px, um_per_px, job.standard_field_mm2, job.examiner.weakest)
     examine = partial(_examine, job.examiner, frame_px, um_per_px)
     areas: dict = Counter()
     foreign = 0
@@ -103,22 +103,25 @@ def read_images(
         places, job.workers.map(examine, map(Path.resolve, files)), strict=True
     ):
         job.keep(place.number, examined)
-        ledger.add(place, examined.found, examined.quality)
+        field_log.add(place, examined.found, examined.quality)
         foreign += examined.quality.foreign in (DARK_FIELD, NO_RED)
         for fault, share in examined.quality.shares().items():
             areas[fault] += share * np.prod(frame_px) * um_per_px**2 / 1e6
-        if stage_moved and len(ledger.fields) % 25 == 0:
-            ledger.reject_dust()
-        job.progress("Reading fields", len(ledger.fields), len(files))
+        if stage_moved and len(field_log.fields) % 25 == 0:
+            field_log.reject_dust()
+        job.progress("Reading fields", len(field_log.fields), len(files))
     if stage_moved:
-        ledger.reject_dust()
+        field_log.reject_dust()
     if 2 * foreign > len(files):  # the few that passed, such as those lost in glare, are no better
         return Read(
-            [each if each.fault else each.model_copy(update=_DARK_FIELD) for each in ledger.fields],
-            [each.model_copy(update=_AMONG_DARK_FIELDS) for each in ledger.objects],
+            [
+                each if each.fault else each.model_copy(update=_DARK_FIELD)
+                for each in field_log.fields
+            ],
+            [each.model_copy(update=_AMONG_DARK_FIELDS) for each in field_log.objects],
             {"dark field": sum(areas.values())},
         )
-    return Read(ledger.fields, ledger.objects, areas)
+    return Read(field_log.fields, field_log.objects, areas)
 
 
 def _examine(

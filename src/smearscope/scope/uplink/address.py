@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from smearscope.analysis.tables import read_text
 from smearscope.errors import InputError
-from smearscope.scope.laboratory.settings import is_loopback
+from smearscope.network import is_loopback
 from smearscope.scope.uplink.wire import PREFIX
 
 

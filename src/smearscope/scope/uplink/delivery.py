@@ -7,12 +7,13 @@ from pathlib import Path
 
 import httpx
 
+from smearscope.atomic_files import write_whole
 from smearscope.errors import RefusedError
-from smearscope.scope.storage.checksums import Checksum, scan_files
-from smearscope.scope.storage.durable import write_whole
-from smearscope.scope.storage.folder import MANIFEST
+from smearscope.scans.checksums import Checksum, scan_files
+from smearscope.scans.folder import MANIFEST
+from smearscope.scans.transfer import Offer, Wanted
 from smearscope.scope.uplink.address import StationAddress
-from smearscope.scope.uplink.wire import CHUNK_BYTES, Offer, Wanted
+from smearscope.scope.uplink.wire import CHUNK_BYTES
 
 _IDLE_S, _LONGEST_WAIT_S, _TIMEOUT_S = 0.5, 30, 120
 _MOST_ROUNDS = 3  # of offering one scan; the second should find nothing wanting

@@ -11,8 +11,8 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from smearscope.errors import SmearscopeError
+from smearscope.scans.stain_lot import write_lot
 from smearscope.scope.daemon.client import Client
-from smearscope.scope.storage.stain_lot import write_lot
 from smearscope.scope.uplink.address import StationAddress
 from smearscope.scope.uplink.wire import MAX_MESSAGE_BYTES, pack, unpack
 

@@ -1,29 +1,11 @@
-"""What the two ends of an uplink agree on."""
+"""The routes, the limits and the framing of messages between a daemon and a station elsewhere."""
 
 import struct
 from collections.abc import Sequence
-from typing import Annotated
-
-from pydantic import Field
-
-from smearscope.frozen import Frozen
-from smearscope.scope.storage.checksums import Checksum
 
 PREFIX = "/api/uplink"
 CHUNK_BYTES = 1_000_000  # half a minute at 256 kbit/s
 MAX_MESSAGE_BYTES = 32_000_000
-MAX_FILES = 25_000
-FileName = Annotated[str, Field(pattern=r"^([a-z]{1,20}/)?[a-z0-9][a-z0-9.-]{0,60}[a-z0-9]$")]
-
-
-class Offer(Frozen):
-    files: dict[FileName, Checksum] = Field(max_length=MAX_FILES)
-
-
-class Wanted(Frozen):
-    """From which byte each file is still needed. With none, the scan is safe at the station."""
-
-    offsets: dict[str, int]
 
 
 def pack(parts: Sequence[bytes]) -> bytes:

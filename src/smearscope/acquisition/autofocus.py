@@ -1,0 +1,233 @@
+"""A focused frame at any place, from as few exposures as what is known of the slide allows."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from smearscope.acquisition import lag_check, search
+from smearscope.acquisition.focus_camera import FocusCamera, Shot
+from smearscope.analysis.blur import Belief, BlurModel
+from smearscope.analysis.focus import MeasureName
+from smearscope.analysis.surface import FocusSurface, Forecast, Place
+from smearscope.drivers.rig import Point
+from smearscope.frozen import Frozen
+
+Miss = Literal["empty", "out of focus", "blurred", "repeated"]  # blurred: only slightly
+
+# In depths of field. Below each doubt in the forecast, in turn:
+_HASTY_SD = 0.4  # the stage moves on before the frame has been checked
+_LONE_SD = 0.7  # one frame will do if it looks right
+_BLUR_SD = 1.5  # crispness can stand in for a climb
+_VISIBLE_SD = 4  # smear cannot be blurred beyond notice
+_PEAK_SD = 0.12
+_STEP, _LEAD = 0.7, 0.25  # between two frames; the share of that by which the first falls short
+_NEAR_SWEEP = 24
+
+_SURE_CHANCE = 0.94  # that a frame is in focus
+_HOPEFUL_CHANCE = 0.4  # with which one more frame should settle it
+_LEAST_CHANCE = 0.8  # with which a hasty frame still counts
+_MOST_GLANCES = 25  # at smear, between measurements
+_CLIMB_STEPS = 10
+_MISSES_BEFORE_SWEEP = 3
+_WIDEST_SWEEP_UM = 60
+
+
+class AutofocusSettings(Frozen):
+    measure: MeasureName = "vollath4"
+
+
+def with_next(places_um: np.ndarray) -> Iterator[tuple[Point, Point | None]]:
+    points: list[Point] = [(x_um, y_um) for x_um, y_um in places_um.tolist()]
+    return zip(points, [*points[1:], None], strict=True)
+
+
+class Autofocus:
+    """Works through one objective, on a surface that it may share with others."""
+
+    def __init__(self, focus_camera: FocusCamera, surface: FocusSurface) -> None:
+        self.focus_camera = focus_camera
+        self._surface = surface
+        self._focus = focus_camera.microscope.rig.focus
+        self._depth_um = focus_camera.objective.depth_of_field_um
+        self._blur = BlurModel(self._depth_um)
+        self._doubtful = False  # of the last single frame
+        self._misses = self._glances = 0
+        self._offset_um = focus_camera.objective.offset_um[2]
+        self.sharpest: Shot | None = None  # the latest peak among those that show most smear
+
+    def glance(self, x_um: float, y_um: float, then: Point | None) -> Shot:
+        """A frame for a map, which slight blur does not harm."""
+        forecast = self.forecast(x_um, y_um)
+        if forecast.sd_um < _HASTY_SD * self._depth_um and self._glances < _MOST_GLANCES:
+            shot = self.focus_camera.at(x_um, y_um, forecast.z_um, then)
+            self._glances += shot.shows_smear
+        else:
+            shot, self._glances = (
+                self._climb([self._foot(x_um, y_um, forecast)], forecast, False)[0],
+                0,
+            )
+        self.focus_camera.is_new(shot)
+        return shot
+
+    def acquire(
+        self, x_um: float, y_um: float, on_smear: bool, then: Point | None = None
+    ) -> tuple[Shot, Miss | None]:
+        """The best frame here, and why it is no focused field, if it is not.
+
+        `on_smear` says that smear is expected, so that a string of empty fields means lost focus.
+        The stage may already be on its way to `then` when this returns.
+        """
+        forecast = self.forecast(x_um, y_um)
+        doubt = (
+            forecast.sd_um / self._depth_um if self._blur.ready and not self._misses else math.inf
+        )
+        if doubt < _HASTY_SD and not self._doubtful:
+            shot, miss = self._vet(
+                [self.focus_camera.at(x_um, y_um, forecast.z_um, then)], forecast
+            )
+        elif doubt < _BLUR_SD:
+            shot, miss = self._by_blur(x_um, y_um, forecast, on_smear, then)
+        else:
+            shot, miss = self._climb([self._foot(x_um, y_um, forecast)], forecast, on_smear)
+        self._misses += on_smear and miss in ("empty", "out of focus")
+        return shot, miss or (None if self.focus_camera.is_new(shot) else "repeated")
+
+    def find(self, x_um: float, y_um: float, far_um: float, near_um: float) -> bool:
+        """Search between two heights, knowing nothing."""
+        self.focus_camera.microscope.move(x_um, y_um, self._focus.clip(far_um))
+        if peak := self._sweep(far_um, near_um):
+            self._learn(peak)
+            self.focus_camera.microscope.zero.end_doubt()
+        return peak is not None
+
+    def refocus(self, x_um: float, y_um: float) -> search.Peak | None:
+        """Measure the peak at a place seen before, however good the forecast."""
+        forecast = self.forecast(x_um, y_um)
+        if peak := self._search([self._foot(x_um, y_um, forecast)], forecast, on_smear=False):
+            self._learn(peak)
+        return peak
+
+    def forecast(self, x_um: float, y_um: float) -> Forecast:
+        known = self._surface.predict(self._place(x_um, y_um))
+        return Forecast(known.z_um + self._offset_um, known.sd_um)
+
+    def _by_blur(
+        self, x_um: float, y_um: float, forecast: Forecast, on_smear: bool, then: Point | None
+    ) -> tuple[Shot, Miss | None]:
+        """The focus steps on while the first frame is read out, in case a second is needed."""
+        step_um, lone = (
+            _STEP * self._depth_um * self._focus.toward_slide,
+            forecast.sd_um < _LONE_SD * self._depth_um,
+        )
+        far_um = forecast.z_um - (_LEAD if lone else 0.5) * step_um
+        shots = [self.focus_camera.at(x_um, y_um, far_um, far_um + step_um)]
+        if shots[0].shows_smear:
+            chance = self._judge(shots, forecast).chance
+            if lone and chance > _SURE_CHANCE:
+                return self._vet(shots, forecast)
+            hasty = lone and chance > _HOPEFUL_CHANCE
+            shots.append(self.focus_camera.at_height(far_um + step_um, then if hasty else None))
+            if hasty or self._judge(shots, forecast).chance > _SURE_CHANCE:
+                return self._vet(shots, forecast)
+        return self._climb(shots, forecast, on_smear)
+
+    def _vet(self, shots: list[Shot], forecast: Forecast) -> tuple[Shot, Miss | None]:
+        """Going back for a blurred field would cost more than the next field does."""
+        if not all(shot.shows_smear for shot in shots):
+            return shots[0], "empty"
+        belief = self._judge(shots, forecast)
+        shot, self._doubtful = shots[belief.best], belief.chance < _SURE_CHANCE and len(shots) == 1
+        if len(shots) > 1:
+            self._learn(search.Peak(shot, belief.z_um, shots), belief.sd_um)
+        elif (gain := belief.sd_um**-2 - forecast.sd_um**-2) > 0:
+            # What this frame adds to the forecast, as if it were a measurement.
+            z_um = forecast.z_um + (belief.z_um - forecast.z_um) * belief.sd_um**-2 / gain
+            self._surface.hint(self._place_of(shot), z_um - self._offset_um, gain**-0.5)
+        return shot, "blurred" if belief.chance < _LEAST_CHANCE else None
+
+    def _judge(self, shots: list[Shot], forecast: Forecast) -> Belief:
+        return self._blur.judge(
+            [s.z_um for s in shots], [s.look.crispness for s in shots], forecast
+        )
+
+    def _foot(self, x_um: float, y_um: float, forecast: Forecast) -> Shot:
+        """The first frame of a climb."""
+        return self.focus_camera.at(x_um, y_um, self._before(forecast.z_um), forecast.z_um)
+
+    def _climb(
+        self, shots: list[Shot], forecast: Forecast, on_smear: bool
+    ) -> tuple[Shot, Miss | None]:
+        self._doubtful = False
+        if peak := self._search(shots, forecast, on_smear):
+            if abs(peak.z_um - forecast.z_um) > 6 * forecast.sd_um + 4 * self._depth_um:
+                self._surface.forget(self.focus_camera.objective.label)
+            return self._learn(peak), None
+        never_focused = on_smear and not self.sharpest
+        return shots[0], "out of focus" if shots[0].shows_smear or never_focused else "empty"
+
+    def _search(self, first: list[Shot], forecast: Forecast, on_smear: bool) -> search.Peak | None:
+        unsure, visible = forecast.sd_um > _VISIBLE_SD * self._depth_um, first[0].shows_smear
+        if visible and (peak := search.climb(self.focus_camera, first, _CLIMB_STEPS)):
+            return peak
+        lost = on_smear and (self._misses + 1) % _MISSES_BEFORE_SWEEP == 0
+        if not (unsure or lost or visible):
+            return None
+        reach_um = max(3 * forecast.sd_um, 12 * self._depth_um, lost * self._focus.parfocal_um)
+        reach_um, z_um = min(reach_um, _WIDEST_SWEEP_UM), forecast.z_um
+        near_um = _NEAR_SWEEP * self._depth_um
+        for each_um in (
+            (near_um, reach_um) if reach_um > 2 * near_um and not self._misses else (reach_um,)
+        ):
+            side_um = each_um * self._focus.toward_slide
+            if peak := self._sweep(z_um - side_um, z_um + side_um, inside=each_um < reach_um):
+                return peak
+        return None
+
+    def _sweep(self, far_um: float, near_um: float, inside: bool = False) -> search.Peak | None:
+        z_um = search.sweep(self.focus_camera, far_um, near_um, inside)
+        if z_um is None:
+            return None
+        focus_camera, swept = self.focus_camera, self.focus_camera.latest
+        if swept is None or focus_camera.microscope.camera.lag_is_checked_in_motion:
+            return search.climb(
+                focus_camera, [focus_camera.at_height(self._before(z_um), z_um)], _CLIMB_STEPS
+            )
+        first = focus_camera.at_height(self._before(z_um))
+        suspected = lag_check.is_suspected(focus_camera, swept, first)
+        if not suspected and (peak := search.climb(focus_camera, [first], _CLIMB_STEPS)):
+            focus_camera.microscope.camera.lag_is_checked_in_motion = True
+            return peak
+        if lag_check.measure(focus_camera):
+            return self._sweep(far_um, near_um, inside)
+        return search.climb(focus_camera, [focus_camera.at_height(first.z_um, z_um)], _CLIMB_STEPS)
+
+    def _learn(self, peak: search.Peak, sd_um: float = 0) -> Shot:
+        self._surface.add(
+            self._place_of(peak.shot),
+            peak.z_um - self._offset_um,
+            max(_PEAK_SD * self._depth_um, sd_um),
+        )
+        if not self.sharpest or peak.shot.look.structure >= min(self.sharpest.look.structure, 0.9):
+            self.sharpest = peak.shot
+        self._blur.learn(
+            [s.z_um for s in peak.shots], [s.look.crispness for s in peak.shots], peak.z_um
+        )
+        self._misses = 0
+        return peak.shot
+
+    def _place_of(self, shot: Shot) -> Place:
+        return self._place(shot.frame.x_um, shot.frame.y_um)
+
+    def _before(self, z_um: float) -> float:
+        """Where a climb should start, so that its second frame falls on this height."""
+        return z_um - search.CLIMB_STEP * self._depth_um * self._focus.toward_slide
+
+    def _place(self, x_um: float, y_um: float) -> Place:
+        return Place(
+            x_um,
+            y_um,
+            self.focus_camera.microscope.clock.now_s(),
+            self.focus_camera.objective.label,
+        )

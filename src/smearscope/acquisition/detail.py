@@ -1,0 +1,44 @@
+"""The high-power pass: visit an assay's targets until it has seen enough."""
+
+from smearscope.acquisition.autofocus import Autofocus, with_next
+from smearscope.acquisition.frames import FrameStream
+from smearscope.acquisition.operator import Operator
+from smearscope.acquisition.reader import SlideReader
+from smearscope.acquisition.stage_check import StageCheck
+from smearscope.analysis.smear_map import SmearMap
+from smearscope.drivers.microscope import Frame
+from smearscope.scans.folder import ScanFolder, field_image
+
+
+def read_fields(
+    autofocus: Autofocus,
+    reader: SlideReader,
+    smear_map: SmearMap,
+    check: StageCheck,
+    folder: ScanFolder,
+    operator: Operator,
+) -> None:
+    """The assay is asked only when analysis has caught up, so timing never changes a result."""
+
+    def write(field: Frame) -> None:
+        folder.save_image(field_image(field.number), field.pixels)
+
+    wanted = reader.visits_wanted()
+    with FrameStream(classifier=reader.analyse, writer=write) as stream:
+        for run in reader.targets(smear_map):
+            for place_um, next_um in with_next(run):
+                shot, miss = autofocus.acquire(*place_um, not smear_map.coarse, next_um)
+                if miss and miss != "blurred":  # which is no fault of the smear's
+                    reader.missed(miss)
+                elif not miss:
+                    check.consider(shot)
+                    stream.send(shot.frame)
+                wanted -= 1
+                if wanted == 0:
+                    stream.drain()
+                    wanted = reader.visits_wanted()
+                operator.progress("Reading fields", *reader.progress())
+                if wanted == 0:
+                    return
+                if miss == "empty" and smear_map.coarse:
+                    break  # this run has left the smear, or never was on it

@@ -1,0 +1,112 @@
+"""Frames through one objective, each measured and checked for a dead lamp or a stuck stage."""
+
+import math
+from dataclasses import dataclass
+
+from smearscope.acquisition.operator import Operator
+from smearscope.analysis.focus import PATTERN_BINNING, FocusMeasures, MeasureName, look
+from smearscope.drivers.camera import DARK_DN
+from smearscope.drivers.microscope import Frame, Microscope
+from smearscope.drivers.rig import Objective, Point
+from smearscope.errors import DeviceError
+
+Next = float | Point | None
+_MOST_DARK_FRAMES = 6  # in a row; fewer may be ink or a speck of dirt
+_MOST_REPEATS = 3
+_JITTER_UM = 4
+_STILL_SHARP, _STILL_BUSY = 0.3, 0.7
+_LEAST_STRUCTURE = 0.2
+STUCK = (
+    "The picture stays the same when the stage is told to move. "
+    "Check that the stage is free and that the slide is held."
+)
+
+
+@dataclass(frozen=True)
+class Shot:
+    frame: Frame
+    look: FocusMeasures
+    z_um: float  # as commanded; a drive may report more coarsely
+
+    @property
+    def is_lit(self) -> bool:
+        return self.look.brightest_dn >= DARK_DN
+
+    @property
+    def shows_smear(self) -> bool:
+        return self.look.structure >= _LEAST_STRUCTURE and self.is_lit
+
+
+class FocusCamera:
+    def __init__(
+        self, microscope: Microscope, objective: Objective, measure: MeasureName, operator: Operator
+    ) -> None:
+        self.microscope = microscope
+        self.objective = objective
+        self._measure = measure
+        self._operator = operator
+        # Four or so pixels across the finest detail that the objective can form.
+        self._binning = max(round(0.25 / objective.na / objective.um_per_px), 1)
+        if min(microscope.frame_px) >= 1000:
+            self._binning = max(self._binning, 2)
+        self._dark_frames = self._repeats = 0
+        self._last: Shot | None = None  # given to `is_new`
+        self.latest: Shot | None = None
+
+    def at(self, x_um: float, y_um: float, z_um: float, then: Next = None) -> Shot:
+        """`then` is a height or a place to make for while this frame is read out."""
+        self._operator.check()
+        z_um = self.microscope.rig.focus.clip(z_um)
+        self.microscope.move(x_um, y_um, z_um)
+        return self._snap(z_um, then)
+
+    def at_height(self, z_um: float, then: Next = None) -> Shot:
+        self._operator.check()
+        z_um = self.microscope.rig.focus.clip(z_um)
+        self.microscope.focus(z_um)
+        return self._snap(z_um, then)
+
+    def is_new(self, shot: Shot) -> bool:
+        """Whether the view has changed with the position. A stage without encoders may stick."""
+        last, self._last = self._last, shot
+        if last is None:
+            return True
+        moved_um = math.dist((shot.frame.x_um, shot.frame.y_um), (last.frame.x_um, last.frame.y_um))
+        pattern_um = self.objective.um_per_px * self._binning * PATTERN_BINNING
+        slack_px = round(_JITTER_UM / pattern_um)
+        if moved_um < 3 * _JITTER_UM or not shot.look.repeats(last.look, slack_px):
+            return True
+        self._repeats += 1
+        if self._repeats >= _MOST_REPEATS:
+            raise DeviceError(STUCK)
+        return False
+
+    def back_off(self, sharp: Shot) -> None:
+        """Retract over a place seen in focus. A drive without an encoder may only claim to."""
+        self.microscope.move(sharp.frame.x_um, sharp.frame.y_um)
+        self.microscope.retract()
+        now = self._snap(self.microscope.rig.focus.retract_um).look
+        pattern_um = self.objective.um_per_px * self._binning * PATTERN_BINNING
+        same = now.repeats(sharp.look, round(5 * _JITTER_UM / pattern_um))
+        busy = now.structure > _STILL_BUSY * sharp.look.structure  # dust alone is sparser
+        if (same or busy) and now.outline > _STILL_SHARP * sharp.look.outline:
+            raise DeviceError(
+                "The picture stays sharp when the focus is told to retract. "
+                "Check the focus drive before the turret is turned."
+            )
+
+    def _go_on(self, then: Next) -> None:
+        if isinstance(then, tuple):
+            self.microscope.set_off(*then)
+        elif then is not None:
+            self.microscope.focus(self.microscope.rig.focus.clip(then))
+
+    def _snap(self, z_um: float, then: Next = None) -> Shot:
+        frame = self.microscope.snap(None if then is None else lambda: self._go_on(then))
+        shot = self.latest = Shot(frame, look(frame.pixels, self._binning, self._measure), z_um)
+        self._dark_frames = 0 if shot.is_lit else self._dark_frames + 1
+        if self._dark_frames >= _MOST_DARK_FRAMES:
+            raise DeviceError(
+                "The camera sees no light. Check the lamp, the light path and the exposure."
+            )
+        return shot

@@ -1,0 +1,150 @@
+"""The low-power pass: tile the search area, and turn the tiles into a map."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from smearscope.acquisition.autofocus import Autofocus, with_next
+from smearscope.acquisition.frames import FrameStream
+from smearscope.acquisition.operator import Operator
+from smearscope.acquisition.reader import SlideReader
+from smearscope.analysis import smear_map
+from smearscope.analysis.images import encode, read_rgb
+from smearscope.analysis.outlines import merged
+from smearscope.analysis.stitching.mosaic import write_mosaic
+from smearscope.analysis.stitching.registration import Registration
+from smearscope.analysis.stitching.shading import FlatField, estimate_light
+from smearscope.drivers.microscope import Frame, Microscope
+from smearscope.errors import InputError
+from smearscope.frozen import Frozen
+from smearscope.scans.folder import ScanFolder
+from smearscope.scans.manifest import MapRecord
+
+MAX_TILES = 5000
+_STAGE_ERROR_UM = 25  # the most by which a step between neighbours may be wrong
+_SPOOL_QUALITY = 93
+_SPOT_UM = 8  # sightings closer than this are one
+
+
+class SurveySettings(Frozen):
+    overlap: float = Field(default=0.07, ge=0.03, le=0.5)
+
+
+def tile_centres(microscope: Microscope, settings: SurveySettings) -> np.ndarray:
+    """A serpentine that steps along the frame's short side, which is the quicker move."""
+    rig = microscope.rig
+    if rig.objectives.pilot is None:
+        return np.empty((0, 2))
+    size_um = np.multiply(microscope.frame_px, rig.objectives.pilot.um_per_px)
+    low_um, high_um = np.reshape(rig.slide.search_area_um, (2, 2))
+    span_um = np.maximum(high_um - low_um - size_um, 0)
+    counts = np.ceil(span_um / (size_um * (1 - settings.overlap))).astype(int) + 1
+    if counts.prod() > MAX_TILES:
+        raise InputError(
+            f"slide.search_area_um would take {counts.prod()} pilot tiles, and the limit is "
+            f"{MAX_TILES}; check it and objectives.pilot.um_per_px"
+        )
+    middle_um = (low_um + high_um) / 2
+    grid = np.stack(
+        np.meshgrid(*map(np.linspace, middle_um - span_um / 2, middle_um + span_um / 2, counts)), -1
+    )
+    if size_um[1] < size_um[0]:
+        grid = grid.swapaxes(0, 1)
+    return np.concatenate([line[:: -1 if odd % 2 else 1] for odd, line in enumerate(grid)])
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The pilot's tiles, placed, and spooled on disk until the map is written."""
+
+    smear_map: smear_map.SmearMap
+    corners_px: np.ndarray  # stage coordinates, in pilot pixels
+    matched: np.ndarray
+    light: np.ndarray
+    size_px: tuple[int, int]
+    um_per_px: float
+    spool: Path
+
+    def write_map(self, folder: ScanFolder, check: Callable[[], None]) -> MapRecord:
+        """`check` may raise to abandon the map, which then leaves nothing behind."""
+        correct, file = FlatField(self.light, self.size_px), folder.path / "map.ome.tif"
+
+        def load(index: int) -> np.ndarray:
+            check()
+            return correct(read_rgb(self.spool / f"{index}.jpg"))
+
+        try:
+            write_mosaic(file, load, self.corners_px, np.array(self.size_px), self.um_per_px)
+        except BaseException:
+            file.unlink(missing_ok=True)
+            raise
+        finally:
+            shutil.rmtree(self.spool)
+        edges_px = np.r_[self.corners_px.min(axis=0), self.corners_px.max(axis=0) + self.size_px]
+        return MapRecord(
+            image=file.name,
+            overview=folder.save_image("overview.jpg", self.smear_map.colour),
+            area_um=(edges_px * self.um_per_px).tolist(),
+            tiles=len(self.matched),
+            matched_tiles=int(self.matched.sum()),
+        )
+
+
+def survey(
+    autofocus: Autofocus,
+    centres_um: np.ndarray,
+    spool: Path,
+    operator: Operator,
+    reader: SlideReader,
+) -> Survey:
+    size_px, um_per_px = (
+        autofocus.focus_camera.microscope.frame_px,
+        autofocus.focus_camera.objective.um_per_px,
+    )
+    half_px, cell_px = np.divide(size_px, 2), smear_map.cell_px(um_per_px)
+    reach_px = round(_STAGE_ERROR_UM / um_per_px) + 4
+    registration = Registration(centres_um / um_per_px - half_px, np.array(size_px), reach_px)
+    thumbnails: list[smear_map.Thumbnail] = []
+    reported_um: list[tuple[float, float]] = []
+
+    spots_px: list[np.ndarray] = []
+
+    def spot(tile: Frame) -> None:
+        found = reader.spot(
+            tile.pixels, um_per_px
+        )  # what a tile cuts off, its neighbour sees whole
+        spots_px.append(
+            found[np.all(np.abs(found - half_px) < half_px - _SPOT_UM / um_per_px, axis=1)]
+        )
+
+    def register(tile: Frame) -> None:
+        registration.add(len(thumbnails), tile.pixels)
+        thumbnails.append(smear_map.thumbnail(tile.pixels, cell_px))
+
+    def write(tile: Frame) -> None:
+        (spool / f"{len(reported_um)}.jpg").write_bytes(encode(tile.pixels, ".jpg", _SPOOL_QUALITY))
+        reported_um.append((tile.x_um, tile.y_um))
+
+    spool.mkdir()
+    try:
+        with FrameStream(registration=register, writer=write, spotter=spot) as stream:
+            for done, (place_um, next_um) in enumerate(with_next(centres_um), 1):
+                stream.send(autofocus.glance(*place_um, next_um).frame)
+                operator.progress("Mapping the slide", done, len(centres_um))
+    except BaseException:
+        shutil.rmtree(spool)
+        raise
+    corners_px, matched = registration.solve(np.array(reported_um) / um_per_px - half_px)
+    # The map is drawn where the stage must be for the detail objective to see each place.
+    corners_px += np.divide(
+        autofocus.focus_camera.microscope.rig.objectives.detail.offset_um[:2], um_per_px
+    )
+    light = estimate_light(thumbnails)
+    overview = smear_map.assemble(thumbnails, light, corners_px * um_per_px, cell_px * um_per_px)
+    spots_um = np.concatenate(list(map(np.add, spots_px, corners_px))) * um_per_px
+    overview = replace(overview, spots_um=merged(spots_um, _SPOT_UM))
+    return Survey(overview, corners_px, matched, light, size_px, um_per_px, spool)

@@ -1,0 +1,75 @@
+"""Two ways to find the sharpest plane at one place: a wide sweep, and a short climb."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from smearscope.acquisition.focus_camera import FocusCamera, Shot
+from smearscope.analysis.focus import interpolate_peak
+
+# In depths of field. The best frame of a climb lies within half a step of the peak.
+CLIMB_STEP = 0.9
+_SWEEP_STEP = 3
+_SWEEP_CONTRAST = 2  # a peak's height over the dullest frame's
+_CLIMB_DROP = 0.96
+
+
+@dataclass(frozen=True)
+class Peak:
+    shot: Shot  # the sharpest taken
+    z_um: float  # interpolated
+    shots: Sequence[Shot]
+
+
+def sweep(
+    focus_camera: FocusCamera, far_um: float, near_um: float, inside: bool = False
+) -> float | None:
+    """Roughly where focus lies. Works toward the slide, and turns back once past a clear peak.
+
+    With `inside`, the sharpest frame does not count if it lies at an end.
+    """
+    focus = focus_camera.microscope.rig.focus
+    far_um, near_um = focus.clip(far_um), focus.clip(near_um)
+    steps = (
+        int(abs(near_um - far_um) / (_SWEEP_STEP * focus_camera.objective.depth_of_field_um)) + 2
+    )
+    heights_um, outlines, best = np.linspace(far_um, near_um, steps).tolist(), [], None
+    for z_um, next_um in zip(heights_um, [*heights_um[1:], None], strict=True):
+        shot = focus_camera.at_height(z_um, next_um)
+        outlines.append(shot.look.outline)
+        if shot.shows_smear and (best is None or outlines[-1] > outlines[best]):
+            best = len(outlines) - 1
+        if best and outlines[best] > 2 * _SWEEP_CONTRAST * max(outlines[0], outlines[-1]):
+            break
+    if best is None or outlines[best] < _SWEEP_CONTRAST * min(outlines):
+        return None
+    if inside and best in (0, len(outlines) - 1):
+        return None
+    near = slice(max(best - 1, 0), best + 2)
+    return interpolate_peak(heights_um[: len(outlines)][near], outlines[near])
+
+
+def climb(focus_camera: FocusCamera, first: Sequence[Shot], most_steps: int) -> Peak | None:
+    """Step on from the first frames until the sharpest has duller frames on both sides."""
+    focus = focus_camera.microscope.rig.focus
+    step_um = CLIMB_STEP * focus_camera.objective.depth_of_field_um * focus.toward_slide
+    shots = list(first)  # furthest from the slide first
+    for _ in range(most_steps):
+        top = _CLIMB_DROP * max(shot.look.sharpness for shot in shots)
+        ends = [end for end in (-1, 0) if shots[end].look.sharpness > top]
+        if not ends:
+            break
+        end = max(ends, key=lambda end: shots[end].look.sharpness)
+        z_um = shots[end].z_um + (step_um if end else -step_um)
+        if focus.clip(z_um) != z_um:
+            return None
+        shots.insert(
+            len(shots) if end else 0,
+            focus_camera.at_height(z_um, z_um + step_um if end and len(shots) == 1 else None),
+        )
+    sharpness = [shot.look.sharpness for shot in shots]
+    best = shots[int(np.argmax(sharpness))]
+    if max(sharpness[0], sharpness[-1]) > _CLIMB_DROP * max(sharpness) or not best.shows_smear:
+        return None
+    return Peak(best, interpolate_peak([shot.z_um for shot in shots], sharpness), shots)

@@ -1,0 +1,96 @@
+"""The grade rests on area, so the pixel size and the axes are checked against the stage."""
+
+import math
+
+import numpy as np
+
+from smearscope.acquisition import lag_check
+from smearscope.acquisition.focus_camera import STUCK, FocusCamera, Shot
+from smearscope.acquisition.probe_moves import ProbeResult, probe_axis
+from smearscope.errors import DeviceError
+
+_QUICK_STRIDES, _CAREFUL_STRIDES = 2, 6
+_MOST_SCALE_ERROR = 0.04
+_MOST_ANGLE_RAD = math.radians(3)
+_STAGE_ERROR_UM = 2
+_MOST_ATTEMPTS = 6
+_FIELDS_BETWEEN_ATTEMPTS = 3
+_STEADY_SHARPNESS = 0.8  # of the first frame after a move, over that of the second
+_RINGING_S = (0.02, 0.05, 0.12, 0.3, 0.8)
+_REMEDY = "The grade would be wrong. Check which objective is in place, and run `calibrate`."
+
+
+class StageCheck:
+    def __init__(self, focus_camera: FocusCamera) -> None:
+        self._focus_camera = focus_camera
+        self._unchecked_axes = [0, 1]
+        self._offers = 0
+
+    @property
+    def passed(self) -> bool:
+        return not self._unchecked_axes
+
+    def consider(self, focused: Shot) -> None:
+        """Check from this place, unless that is done. Raises on a disagreement."""
+        attempt, skip = divmod(self._offers, _FIELDS_BETWEEN_ATTEMPTS)
+        self._offers += 1
+        if self._offers == 1:
+            self._outwait_ringing(focused)
+        if not skip and attempt < _MOST_ATTEMPTS:
+            self._unchecked_axes = [a for a in self._unchecked_axes if not self._agrees(focused, a)]
+
+    def still_moves(self, focused: Shot) -> None:
+        """An axis without an encoder may have stalled since, and shown the same fields again."""
+        for axis in (0, 1):
+            walks = (
+                probe_axis(self._focus_camera, focused, axis, moves)
+                for moves in (1, _CAREFUL_STRIDES)
+            )
+            if all(each and self._scale(each) < 0.5 for each in walks):
+                raise DeviceError(STUCK)
+
+    def _outwait_ringing(self, focused: Shot) -> None:
+        """A shaken frame looks out of focus, and would send every focus search astray."""
+        focus_camera, microscope, frame = (
+            self._focus_camera,
+            self._focus_camera.microscope,
+            focused.frame,
+        )
+        width_um = frame.pixels.shape[1] * focus_camera.objective.um_per_px
+        aside_um = math.copysign(width_um, microscope.rig.slide.middle_um[0] - frame.x_um)
+        for longer_s in (each for each in _RINGING_S if each > microscope.ringing_s):
+            microscope.move(*microscope.rig.clip(frame.x_um + aside_um, frame.y_um))
+            first = focus_camera.at(frame.x_um, frame.y_um, focused.z_um)
+            microscope.clock.sleep(2 * longer_s)
+            second = focus_camera.at_height(focused.z_um)
+            if lag_check.finds_lag_after_move(focus_camera, focused, first, second):
+                continue
+            if first.look.sharpness >= _STEADY_SHARPNESS * second.look.sharpness:
+                return
+            microscope.ringing_s = longer_s
+
+    def _agrees(self, focused: Shot, axis: int) -> bool:
+        for moves in (_QUICK_STRIDES, _CAREFUL_STRIDES):
+            if (walked := probe_axis(self._focus_camera, focused, axis, moves)) is None:
+                return False
+            if (fault := self._fault(walked, axis)) is None:
+                return True
+        raise DeviceError(fault)
+
+    def _fault(self, walked: ProbeResult, axis: int) -> str | None:
+        objective, scale = self._focus_camera.objective, self._scale(walked)
+        slack = _STAGE_ERROR_UM / walked.length_um
+        angle = math.atan2(abs(walked.px_per_um[1 - axis]), walked.px_per_um[axis])
+        if scale < 0.05:
+            return STUCK
+        seen = f"Through the {objective.label}, moves of the stage in {'xy'[axis]}"
+        if angle > _MOST_ANGLE_RAD + slack:
+            cause = f"{math.degrees(angle):.0f} degrees astray: the camera is turned or mirrored"
+            return f"{seen} send the picture {cause}. {_REMEDY}"
+        if abs(scale - 1) > _MOST_SCALE_ERROR + slack:
+            sizes = f"{objective.um_per_px / scale:.3g} um, and not {objective.um_per_px:.3g}"
+            return f"{seen} show a pixel size of {sizes}. {_REMEDY}"
+        return None
+
+    def _scale(self, walked: ProbeResult) -> float:
+        return float(np.linalg.norm(walked.px_per_um)) * self._focus_camera.objective.um_per_px

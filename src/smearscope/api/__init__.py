@@ -1,0 +1,1 @@
+"""The Python interface, which the commands also call. Import its names from `smearscope`."""

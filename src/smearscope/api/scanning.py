@@ -1,0 +1,96 @@
+"""Making a scan: with a microscope, or from image files."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from smearscope.acquisition.operator import CancelledError, Operator
+from smearscope.analysis.notes import warn
+from smearscope.api.console import ConsoleOperator
+from smearscope.api.data_folder import data_folder, file_in_archive
+from smearscope.api.stored_scan import StoredScan
+from smearscope.errors import InputError
+from smearscope.progress import Progress
+from smearscope.scans.manifest import MAX_FIELDS
+from smearscope.scans.slides import clean_slide_id
+
+
+def scan(
+    rig: Path | str,
+    slide_id: str,
+    *,
+    data: Path | str | None = None,
+    yes: bool = False,
+    assay: str | None = None,
+    fields: int | None = None,
+    oiled: bool | None = None,
+    slot: int | None = None,
+    protocol: Path | str | Mapping[str, Any] | None = None,
+    sample: Path | str | None = None,
+    sample_um_per_px: float | None = None,
+    progress: Progress | None = None,
+    operator: Operator | None = None,
+) -> StoredScan:
+    """Read one slide, store the scan and file it for review, as `smearscope scan` does.
+
+    A scan that fails is returned too, with its `status` and `reason`. Prompts go to the keyboard
+    and steps to `progress(step, done, total)`, unless an `operator` is given to take both.
+    """
+    slide_id, folder = clean_slide_id(slide_id), data_folder(data)
+    if fields is not None and not 1 <= fields <= MAX_FIELDS:
+        raise InputError(f"fields should be from 1 to {MAX_FIELDS}, not {fields}")
+    from smearscope.acquisition.handling import check_slot
+    from smearscope.scope.instrument import open_instrument
+    from smearscope.scope.protocol import load_protocol
+    from smearscope.scope.reading import Request, ask_for_wipe, read_slide
+    from smearscope.scope.rig_file import load_rig
+    from smearscope.scope.simulation import Sample
+
+    rig_file = load_rig(str(rig), folder)
+    request = Request(slide_id, load_protocol(protocol).for_assay(assay), fields, oiled, slot)
+    request.protocol.plan_scan(fields)  # a faulty model is refused before anything moves
+    on_stage = Sample(str(sample), sample_um_per_px) if sample else None
+    console = ConsoleOperator(yes, progress)
+    with ExitStack() as stack:
+        operator = operator or stack.enter_context(console)
+        instrument = stack.enter_context(open_instrument(rig_file, folder))
+        instrument.check_sample(on_stage)
+        microscope = instrument.microscope(operator)
+        check_slot(microscope, slot, "--slot")
+        instrument.expect(slide_id, slot, on_stage, request.protocol.assay)
+        result = read_slide(microscope, request, folder, operator)
+        file_in_archive(folder, result.folder)
+        try:
+            ask_for_wipe(microscope, folder)
+        except CancelledError:
+            warn("Wipe the oil objective. The next scan will ask for it.")
+    if console.was_stopped:  # or else a script's loop would go on to its next slide
+        raise KeyboardInterrupt
+    return StoredScan(result.folder, result.manifest)
+
+
+def import_images(
+    source: Path | str,
+    slide_id: str,
+    *,
+    data: Path | str | None = None,
+    um_per_px: float | None = None,
+    specimen: str | None = None,
+    protocol: Path | str | Mapping[str, Any] | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> StoredScan:
+    """Analyse a folder of fields or a whole-slide file as a scan, as `smearscope import` does."""
+    from smearscope.analysis.workers import open_workers
+    from smearscope.scope.imports.importing import import_scan
+    from smearscope.scope.protocol import load_protocol
+
+    slide_id, folder = clean_slide_id(slide_id), data_folder(data)
+    settings, progress = load_protocol(protocol), progress or (lambda step, done, total: None)
+    with open_workers(scheduler) as workers:
+        manifest, stored = import_scan(
+            Path(source), slide_id, specimen, um_per_px, settings, folder, workers, progress
+        )
+    file_in_archive(folder, stored)
+    return StoredScan(stored, manifest)

@@ -1,0 +1,60 @@
+"""The sputum assay as a plug-in."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+from smearscope.assays.afb.conclusion import conclude
+from smearscope.assays.afb.rules import SputumRules
+from smearscope.assays.afb.settings import AfbSettings
+from smearscope.assays.plugin import ImageAssay, ScanPlan
+from smearscope.scans.manifest import FieldRecord, Findings, ObjectRecord
+
+if TYPE_CHECKING:
+    from smearscope.analysis.bacilli.detector import Detector
+    from smearscope.analysis.bacilli.jobs import Examiner
+
+
+class BacillusAssay(ImageAssay):
+    """What sputum and tissue share: the bacillus detector, and its settings."""
+
+    settings = AfbSettings
+
+    def examiner(self, settings: AfbSettings) -> "Examiner":
+        from smearscope.analysis.bacilli.jobs import Examiner
+
+        return Examiner.of(settings.model, settings.method, None)
+
+    def standard_field_mm2(self, settings: AfbSettings) -> float:
+        return settings.standard_field_mm2
+
+    def conclude_images(
+        self,
+        protocol: Mapping[str, Any],
+        fields: Sequence[FieldRecord],
+        objects: Sequence[ObjectRecord],
+        areas_mm2: Mapping[Any, float],
+        model: str,
+    ) -> Findings:
+        goal_fields = protocol["fields"] or protocol["afb"]["fields_for_negative"]
+        field_mm2 = protocol["afb"]["standard_field_mm2"]
+        return conclude(fields, objects, Counter(), goal_fields, field_mm2, model)
+
+
+class SputumAssay(BacillusAssay):
+    label = "Sputum: AFB"
+    rules = SputumRules()
+
+    def plan_scan(self, settings: AfbSettings, fields: int | None) -> ScanPlan:
+        from smearscope.assays.afb.reader import SputumReader
+
+        start = partial(SputumReader, settings, detector := _detector(settings), fields=fields)
+        return ScanPlan(start, fields or settings.fields_for_negative, detector.version)
+
+
+@lru_cache(2)
+def _detector(settings: AfbSettings) -> "Detector":
+    from smearscope.analysis.bacilli.detector import Detector
+
+    return Detector(settings.model, method=settings.method)

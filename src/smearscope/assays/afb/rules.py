@@ -1,0 +1,150 @@
+"""What a sputum smear amounts to once a person has judged it, and whether it may be signed."""
+
+from pathlib import Path
+from typing import Any
+
+from smearscope.assays.afb import grading
+from smearscope.assays.afb.conclusion import decide, tally_of
+from smearscope.assays.rules import (
+    INADEQUATE,
+    Assessment,
+    Code,
+    Interpretation,
+    Measure,
+    OwnAssessment,
+    PathogenLoad,
+    Review,
+    Rules,
+)
+from smearscope.scans.manifest import Control, Findings, Manifest
+
+NOT_GRADED = "AFB seen, not graded"
+_WORDS = {
+    "negative": "No AFB seen",
+    "scanty": "Scanty: {count}",
+    "doubtful": "Doubtful: {count}; repeat",
+    NOT_GRADED: NOT_GRADED,
+    INADEQUATE: "Inadequate; repeat the smear",
+}
+# A full read that finds under a fifth of this many bacilli cannot be of the same smear.
+_PLAINLY_POSITIVE_AFB = 10
+_READS_DISAGREE = "This read found far fewer AFB than the first, and may be of another slide."
+
+
+class BacillusRules(Rules[OwnAssessment]):
+    """What sputum and tissue share."""
+
+    stain = "Ziehl-Neelsen"
+    noun = "bacillus", "bacilli"
+    caveat = "The stain shows acid-fast bacilli (AFB) and cannot name their species."
+    inconclusive_results = INADEQUATE, NOT_GRADED
+    atlas_kind = "bacillus"
+
+    def figures(self, findings: Findings) -> dict[str, Any]:
+        tally = tally_of(findings.fields, findings.objects)
+        words = grading.count_words(tally) if findings.scale else None
+        return {"afb_count": tally.afb, "graded_afb": tally.graded_afb, "tally": words}
+
+    def pathogen_load(self, findings: Findings) -> PathogenLoad:
+        if not (afb := tally_of(findings.fields, findings.objects).afb):
+            return "none"
+        if findings.grade == "scanty":
+            return "scanty"
+        return "heavy" if afb >= max(findings.standard_fields, 1) else "moderate"
+
+
+class SputumAssessment(Assessment):
+    afb_count: int
+    graded_afb: int  # those of them that lie in the area read
+    standard_fields: float
+
+    @property
+    def tally(self) -> grading.Tally:
+        return grading.Tally(
+            self.standard_fields, self.graded_afb, self.afb_count - self.graded_afb
+        )
+
+
+class SputumRules(BacillusRules[SputumAssessment]):
+    title = "Sputum smear for acid-fast bacilli"
+    test = Code("11477-7", "Microscopic observation [Identifier] in Sputum by Acid fast stain")
+    specimen = Code("SPT", "Sputum")
+    assessment_type = SputumAssessment
+    report_section = Path(__file__).with_name("report.html")
+    positive_results = "scanty", "1+", "2+", "3+", NOT_GRADED
+    negative_results = ("negative",)
+    has_controls = True
+
+    def assess(self, manifest: Manifest, review: Review) -> SputumAssessment:
+        earlier, fields, own_afb = review.earlier, manifest.findings.fields, review.total()
+        earlier_afb = earlier.confirmed if review.unfit else earlier.counted
+        # The two reads may hold the same bacilli, so the earlier ones are never added to these.
+        afb, confirmed = max(own_afb, earlier_afb), max(review.confirmed(), earlier.confirmed)
+        graded_afb = sum(each.count for each in review.counted_objects() if each.graded)
+        tally = grading.Tally(sum(f.standard_fields for f in fields), graded_afb, afb - graded_afb)
+        usual_fields = manifest.protocol["afb"]["fields_for_negative"]
+        goal_fields = manifest.protocol["fields"] or usual_fields
+        grade, remark, needs_more_fields = decide(fields, tally, goal_fields)
+        if review.unfit or manifest.status != "complete":
+            grade, remark, needs_more_fields = None, None, False
+        elif earlier_afb >= _PLAINLY_POSITIVE_AFB and 5 * own_afb < earlier_afb:
+            grade, remark, needs_more_fields = None, _READS_DISAGREE, False
+        hangs_on_few = grade in ("negative", "scanty")
+        blocked = obstacle(review.undecided() * hangs_on_few, afb, confirmed)
+        if earlier.unjudged and (hangs_on_few or (remark and not confirmed)):
+            blocked = f"Judge the objects of the earlier read first: {earlier.unjudged} to go."
+        can_read_more = needs_more_fields and not manifest.source
+        return SputumAssessment(
+            result=grade or ungraded(afb),
+            afb_count=afb,
+            graded_afb=graded_afb,
+            standard_fields=tally.whole_fields,
+            confirmed=confirmed,
+            undecided=review.undecided(),
+            fields_needed=max(goal_fields, usual_fields) if can_read_more else None,
+            obstacle=blocked,
+            remark=remark,
+        )
+
+    def on_scale(self, assessment: SputumAssessment, preferred: str) -> tuple[str, str | None]:
+        if not self.is_conclusive(assessment):
+            return assessment.result, None
+        symbol = grading.on_cdc_scale(assessment.tally) if preferred == "CDC" else None
+        return (symbol, "CDC") if symbol else (assessment.result, grading.SCALE)
+
+    def wording(self, symbol: str, scale: str | None, assessment: SputumAssessment) -> str:
+        count = grading.count_words(assessment.tally, per_100_fields=symbol == "scanty")
+        words = _WORDS.get(symbol, f"AFB {symbol}").format(count=count)
+        return words + (f" ({scale})" if scale else "")
+
+    def tally_line(self, assessment: SputumAssessment) -> str:
+        return f"{grading.count_words(assessment.tally)}, {assessment.confirmed} confirmed"
+
+    def measures(self, assessment: SputumAssessment) -> list[Measure]:
+        if not self.is_conclusive(assessment):
+            return [Measure("AFB-SEEN", "AFB seen", assessment.afb_count)]
+        tally = assessment.tally
+        outside = Measure("AFB-OUTSIDE", "AFB outside those fields", tally.other_afb)
+        return [
+            Measure("AFB-COUNT", "AFB counted", tally.graded_afb),
+            Measure("FIELDS", "Standard fields read", tally.whole_fields),
+            *([outside] if tally.other_afb else []),
+        ]
+
+    def interpretation(self, symbol: str, result: str) -> Interpretation | None:
+        return "indeterminate" if symbol == "doubtful" else super().interpretation(symbol, result)
+
+    def control_passes(self, control: Control, result: str | None) -> bool:
+        """Say whether a control passed. A positive one that is only scanty shows a weak stain."""
+        return result in (("1+", "2+", "3+") if control == "positive" else ("negative",))
+
+
+def obstacle(undecided: int, afb: int, confirmed: int) -> str | None:
+    """Say what a reviewer must do before signing. `undecided` objects could change the result."""
+    if undecided:
+        return f"Accept or reject every doubtful object first: {undecided} to go."
+    return "Accept at least one bacillus first." if afb and not confirmed else None
+
+
+def ungraded(afb: int) -> str:
+    return NOT_GRADED if afb else INADEQUATE

@@ -1,0 +1,70 @@
+"""The installed assays, by name."""
+
+import logging
+from functools import cache
+from importlib.metadata import entry_points
+
+from smearscope.assays.plugin import Assay, ImageAssay
+from smearscope.assays.rules import Rules
+from smearscope.errors import InputError
+from smearscope.scans.manifest import Findings
+
+DEFAULT_ASSAY = "afb"
+
+
+@cache
+def installed_assays() -> dict[str, Assay]:
+    """Load every assay, the default one first. One that is broken is named and left out."""
+    found = {}
+    entries = entry_points(group="smearscope.assays")
+    for entry in sorted(entries, key=lambda each: (each.name != DEFAULT_ASSAY, each.name)):
+        try:
+            found[entry.name] = entry.load()()
+        except Exception as error:  # a plug-in may raise anything, and must not stop the others
+            logging.getLogger(__name__).warning("The assay %s is broken: %s", entry.name, error)
+    return found
+
+
+def scannable_assays() -> dict[str, Assay]:
+    return {name: assay for name, assay in installed_assays().items() if assay.label}
+
+
+def assay_named(name: str) -> Assay:
+    if name not in installed_assays():
+        raise InputError(
+            f"The assay {name} is not installed. These are: {', '.join(installed_assays())}."
+        )
+    return installed_assays()[name]
+
+
+def assay_for_simulated(smear: str | None) -> str | None:
+    """Return the name of the first assay for this kind of simulated smear, if there is one."""
+    assays = scannable_assays().items()
+    return next((name for name, assay in assays if assay.simulated_smear == smear), None)
+
+
+def image_assays() -> dict[str, ImageAssay]:
+    return {name: each for name, each in installed_assays().items() if isinstance(each, ImageAssay)}
+
+
+def image_assay(name: str) -> ImageAssay:
+    if not isinstance(assay := assay_named(name), ImageAssay):
+        raise InputError(f"The assay {name} cannot be applied to image files.")
+    return assay
+
+
+def rules_of(assay: str) -> Rules:
+    return assay_named(assay).rules
+
+
+def assays_with_quality_control() -> list[str]:
+    return [name for name, assay in installed_assays().items() if assay.rules.has_controls]
+
+
+def positive_results() -> set[str]:
+    return {each for assay in installed_assays().values() for each in assay.rules.positive_results}
+
+
+def with_figures(assay: str, findings: Findings) -> Findings:
+    """Return findings as a manifest stores them, with the assay's own figures added."""
+    return findings.model_copy(update=rules_of(assay).figures(findings))

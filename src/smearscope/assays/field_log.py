@@ -1,0 +1,79 @@
+"""The fields read and the objects found in them, as they accumulate."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from smearscope.analysis.bacilli import dust
+from smearscope.analysis.bacilli.finding import Detection
+from smearscope.analysis.bacilli.quality import Quality
+from smearscope.scans.manifest import FieldRecord, ObjectRecord
+
+_DUST_MEMORY_FIELDS = 150
+_ON_THE_OPTICS = "It stays at one place in the picture when the stage moves: dirt on the optics."
+
+
+class FieldLog:
+    def __init__(
+        self,
+        frame_px: tuple[int, int],
+        um_per_px: float,
+        standard_field_mm2: float,
+        doubt_score: float,
+    ) -> None:
+        self.fields: list[FieldRecord] = []
+        self.objects: list[ObjectRecord] = []
+        self._frame_px, self._um_per_px, self._doubt_score = frame_px, um_per_px, doubt_score
+        self._frame_um2 = frame_px[0] * frame_px[1] * um_per_px**2
+        self._standard_field_um2 = standard_field_mm2 * 1e6
+        # For each recent field, every candidate's x, y, score, and index in `objects` or -1.
+        self._recent: deque[np.ndarray] = deque(maxlen=_DUST_MEMORY_FIELDS)
+
+    def add(self, place: FieldRecord, candidates: Sequence[Detection], quality: Quality) -> None:
+        sightings, (width, height) = [], self._frame_px
+        for found in candidates:
+            kept = found.score >= self._doubt_score
+            sightings.append(
+                (found.x_px, found.y_px, found.score, len(self.objects) if kept else -1)
+            )
+            if kept:
+                graded = quality.is_readable(found.x_px / width, found.y_px / height)
+                self.objects.append(
+                    object_record(found, place, self._frame_px, self._um_per_px, graded)
+                )
+        self._recent.append(np.reshape(sightings, (-1, 4)))
+        area = quality.readable_share * self._frame_um2 / self._standard_field_um2
+        self.fields.append(
+            place.model_copy(update={"standard_fields": area, "fault": quality.fault})
+        )
+
+    def reject_dust(self) -> list[str]:
+        """Gives the crops that are no longer wanted."""
+        seen, crops = np.concatenate([np.empty((0, 4)), *self._recent]), []
+        dusty = dust.recurring(seen[:, :2] * self._um_per_px, seen[:, 2], self._frame_um2)
+        for index in seen[dusty & (seen[:, 3] >= 0), 3].astype(int):
+            speck = self.objects[index]
+            crops += [speck.crop] if speck.crop else []
+            change = {"state": "rejected", "note": _ON_THE_OPTICS, "crop": None}
+            self.objects[index] = speck.model_copy(update=change)
+        return crops
+
+
+def object_record(
+    found: Detection, field: FieldRecord, frame_px: tuple[int, int], um_per_px: float, graded: bool
+) -> ObjectRecord:
+    x_um, y_um = field.place_um(found.x_px, found.y_px, frame_px, um_per_px)
+    return ObjectRecord(
+        field=field.number,
+        x_px=round(found.x_px, 1),
+        y_px=round(found.y_px, 1),
+        box_px=np.round(found.box_px, 1).tolist(),
+        x_um=x_um,
+        y_um=y_um,
+        kind=found.kind,
+        count=found.bacilli,
+        score=round(found.score, 4),
+        state="accepted" if found.accepted else "doubtful",
+        graded=graded,
+    )

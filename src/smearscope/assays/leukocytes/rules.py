@@ -1,0 +1,98 @@
+"""A differential count, as a person's reclassifications leave it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+from smearscope.analysis.cells.classifier import UNCLASSIFIED
+from smearscope.assays.rules import INADEQUATE, Assessment, Code, Measure, Review, Rules
+from smearscope.scans.manifest import Findings, Manifest
+
+OTHER = "other"  # for a reviewer, whatever classes the model has
+LEAST_SHARE = 0.8  # of the cells asked for, which leaves room to reject a few
+
+
+class Differential(Assessment):
+    cells: dict[str, int]  # leukocytes, by class
+    other_cells: dict[str, int]
+
+
+class LeukocyteRules(Rules[Differential]):
+    title = "Blood smear, differential count"
+    test = Code("24318-8", "Manual Differential panel - Blood")
+    specimen = Code("BLD", "Whole blood")
+    department = Code("HM", "Hematology")
+    stain = "Romanowsky"
+    noun = "cell", "cells"
+    crop_um = 30
+    caveat = "A differential count is not a diagnosis."
+    assessment_type = Differential
+    report_section = Path(__file__).with_name("report.html")
+    atlas_kind = "cell"
+
+    def assess(self, manifest: Manifest, review: Review) -> Differential:
+        settings, items, unfit = manifest.protocol["leukocytes"], review.objects, review.unfit
+        labels = [
+            each.label or each.kind or OTHER for each in items if each.counts or each.undecided
+        ]
+        cells, others = differential(labels, settings["not_leukocytes"])
+        enough = (
+            manifest.status == "complete" and sum(cells.values()) >= LEAST_SHARE * settings["cells"]
+        )
+        undecided = sum(each.undecided for each in items)
+        waiting = f"Classify or reject every unclassified cell first: {undecided} to go."
+        return Differential(
+            result="differential" if enough and not unfit else INADEQUATE,
+            cells=cells,
+            other_cells=others,
+            confirmed=sum(each.verdict == "accepted" for each in items),
+            undecided=undecided,
+            obstacle=waiting if undecided and enough and not unfit else None,
+        )
+
+    def wording(self, symbol: str, scale: str | None, assessment: Differential) -> str:
+        if not self.is_conclusive(assessment):
+            return "Inadequate; repeat the smear"
+        return f"Differential of {sum(assessment.cells.values())} leukocytes"
+
+    def tally_line(self, assessment: Differential) -> str:
+        if not self.is_conclusive(assessment):  # percentages would pass for a result
+            return f"Leukocytes seen: {sum(assessment.cells.values())}"
+        others = "".join(f"; also {count} {name}" for name, count in assessment.other_cells.items())
+        return shares(assessment.cells) + others
+
+    def measures(self, assessment: Differential) -> list[Measure]:
+        total = sum(assessment.cells.values())
+        return [
+            Measure("LEUKOCYTES", "Leukocytes counted", total),
+            *(
+                Measure(name.upper(), _titled(name), round(100 * n / total, 1), "%")
+                for name, n in assessment.cells.items()
+            ),
+            *(
+                Measure(name.upper(), f"{_titled(name)}, number", n)
+                for name, n in assessment.other_cells.items()
+            ),
+        ]
+
+    def figures(self, findings: Findings) -> dict[str, Any]:
+        return {"afb_count": 0}  # which the JSON of every built-in assay has
+
+
+def differential(
+    labels: Iterable[str], not_leukocytes: Collection[str]
+) -> tuple[dict[str, int], dict[str, int]]:
+    """Counts of the leukocytes and of other cells, commonest first."""
+    counts, others = Counter(labels).most_common(), {name.casefold() for name in not_leukocytes}
+    cells = {name: count for name, count in counts if name.casefold() not in others}
+    return cells, {name: count for name, count in counts if name not in cells}
+
+
+def shares(cells: dict[str, int]) -> str:
+    last = sorted(cells, key=lambda name: name == UNCLASSIFIED)
+    return ", ".join(f"{name} {cells[name] / sum(cells.values()):.0%}" for name in last)
+
+
+def _titled(name: str) -> str:
+    return name[:1].upper() + name[1:]

@@ -1,0 +1,146 @@
+"""People, their passwords, and the tokens that stand for them. No secret is stored as it is."""
+
+import hashlib
+import secrets
+import threading
+import unicodedata
+from contextlib import suppress
+from datetime import timedelta
+from typing import Annotated, Any
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+from pydantic import AfterValidator, Field
+from sqlalchemy import Connection, delete, select, update
+
+from smearscope.errors import InputError, NotFoundError, RefusedError, StorageError
+from smearscope.frozen import Frozen
+from smearscope.lab.archive.audit import now
+from smearscope.lab.archive.store import Archive
+from smearscope.lab.archive.tables import tokens, users
+from smearscope.lab.session import Role, Transaction, User
+from smearscope.text import Identifier, Name
+
+SESSION = timedelta(hours=12)
+IDLE = timedelta(hours=1)
+LEAST_PASSWORD = 10
+_NOTED_EVERY = timedelta(minutes=1)
+_SHOWN = [users.c[name] for name in User.model_fields]
+_HASHING = threading.BoundedSemaphore(2)  # each hash takes 64 MB, however many people sign in
+
+
+def login_name(typed: str) -> str:
+    return unicodedata.normalize("NFKC", typed).casefold().strip()
+
+
+Login = Annotated[Identifier, AfterValidator(login_name)]
+Password = Annotated[str, Field(max_length=200)]
+
+
+class Account(Frozen):
+    name: Login
+    full_name: Name
+    role: Role
+    active: bool = True
+    password: Password | None = None  # None keeps the old one
+
+
+def everyone(db: Connection) -> list[User]:
+    return [User(**row) for row in db.execute(select(*_SHOWN).order_by(users.c.name)).mappings()]
+
+
+def is_set_up(db: Connection) -> bool:
+    able = select(users.c.name).filter_by(role="administrator", active=True)
+    return bool(db.scalar(able.where(users.c.password_hash.is_not(None))))
+
+
+def save(tx: Transaction, account: Account, new: bool) -> User:
+    """A new password, like a disabled account, ends every session and token."""
+    db, values, was_set_up = tx.db, account.model_dump(exclude={"password"}), is_set_up(tx.db)
+    exists = db.scalar(select(users.c.name).filter_by(name=account.name))
+    if new and exists:
+        raise RefusedError(f"There is a user {account.name} already.")
+    if not (new or exists):
+        raise NotFoundError(f"There is no user {account.name}.")
+    user = User(**values)
+    if account.password is not None:
+        if len(account.password) < LEAST_PASSWORD or len(set(account.password)) < 4:
+            raise InputError(
+                f"A password needs {LEAST_PASSWORD} or more characters, and varied ones."
+            )
+        values["password_hash"] = _hash(account.password)
+    db.execute((users.insert() if new else update(users).filter_by(name=user.name)).values(values))
+    if was_set_up and not is_set_up(db):
+        raise RefusedError("The last administrator cannot be removed.")
+    if account.password is not None or not account.active:
+        db.execute(delete(tokens).filter_by(user=user.name))
+    tx.note("user saved", **user.model_dump(), new_password=account.password is not None)
+    return user
+
+
+def verify(archive: Archive, name: str, password: str) -> User | None:
+    """Takes as long for a name that does not exist."""
+    with archive.transaction() as db:
+        row = db.execute(select(users).filter_by(name=name, active=True)).mappings().first()
+    if row is None or row["password_hash"] is None:
+        _hash(password)
+        return None
+    try:
+        with _HASHING:
+            PasswordHasher().verify(row["password_hash"], _typed(password))
+    except VerificationError:
+        return None
+    return User(**{key: row[key] for key in User.model_fields})
+
+
+def issue(tx: Transaction, lifetime: timedelta, label: str | None = None) -> str:
+    """A token for this person. Without a label it is a browser's session."""
+    token = secrets.token_urlsafe(32)
+    tx.db.execute(delete(tokens).where(tokens.c.expires_at < now()))
+    times = {"expires_at": now() + lifetime, "used_at": now()}
+    tx.db.execute(
+        tokens.insert().values(digest=digest(token), user=tx.user.name, label=label, **times)
+    )
+    tx.note("token issued", label=label) if label else tx.note("signed in")
+    return token
+
+
+def revoke(tx: Transaction, token_digest: str) -> None:
+    tx.db.execute(delete(tokens).filter_by(digest=token_digest, user=tx.user.name))
+    tx.note("token or session ended")
+
+
+def tokens_of(tx: Transaction) -> list[dict[str, Any]]:
+    query = select(tokens).filter_by(user=tx.user.name).where(tokens.c.label.is_not(None))
+    return [dict(row) for row in tx.db.execute(query.order_by(tokens.c.expires_at)).mappings()]
+
+
+def holder(archive: Archive, token: str, is_activity: bool) -> User | None:
+    """Whose token this is, while it lasts. A page that only watches does not keep it alive."""
+    key = {"digest": digest(token)}
+    query = select(tokens, *_SHOWN).filter_by(**key).join(users).where(users.c.active)
+    with archive.transaction() as db:
+        row = db.execute(query).mappings().first()
+    if (
+        row is None
+        or row["expires_at"] < now()
+        or (not row["label"] and abs(now() - row["used_at"]) > IDLE)  # or the clock went back
+    ):
+        return None
+    if is_activity and row["used_at"] + _NOTED_EVERY < now():
+        with suppress(StorageError), archive.transaction(writing=True) as db:  # pages still open
+            db.execute(update(tokens).filter_by(**key).values(used_at=now()))
+    return User(**{name: row[name] for name in User.model_fields})
+
+
+def digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def _hash(password: str) -> str:
+    with _HASHING:
+        return PasswordHasher().hash(_typed(password))
+
+
+def _typed(password: str) -> str:
+    return unicodedata.normalize("NFKC", password)

@@ -1,0 +1,1 @@
+"""Backing up, restoring and pruning a data folder."""

@@ -1,0 +1,1 @@
+"""Writing scans and reviewed objects for other programs."""

@@ -1,0 +1,43 @@
+"""A scan as one OME-TIFF file, in which the map and each field are images with their positions."""
+
+from pathlib import Path
+from typing import Any
+
+import tifffile
+
+from smearscope.lab.exports.images import images_of
+from smearscope.lab.review.case import Case
+from smearscope.progress import Progress, tracked
+
+
+def write(case: Case, file: Path, anonymous: bool, progress: Progress) -> None:
+    """A position is that of the image's top left corner, as stitching programs take it."""
+    about: dict[str, Any] = {}
+    if not anonymous:
+        details = case.specimen.model_dump(mode="json", exclude_defaults=True)
+        about = {
+            "AcquisitionDate": case.manifest.started_at.isoformat(),
+            "MapAnnotation": details
+            | {"slide_id": case.manifest.slide_id, "scan_id": case.scan_id},
+        }
+    with tifffile.TiffWriter(file, bigtiff=True, ome=True) as tiff:
+        for image in tracked(progress, "Writing images", images_of(case)):
+            place = dict(zip("XYZ", (*image.corner_um, image.z_um), strict=True))
+            plane = {f"Position{axis}": [um] for axis, um in place.items() if um is not None}
+            plane |= {f"{key}Unit": ["µm"] for key in plane}  # type: ignore[list-item]
+            size = {f"PhysicalSize{axis}": image.um_per_px for axis in "XY"}
+            metadata = about | size | {"Name": image.name, "axes": "YXS", "Plane": plane}
+            for number, level in enumerate(image.levels):
+                whole = level.tile_px == level.size_px
+                tiff.write(
+                    level.jpegs(),
+                    shape=(*level.size_px[::-1], 3),
+                    dtype="u1",
+                    photometric="rgb",
+                    compression="jpeg",
+                    tile=None if whole else level.tile_px,
+                    rowsperstrip=level.size_px[1] if whole else None,
+                    subifds=None if number else len(image.levels) - 1 or None,
+                    subfiletype=1 if number else 0,
+                    metadata=None if number else metadata,
+                )

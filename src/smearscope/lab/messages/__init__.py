@@ -1,0 +1,1 @@
+"""Sending signed results to laboratory systems, by HL7 and FHIR."""

@@ -1,0 +1,70 @@
+"""What an administrator oversees: who is here, and what is stored."""
+
+import shutil
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import func, select
+
+from smearscope.lab.accounts import IDLE
+from smearscope.lab.archive import databases, identity
+from smearscope.lab.archive.audit import now
+from smearscope.lab.archive.tables import atlas, audit, cases, holdings, outbox, tokens, users
+from smearscope.lab.messages.outbox import NEEDS_ATTENTION
+from smearscope.lab.quality import rechecks
+from smearscope.lab.session import Transaction
+
+_RECENT_ENTRIES = 5000
+
+
+@dataclass(frozen=True)
+class Alerts:
+    """What every page shows until someone has seen to it."""
+
+    is_copy: bool  # of the live archive
+    undelivered: int  # results whose message is stuck
+    overturned: int  # results that a recheck has shown to be false
+
+
+def alerts(tx: Transaction) -> Alerts:
+    stuck = select(func.count(outbox.c.scan_id.distinct())).where(NEEDS_ATTENTION)
+    return Alerts(
+        is_copy=not identity.is_live(tx.db, tx.data),
+        undelivered=tx.db.scalar(stuck) or 0,
+        overturned=len(rechecks.overturned(tx.db)),
+    )
+
+
+def signed_in(tx: Transaction) -> list[dict[str, Any]]:
+    """People and programs that were active within a session's idle time, with their last action."""
+    live = tokens.c.expires_at > now(), tokens.c.used_at > now() - IDLE
+    keys = users.c.name, users.c.full_name, users.c.role
+    query = select(
+        *keys, func.count().label("sessions"), func.max(tokens.c.used_at).label("active_at")
+    )
+    rows = tx.db.execute(
+        query.join_from(users, tokens).where(*live).group_by(*keys).order_by(users.c.name)
+    )
+    recent = select(audit.c.user, audit.c.action).order_by(audit.c.id.desc()).limit(_RECENT_ENTRIES)
+    actions = dict(reversed(tx.db.execute(recent).all()))
+    return [{**row, "last_action": actions.get(row["name"])} for row in rows.mappings()]
+
+
+def stored(tx: Transaction) -> dict[str, Any]:
+    by_state = tx.db.execute(select(cases.c.state, func.count()).group_by(cases.c.state))
+    sums = (func.sum(holdings.c[name]) for name in ("images", "size_bytes"))
+    sites = tx.db.execute(
+        select(holdings.c.instrument, func.count(), *sums).group_by(holdings.c.instrument)
+    )
+    disk = shutil.disk_usage(tx.data)
+    return {
+        "database": databases.name_of(databases.url_of(tx.data)),
+        "cases": dict(by_state.all()),
+        "atlas_entries": tx.db.scalar(select(func.count()).where(atlas.c.state == "approved")),
+        "sources": [
+            {"instrument": name, "scans": scans, "images": int(images), "size_bytes": int(size)}
+            for name, scans, images, size in sites
+        ],
+        "disk_free_bytes": disk.free,
+        "disk_bytes": disk.total,
+    }

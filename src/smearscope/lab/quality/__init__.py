@@ -1,0 +1,1 @@
+"""Quality control: stain lots, blinded rechecks and the laboratory's figures."""

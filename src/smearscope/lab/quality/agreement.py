@@ -1,0 +1,58 @@
+"""How two readers' grades of the same slides compare."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from scipy.special import betaincinv
+
+Grade = Literal["negative", "scanty", "1+", "2+", "3+"]  # that the classes of error are defined on
+GRADES: tuple[str, ...] = get_args(Grade)
+ERRORS = "HFP", "HFN", "LFP", "LFN", "QE"
+
+
+@dataclass(frozen=True)
+class Share:
+    hits: int
+    total: int
+    interval_95: tuple[float, float]  # Clopper-Pearson
+
+
+@dataclass(frozen=True)
+class Agreement:
+    table: list[list[int]]  # rows are the first reader's grades, columns the reference's
+    errors: dict[str, int]
+    sensitivity: Share
+    specificity: Share
+
+
+def error_class(first: str, reference: str) -> str | None:
+    ours, theirs = GRADES.index(first), GRADES.index(reference)
+    if ours and not theirs:
+        return "HFP" if ours > 1 else "LFP"
+    if theirs and not ours:
+        return "HFN" if theirs > 1 else "LFN"
+    return "QE" if abs(ours - theirs) > 1 else None
+
+
+def compare(counts: Mapping[tuple[str, str], int]) -> Agreement:
+    """`counts` is by the first reader's grade and the reference's."""
+    table = [[counts.get((first, reference), 0) for reference in GRADES] for first in GRADES]
+    errors: Counter[str | None] = Counter()
+    for row, first in zip(table, GRADES, strict=True):
+        for count, reference in zip(row, GRADES, strict=True):
+            errors[error_class(first, reference)] += count
+    positives, negatives = sum(sum(row[1:]) for row in table), sum(row[0] for row in table)
+    return Agreement(
+        table,
+        {name: errors[name] for name in ERRORS},
+        _share(positives - sum(table[0][1:]), positives),
+        _share(table[0][0], negatives),
+    )
+
+
+def _share(hits: int, total: int) -> Share:
+    low = betaincinv(hits, total - hits + 1, 0.025) if hits else 0
+    high = betaincinv(hits + 1, total - hits, 0.975) if hits < total else 1
+    return Share(hits, total, (float(low), float(high)))

@@ -1,0 +1,132 @@
+"""What the archive stores as JSON. A later release must still read all of it."""
+
+from datetime import date, datetime
+from typing import Literal, Self
+
+from smearscope.assays.catalogue import DEFAULT_ASSAY, rules_of
+from smearscope.assays.rules import (
+    INADEQUATE,
+    EarlierRead,
+    Mark,
+    Measure,
+    Outcome,
+    Rules,
+)
+from smearscope.frozen import Frozen
+from smearscope.scans.manifest import Control
+from smearscope.text import OptionalIdentifier, Remark, Words, identifier_key
+
+
+class Specimen(Frozen):
+    patient_id: OptionalIdentifier = ""
+    family_name: Words = ""
+    given_name: Words = ""
+    birth_date: date | None = None
+    sex: Literal["female", "male", "other"] | None = None
+    facility: Words = ""
+    order_number: OptionalIdentifier = ""
+    collected_on: date | None = None
+    purpose: Literal["diagnosis", "follow-up"] | None = None
+    appearance: Literal["mucopurulent", "blood-stained", "salivary"] | None = None
+    remarks: Remark = ""
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, [self.family_name, self.given_name]))
+
+    @property
+    def has_patient(self) -> bool:
+        return bool(self.patient_id or self.name)
+
+
+class Details(Frozen):
+    """What a slide is: whose specimen, of which stain lot, and whether it is a control."""
+
+    specimen: Specimen = Specimen()
+    lot: str | None = None
+    control: Control | None = None
+
+
+class Signature(Outcome):
+    """A signed result: all that a report or a message says, and all that it was decided from."""
+
+    scan_id: str
+    slide_id: str
+    assay: str = DEFAULT_ASSAY  # the only one that release 0.2.0 had
+    revision: int
+    amendment: str | None  # why the revision before was replaced
+    signed_at: datetime
+    signer: str
+    laboratory: str
+    comment: str
+    specimen: Specimen
+    lot: str | None
+    control: Control | None
+    marks: dict[int, Mark]
+    # Releases up to 0.3.0 did not store these three.
+    unfit: bool | None = None
+    earlier: EarlierRead | None = None
+    manifest_sha256: str | None = None
+    scanned_at: datetime
+    standard_field_mm2: float
+    flags: tuple[str, ...]
+    simulated: bool
+    model: str
+    software: str
+
+    @classmethod
+    def from_stored(cls, record: object) -> Self:
+        """Open a signature, with the figures of its own assay."""
+        signed = super().from_stored(record)
+        return signed.model_copy(update=dict(stored_outcome(signed.rules, signed.outcome)))
+
+    @property
+    def rules(self) -> Rules:
+        return rules_of(self.assay)
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(**{name: getattr(self, name) for name in Outcome.model_fields})
+
+    @property
+    def is_conclusive(self) -> bool:
+        return self.rules.is_conclusive(self.assessment)
+
+    @property
+    def measures(self) -> list[Measure]:
+        return [] if self.assessment.result == INADEQUATE else self.rules.measures(self.assessment)
+
+    @property
+    def result_code(self) -> str:
+        return " ".join(filter(None, [self.scale, self.symbol]))
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            text
+            for text in (
+                self.simulated and "Simulated microscope. This is not a patient's result.",
+                self.amendment and f"Amended: {self.amendment}",
+                self.comment,
+                *self.flags,
+            )
+            if text
+        ]
+
+    def disowns(self, earlier: "Signature") -> bool:
+        """Say whether an earlier revision was filed under a patient or an order that is wrong."""
+        pairs = (
+            (getattr(earlier.specimen, name), getattr(self.specimen, name))
+            for name in ("patient_id", "order_number")
+        )
+        return bool(self.control) or any(
+            old and identifier_key(old) != identifier_key(new) for old, new in pairs
+        )
+
+
+def stored_outcome(rules: Rules, outcome: Outcome) -> Outcome:
+    """Return a stored outcome with its assay's figures, and with words if it was stored without."""
+    assessment = rules.assessment_type.model_validate(dict(outcome.assessment))
+    if outcome.wording:
+        return outcome.model_copy(update={"assessment": assessment})
+    return rules.worded(assessment, outcome.symbol, outcome.scale)

@@ -1,0 +1,1 @@
+"""Reviewing a scan: its objects, its details, and its signatures."""

@@ -1,0 +1,227 @@
+"""One scan as the laboratory works on it: its objects, its details, and the result they give."""
+
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import select, update
+
+from smearscope.assays.catalogue import rules_of
+from smearscope.assays.rules import (
+    Assessment,
+    EarlierRead,
+    Mark,
+    Outcome,
+    Review,
+    ReviewedObject,
+    machine_objects,
+    with_verdicts,
+)
+from smearscope.errors import ForbiddenError, NotFoundError, RefusedError
+from smearscope.lab import settings
+from smearscope.lab.archive.tables import cases, holdings, marks, scans, signatures
+from smearscope.lab.quality import lots, rechecks
+from smearscope.lab.records import Details, Signature, Specimen
+from smearscope.lab.session import Transaction
+from smearscope.scans.checksums import read_checksums
+from smearscope.scans.folder import read_manifest
+from smearscope.scans.manifest import FieldRecord, Manifest
+from smearscope.text import search_key
+
+OPEN = "to review", "amending"
+RULES_VERSION = 1  # raise it when a rule changes, and unsigned results are decided again
+_CLOSED = {
+    "signed": "This result is signed. A reviewer can amend it.",
+    "superseded": "A later read of this slide has taken this one's place.",
+    "no result": "This scan gave nothing to review. Scan the slide again.",
+    "re-analysis": "A re-analysis is only to look at. Change or amend the scan that it is of.",
+    "pruned": "This scan's images have been pruned.",
+}
+
+
+@lru_cache(maxsize=8)
+def _scan(folder: Path) -> tuple[Manifest, list[ReviewedObject]]:
+    manifest = read_manifest(folder)
+    return manifest, machine_objects(manifest)
+
+
+class Case:
+    def __init__(self, tx: Transaction, scan_id: str) -> None:
+        self.tx, self.scan_id = tx, scan_id
+        query = select(
+            cases, scans.c.folder, scans.c.slide_id, scans.c.reanalysis_of, holdings.c.instrument
+        ).select_from(cases.join(scans).outerjoin(holdings, holdings.c.scan_id == cases.c.scan_id))
+        row = tx.db.execute(query.where(cases.c.scan_id == scan_id)).mappings().first()
+        if row is None:
+            raise NotFoundError("There is no such scan.")
+        if row["slide_key"] in rechecks.hidden_from(tx):
+            raise ForbiddenError(
+                "You are to recheck this slide, so its result is hidden until then."
+            )
+        self.row: dict[str, Any] = dict(row)
+        self.folder: Path = tx.data / row["folder"]
+        self.images = self.folder.with_name(row["reanalysis_of"] or self.folder.name)
+        self.instrument: str = row["instrument"] or ""
+        self.rules = rules_of(row["assay"])
+
+    @property
+    def manifest(self) -> Manifest:
+        return _scan(self.folder)[0]
+
+    @property
+    def in_force(self) -> Details:
+        """The details as last signed, or as entered on a slide that has never been signed."""
+        return Details.from_stored({name: self.row[name] for name in Details.model_fields})
+
+    @property
+    def specimen(self) -> Specimen:
+        return self.in_force.specimen
+
+    @property
+    def details(self) -> Details:
+        """The details that the next signature would have."""
+        return Details.from_stored(self.row["draft"]) if self.row["draft"] else self.in_force
+
+    @cached_property
+    def marks(self) -> dict[int, Mark]:
+        rows = self.tx.db.execute(select(marks).filter_by(scan_id=self.scan_id)).mappings()
+        return {r["number"]: Mark(**{k: r[k] for k in Mark.model_fields}) for r in rows}
+
+    def items(self) -> list[ReviewedObject]:
+        return with_verdicts(*_scan(self.folder), self.marks)
+
+    def item(self, number: int) -> ReviewedObject:
+        if not 0 <= number < len(items := self.items()):
+            raise NotFoundError(f"This scan has no object {number}.")
+        return items[number]
+
+    def field(self, number: int) -> FieldRecord:
+        for field in self.manifest.findings.fields:
+            if field.number == number:
+                return field
+        raise NotFoundError(f"This scan has no field {number}.")
+
+    def signatures(self) -> list[Signature]:
+        query = select(signatures.c.record).filter_by(scan_id=self.scan_id)
+        records = self.tx.db.scalars(query.order_by(signatures.c.revision))
+        return list(map(Signature.from_stored, records))
+
+    def signature(self, revision: int | None = None) -> Signature:
+        """Return a signature: by default, the one in force."""
+        for signature in reversed(self.signatures()):
+            if revision in (None, signature.revision):
+                return signature
+        raise NotFoundError("There is no such signed result.")
+
+    def earlier_reads(self) -> Iterator["Case"]:
+        """Yield the read that this one continues, then the one before that, and so on."""
+        case = self
+        while case.row["continues"]:
+            yield (case := Case(self.tx, case.row["continues"]))
+
+    def later_reads(self) -> Iterator["Case"]:
+        later = select(cases.c.scan_id).filter_by(continues=self.scan_id)
+        for scan_id in self.tx.db.scalars(later).all():
+            yield (case := Case(self.tx, scan_id))
+            yield from case.later_reads()
+
+    def namesakes(self) -> list[dict[str, Any]]:
+        """Return the latest other scans with this slide ID."""
+        others = select(cases).filter_by(slide_key=self.row["slide_key"])
+        others = others.where(cases.c.scan_id != self.scan_id).order_by(cases.c.started_at.desc())
+        return [dict(row) for row in self.tx.db.execute(others.limit(5)).mappings()]
+
+    @property
+    def was_signed_unfit(self) -> bool:
+        if not self.row["revision"]:
+            return False
+        if (signed := self.signature()).unfit is not None:
+            return signed.unfit
+        # An older release did not store the choice, but it shows in what was signed.
+        items = with_verdicts(*_scan(self.folder), signed.marks)
+        could_be_graded = self.rules.is_conclusive(self.rules.assess(self.manifest, Review(items)))
+        return could_be_graded and not signed.is_conclusive
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a failed control holds the stain lot of the result in force."""
+        return lots.holds(self.tx.db, self.in_force)
+
+    def as_reviewed(self, unfit: bool = False) -> Review:
+        counted = confirmed = unjudged = 0
+        for case in self.earlier_reads():
+            review = Review(case.items(), unfit=case.was_signed_unfit)
+            counted, confirmed = max(counted, review.total()), max(confirmed, review.confirmed())
+            if not case.row["revision"]:
+                unjudged += sum(not e.verdict and e.machine != "rejected" for e in review.objects)
+        earlier = EarlierRead(counted=counted, confirmed=confirmed, unjudged=unjudged)
+        return Review(self.items(), earlier, unfit)
+
+    def outcome(self, unfit: bool) -> Outcome:
+        """Decide the result that a signature would have now. Nothing else decides one."""
+        assessment = self.rules.assess(self.manifest, self.as_reviewed(unfit))
+        if obstacle := self._laboratory_obstacle(assessment):
+            assessment = assessment.model_copy(update={"obstacle": obstacle})
+        return self.rules.outcome(assessment, settings.load(self.tx.db).scale)
+
+    def claim(self, version: int, *states: str) -> None:
+        """Begin a change, which must name the version that its author saw."""
+        if version != self.row["version"]:
+            who = self.row["changed_by"] or "someone"
+            raise RefusedError(f"This slide was changed by {who} since you opened it. Reload it.")
+        if self.row["state"] not in (states or OPEN):
+            raise RefusedError(
+                _CLOSED.get(self.row["state"], f"This slide is {self.row['state']}.")
+            )
+        self.outdate_views()
+
+    def outdate_views(self) -> None:
+        self.change(version=self.row["version"] + 1, changed_by=self.tx.user.name)
+
+    def change(self, **values: Any) -> None:
+        self.row |= values
+        self.tx.db.execute(update(cases).filter_by(scan_id=self.scan_id).values(values))
+
+    def put_in_force(self, details: Details) -> None:
+        specimen = details.specimen
+        words = specimen.patient_id, specimen.name, specimen.order_number, specimen.facility
+        self.change(
+            specimen=specimen.model_dump(mode="json", exclude_defaults=True),
+            lot=details.lot,
+            control=details.control,
+            search=search_key(" ".join([self.row["slide_id"], *words])),
+            draft=None,
+        )
+
+    def refresh_result(self) -> None:
+        """Bring the register's provisional result up to date, here and in the later reads."""
+        for case in (self, *self.later_reads()):
+            if case is not self and case.row["state"] in OPEN:
+                case.outdate_views()
+            if case.row["result"] and not case.row["revision"]:
+                result = case.rules.assess(case.manifest, case.as_reviewed()).result
+                case.change(result=result, rules_version=RULES_VERSION)
+
+    def _laboratory_obstacle(self, assessment: Assessment) -> str | None:
+        if not self.rules.is_conclusive(assessment):
+            return None
+        if lots.holds(self.tx.db, details := self.details):
+            return f"A control of stain lot {details.lot} failed, so its results are held."
+        if assessment.result not in self.rules.positive_results and (
+            lost := self._lost_field_images()
+        ):
+            return (
+                f"This result cannot be checked, because images of its fields are missing or "
+                f"damaged: {lost}. Restore them from a backup, or scan the slide again."
+            )
+        return None
+
+    def _lost_field_images(self) -> int:
+        checksums, lost = read_checksums(self.images), 0
+        for name in {each.image for each in self.manifest.findings.fields if each.standard_fields}:
+            size_bytes = file.stat().st_size if (file := self.images / name).exists() else 0
+            lost += not size_bytes or (
+                name in checksums and size_bytes != checksums[name].size_bytes
+            )
+        return lost

@@ -1,0 +1,78 @@
+"""Entering a slide's details: its specimen, its stain lot, and whether it is a control."""
+
+from datetime import date
+
+from smearscope.errors import InputError, RefusedError
+from smearscope.frozen import Frozen
+from smearscope.lab.quality import lots
+from smearscope.lab.quality.lots import control_state
+from smearscope.lab.records import Details, Specimen
+from smearscope.lab.review.case import OPEN, Case
+from smearscope.scans.manifest import Control
+from smearscope.text import OptionalIdentifier, Remark
+
+
+class DetailsChange(Frozen):
+    """Whatever is not given stays as it is, within the specimen too."""
+
+    specimen: Specimen = Specimen()
+    lot: OptionalIdentifier | None = None
+    control: Control | None = None
+    reason: Remark = ""  # for changing a control that has failed
+
+
+def edit(case: Case, version: int, change: DetailsChange) -> None:
+    """Change the details. Those of a signed slide stay in force until its amendment is signed."""
+    case.claim(version, *OPEN, "no result")
+    old, given = case.details, change.model_fields_set
+    specimen = old.specimen.model_copy(update=change.specimen.model_dump(exclude_unset=True))
+    _check_dates(old.specimen, specimen)
+    new = Details(
+        specimen=specimen,
+        lot=(change.lot and lots.find(case.tx.db, change.lot)) or None
+        if "lot" in given
+        else old.lot,
+        control=change.control if "control" in given else old.control,
+    )
+    if is_reassigned := (new.lot, new.control) != (old.lot, old.control):
+        _check_lot_and_control(case, old, new, change.reason)
+    if case.row["revision"]:
+        case.change(draft=new.model_dump(mode="json"))
+    else:
+        case.put_in_force(new)
+        if is_reassigned or not case.row["control_state"]:
+            # A patient's slide may be marked by a slip, so that tests a lot only once it is signed.
+            control = None if specimen.has_patient else new.control
+            case.change(control_state=control_state(control, case.manifest, case.row["result"]))
+    shown = specimen.model_dump(mode="json", exclude_defaults=True)
+    facts = {"lot": new.lot, "control": new.control, "reason": change.reason or None}
+    case.tx.note("details changed", case.scan_id, **facts, **shown)
+
+
+def _check_dates(old: Specimen, new: Specimen) -> None:
+    born, collected = new.birth_date, new.collected_on
+    if (born, collected) == (old.birth_date, old.collected_on):
+        return
+    for name, day in (("birth", born), ("collection", collected)):
+        if day and day > date.today():
+            raise InputError(f"The date of {name}, {day}, lies in the future.")
+    if born and collected and collected < born:
+        raise InputError(f"The date of collection, {collected}, is before the date of birth.")
+
+
+def _check_lot_and_control(case: Case, old: Details, new: Details, reason: str) -> None:
+    if not case.rules.has_controls:
+        raise InputError("This assay has no stain lots and no controls.")
+    if new.control and not new.lot:
+        raise InputError("A control needs a stain lot. A new one is opened on the Quality page.")
+    order = case.manifest.order
+    undoes_a_slip = new.lot == old.lot and not new.control and not (order and order.control)
+    if case.row["control_state"] == "failed" and not (undoes_a_slip and not case.row["revision"]):
+        if not (reason or case.row["amendment"]):
+            raise RefusedError(
+                "This control failed, and holds its lot. If it was no control of that lot, a "
+                "reviewer can change it by giving a reason."
+            )
+        case.tx.user.need("reviewer")
+    if lots.holds(case.tx.db, old):
+        case.tx.user.need("reviewer")

@@ -1,0 +1,127 @@
+"""The record of one scan. It has the same shape for every assay, and never changes once written.
+
+Paths are relative to the scan's folder, and positions are those that the stage reported.
+"""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field, field_validator
+
+from smearscope.frozen import Frozen
+
+FORMAT_VERSION = 4
+STANDARD_FIELD_MM2 = 0.02  # the unit of area, unless an assay's settings choose another
+MAX_FIELDS = 10_000  # a whole smear
+Status = Literal["complete", "inadequate", "failed", "cancelled"]
+State = Literal["accepted", "doubtful", "rejected"]
+Control = Literal["positive", "negative"]
+
+
+class FieldRecord(Frozen):
+    number: int
+    x_um: float
+    y_um: float
+    z_um: float
+    image: str
+    standard_fields: float  # 0 for a field that did not count
+    fault: str | None = None  # why it did not
+    source: str | None = None  # the name of the file that it was imported from
+
+    def place_um(
+        self, x_px: float, y_px: float, frame_px: tuple[int, int], um_per_px: float
+    ) -> tuple[float, float]:
+        """Return where a point of this field's image lies on the slide."""
+        return (
+            round(self.x_um + (x_px - frame_px[0] / 2) * um_per_px, 2),
+            round(self.y_um + (y_px - frame_px[1] / 2) * um_per_px, 2),
+        )
+
+
+class ObjectRecord(Frozen):
+    field: int
+    x_px: float
+    y_px: float
+    box_px: tuple[float, float, float, float]
+    x_um: float
+    y_um: float
+    kind: str
+    count: int
+    score: float
+    state: State
+    graded: bool  # lies in the area read, and so enters the density
+    crop: str | None = None
+    note: str | None = None
+    first_score: float | None = None  # before a second look
+    stack: tuple[str, ...] = ()  # the second look's planes, furthest from the slide first
+
+
+class MapRecord(Frozen):
+    image: str | None  # a survey through the detail objective gives only an overview
+    overview: str
+    area_um: tuple[float, float, float, float]  # what both images cover
+    tiles: int
+    matched_tiles: int
+    heat_map: str | None = None  # of an imported whole slide
+
+
+class Findings(Frozen):
+    """The machine's conclusion. The assay's own figures, such as `afb_count`, are further keys."""
+
+    model_config = ConfigDict(extra="allow")
+
+    grade: str | None = None
+    scale: str  # empty where the assay gives no grade
+    headline: str | None = None  # such an assay's result, in words
+    reason: str | None = None  # why there is no grade
+    advice: tuple[str, ...] = ()  # how to make a better smear
+    classes: tuple[str, ...] = ()  # that its objects may have
+    standard_fields: float
+    standard_field_mm2: float
+    model: str
+    fields: tuple[FieldRecord, ...]
+    objects: tuple[ObjectRecord, ...]
+
+    @field_validator("fields")
+    @classmethod
+    def _numbered_once(cls, fields: tuple[FieldRecord, ...]) -> tuple[FieldRecord, ...]:
+        if len({field.number for field in fields}) < len(fields):
+            raise ValueError("two fields have the same number")
+        return fields
+
+
+class Order(Frozen):
+    """What the station knew at Start. It travels with the scan, and so outlasts the station."""
+
+    started_by: str
+    control: Control | None = None
+    continues: str | None = None  # the scan whose review left too little area
+    lot: str | None = None  # the stain lot in use
+
+
+class Manifest(Frozen):
+    format_version: int = FORMAT_VERSION
+    scan_id: str
+    slide_id: str
+    assay: str
+    status: Status
+    started_at: datetime
+    finished_at: datetime
+    rig_time_s: float  # prompts aside
+    simulated: bool
+    software: str
+    rig: dict[str, Any]
+    protocol: dict[str, Any]
+    frame_px: tuple[int, int]
+    um_per_px: float
+    map: MapRecord | None
+    findings: Findings
+    flags: tuple[str, ...] = ()  # what a person should know before signing
+    held: bool = False  # not read, for doubt that it is the slide that its ID names
+    batch_id: str | None = None
+    slot: int | None = None
+    order: Order | None = None
+    lot: str | None = None  # the stain lot in use at the start, if the microscope knew of one
+    source: str | None = None  # the name of the file or folder that was imported
+    # The scan whose folder holds the fields and the map.
+    reanalysis_of: str | None = Field(default=None, pattern="^[0-9a-f-]{36}$")

@@ -1,0 +1,19 @@
+"""The stain lot in use, as the laboratory last told this microscope."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from smearscope.atomic_files import write_whole
+
+_FILE = "stain-lot"
+
+
+def read_lot(data: Path) -> str | None:
+    with suppress(OSError, ValueError):  # the laboratory then takes the lot in use at filing
+        return (data / _FILE).read_text("utf-8") or None
+    return None
+
+
+def write_lot(data: Path, lot: str | None) -> None:
+    if lot != read_lot(data):
+        write_whole(data / _FILE, (lot or "").encode())

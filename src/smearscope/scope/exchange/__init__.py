@@ -1,1 +1,0 @@
-"""Signed results as laboratory systems take them."""

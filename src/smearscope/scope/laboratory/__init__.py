@@ -1,1 +1,0 @@
-"""The laboratory's work on stored scans. Nothing here knows of HTTP."""

@@ -1,0 +1,1 @@
+"""The provisional report that is stored with each scan."""

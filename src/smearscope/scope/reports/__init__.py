@@ -1,1 +1,0 @@
-"""Documents made from a stored scan."""

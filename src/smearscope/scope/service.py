@@ -1,0 +1,83 @@
+"""The daemon's life: logs, locks, signals, and parking on the way out."""
+
+import logging
+import signal
+import sys
+import threading
+from contextlib import ExitStack, closing
+from functools import partial
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from filelock import Timeout
+
+from smearscope.errors import SmearscopeError
+from smearscope.scope.daemon import access
+from smearscope.scope.daemon.remote import RemoteOperator
+from smearscope.scope.daemon.server import Server
+from smearscope.scope.daemon.worker import Worker
+from smearscope.scope.instrument import open_instrument
+from smearscope.scope.protocol import ScanProtocol
+from smearscope.scope.rig_file import RigFile
+from smearscope.scope.uplink.address import StationAddress
+from smearscope.scope.uplink.delivery import deliver
+from smearscope.scope.uplink.relay import relay
+
+_LOG_BYTES, _OLD_LOGS = 5_000_000, 5
+_STOP_SIGNALS = "SIGINT", "SIGTERM", "SIGBREAK"  # the last is Windows's
+
+
+def run_daemon(
+    rig: RigFile,
+    protocol: ScanProtocol,
+    data: Path,
+    port: int,
+    yes: bool,
+    for_station: bool,
+    station: StationAddress | None = None,
+) -> None:
+    """A daemon `for_station` ends once it is idle and the station has gone."""
+    stop, operator = threading.Event(), RemoteOperator(yes)
+    for name in _STOP_SIGNALS:
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: stop.set())
+    protocol.plan_scan()  # a bad model is named now, and not at the first scan
+    with ExitStack() as stack:
+        instrument = stack.enter_context(open_instrument(rig, data))
+        try:
+            stack.enter_context(access.lock(data, "daemon"))
+        except Timeout as error:
+            raise SmearscopeError(f"Another daemon is using the data folder {data}.") from error
+        log = _open_log(data)
+        server = stack.enter_context(closing(Server(data, port, operator)))
+        worker = Worker(instrument, protocol, operator, server.announce)
+        client_config = access.write_client_config(data, server.client_config)
+        log.info("Listening on %s for %s", server.client_config.commands, rig.path)
+        print(
+            f"Listening on {server.client_config.commands}; clients need {client_config}",
+            file=sys.stderr,
+        )
+
+        def tell(count: int) -> None:
+            if count != operator.status.undelivered:
+                operator.update(undelivered=count)
+
+        for job in (relay, partial(deliver, tell=tell)) if station else ():
+            threading.Thread(target=job, args=(data, station, stop), daemon=True).start()
+
+        def is_over() -> bool:
+            idle = for_station and operator.status.state == "idle"
+            return stop.is_set() or (idle and not access.is_running(data, "station"))
+
+        server.serve(worker, is_over)
+        log.info("Parked and stopped")
+
+
+def _open_log(data: Path) -> logging.Logger:
+    (data / "logs").mkdir(exist_ok=True)
+    file = RotatingFileHandler(data / "logs" / "daemon.log", "a", _LOG_BYTES, _OLD_LOGS, "utf-8")
+    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log = logging.getLogger("smearscope")
+    log.addHandler(file)
+    log.setLevel(logging.INFO)
+    return log

@@ -1,1 +1,0 @@
-"""What a scan leaves on disk."""

@@ -1,0 +1,170 @@
+"""People, tokens, instruments, settings, the outbox and the audit trail."""
+
+from datetime import timedelta
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Path, Request, Response
+from pydantic import Field
+
+from smearscope.errors import ForbiddenError
+from smearscope.frozen import Frozen
+from smearscope.lab import accounts, audit_trail, instruments, overview, settings
+from smearscope.lab.archive import identity
+from smearscope.lab.messages import outbox
+from smearscope.lab.session import User
+from smearscope.scope.daemon.messages import Status
+from smearscope.station.context import Administrator, Before, Here, Technician
+from smearscope.station.sign_in import check_password, start_session
+from smearscope.text import Identifier, Name, Words
+
+router = APIRouter()
+
+
+class NewToken(Frozen):
+    label: Name
+    days: int = Field(default=90, ge=1, le=366)
+
+
+class NewInstrument(Frozen):
+    name: Identifier
+    replace: bool = True  # any key that this name has
+
+
+class NewPassword(Frozen):
+    old: accounts.Password
+    new: accounts.Password
+
+
+@router.get("/me")
+def me(session: Technician) -> User:
+    return session.user
+
+
+@router.put("/me/password", status_code=204)
+def change_password(
+    session: Technician, station: Here, request: Request, response: Response, given: NewPassword
+) -> None:
+    """Ends this person's other sessions, and their tokens."""
+    check_password(request, station, session.user.name, given.old)
+    with session.transaction(writing=True) as tx:
+        accounts.save(tx, accounts.Account(**dict(session.user), password=given.new), new=False)
+        start_session(request, response, tx)
+
+
+@router.post("/me/tokens", status_code=201)
+def make_token(session: Technician, request: Request, given: NewToken) -> dict[str, str]:
+    """It has this person's rights, and is shown only now."""
+    if "authorization" in request.headers:  # or a token could outlive its own expiry
+        raise ForbiddenError("A token is made by signing in, and not with another token.")
+    with session.transaction(writing=True) as tx:
+        return {"token": accounts.issue(tx, timedelta(given.days), given.label)}
+
+
+@router.delete("/me/tokens/{digest}", status_code=204)
+def revoke_token(session: Technician, digest: str) -> None:
+    """`digest` is the token's SHA-256."""
+    with session.transaction(writing=True) as tx:
+        accounts.revoke(tx, digest)
+
+
+@router.get("/users")
+def users(session: Administrator) -> list[User]:
+    with session.transaction() as tx:
+        return accounts.everyone(tx.db)
+
+
+@router.post("/users", status_code=201)
+def add_user(session: Administrator, account: accounts.Account) -> User:
+    with session.transaction(writing=True) as tx:
+        return accounts.save(tx, account, new=True)
+
+
+@router.put("/users")
+def change_user(session: Administrator, account: accounts.Account) -> User:
+    """People are disabled and never deleted, since their signatures remain."""
+    with session.transaction(writing=True) as tx:
+        return accounts.save(tx, account, new=False)
+
+
+@router.get("/administration")
+def oversee(session: Administrator, station: Here) -> dict[str, Any]:
+    """Who is signed in, each microscope with its queue, and what is stored."""
+    shown = {"state", "slide_id", "slides_done", "slides_total", "undelivered", "controller"}
+    microscopes = [
+        {"name": name}
+        | (link.status or Status()).model_dump(include=shown)
+        | ({} if link.status else {"state": "offline"})
+        | ({"state": "consultation"} if link.status and link.status.controller is not None else {})
+        for name, link in station.microscopes().items()
+    ]
+    with session.transaction() as tx:
+        return {
+            "signed_in": overview.signed_in(tx),
+            "instruments": microscopes,
+            "stored": overview.stored(tx),
+        }
+
+
+@router.post("/instruments", status_code=201)
+def add_instrument(session: Administrator, given: NewInstrument) -> dict[str, str]:
+    """Make a microscope's key, which is shown only now."""
+    with session.transaction(writing=True) as tx:
+        return {"key": instruments.register(tx, given.name, given.replace)}
+
+
+@router.delete("/instruments", status_code=204)
+def revoke_instrument(session: Administrator, name: Name) -> None:
+    with session.transaction(writing=True) as tx:
+        instruments.revoke(tx, name)
+
+
+@router.get("/settings")
+def get_settings(session: Administrator) -> dict[str, object]:
+    with session.transaction() as tx:
+        return settings.load(tx.db).shown()
+
+
+@router.put("/settings", status_code=204)
+def set_settings(session: Administrator, given: Annotated[settings.SettingsChange, Body()]) -> None:
+    with session.transaction(writing=True) as tx:
+        settings.save(tx, given)
+
+
+@router.get("/outbox")
+def undelivered(session: Administrator) -> list[dict[str, Any]]:
+    with session.transaction() as tx:
+        return outbox.listing(tx.db)
+
+
+@router.post("/outbox/retry", status_code=204)
+def retry(session: Administrator) -> None:
+    with session.transaction(writing=True) as tx:
+        outbox.retry_now(tx)
+
+
+@router.put("/outbox/{message_id}", status_code=204)
+def resolve(
+    session: Administrator,
+    message_id: Annotated[int, Path(ge=0, lt=2**31)],
+    send: Annotated[bool, Body(embed=True)],
+) -> None:
+    """Send or discard a message that is unconfirmed, refused or abandoned."""
+    with session.transaction(writing=True) as tx:
+        outbox.resolve(tx, message_id, send)
+
+
+@router.post("/archive/make-live", status_code=204)
+def make_live(session: Administrator) -> None:
+    """Let a copy of an archive take the original's place, and send results."""
+    with session.transaction(writing=True) as tx:
+        if not identity.is_live(tx.db, tx.data):
+            identity.make_live(tx.db, tx.data, tx.user.name)
+
+
+@router.get("/audit")
+def audit(
+    session: Administrator, before: Before = None, user: Words | None = None
+) -> list[dict[str, Any]]:
+    """Newest first, 200 at a time."""
+    with session.transaction() as tx:
+        return audit_trail.entries(tx, None, before, 200, user)

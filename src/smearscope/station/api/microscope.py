@@ -1,0 +1,257 @@
+"""Starting, watching and steering scans."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, Depends, Response
+from pydantic import Field, PositiveInt
+
+from smearscope.analysis.images import encode
+from smearscope.assays.catalogue import DEFAULT_ASSAY, rules_of
+from smearscope.errors import InputError, NotFoundError, RefusedError
+from smearscope.frozen import Frozen
+from smearscope.lab.quality import lots, rechecks
+from smearscope.lab.review.case import Case
+from smearscope.lab.session import UserSession
+from smearscope.scans.folder import check_room
+from smearscope.scans.manifest import Control, Order
+from smearscope.scans.slides import SlideId
+from smearscope.scope.batch.worklist import Entry, read_worklist
+from smearscope.scope.daemon.messages import FieldCount, Status
+from smearscope.scope.simulation import SAMPLE_NAMES
+from smearscope.station.context import Chosen, Here, Reviewer, Technician
+from smearscope.station.link import Link
+from smearscope.text import Words, identifier_key
+
+router = APIRouter()
+_LOW_DISK_BYTES = 5 * 10**9
+
+
+class Scene(Frozen):
+    status: Status | None
+    trouble: str | None  # why there is no status
+    notices: list[str]
+    pictures: dict[str, int]  # a number that changes with each
+
+
+class NewJob(Frozen):
+    assay: Words | None = None  # by default, the protocol file's
+    control: Control | None = None
+    oiled: bool = Field(default=False, description="False leaves it to the record of oiled slides")
+    dry: bool = Field(default=False, description="The smear is new or cleaned, whatever the record")
+    ask_about_oil: bool = Field(default=False, description="Refuse if only the record says oiled")
+
+    def for_daemon(self) -> dict[str, Any]:
+        if self.oiled and self.dry:
+            raise InputError("A slide cannot be both oiled and dry.")
+        oiled = self.oiled or (False if self.dry else None)
+        return self.model_dump(exclude={"control", "dry", "name", "slide_id"}) | {"oiled": oiled}
+
+
+class NewScan(NewJob):
+    slide_id: SlideId
+    slot: PositiveInt | None = None
+    fields: FieldCount | None = None
+    sample: str | None = None  # on a simulated rig
+
+
+class NewBatch(NewJob):
+    name: str = Field(max_length=255, description="The worklist's file name")
+    resume: bool = Field(default=False, description="Keep an earlier batch's results for its IDs")
+    rescan: bool = Field(default=False, description="Read every slide, even one read before")
+
+
+class MoreFields(Frozen):
+    slot: PositiveInt | None = Field(default=None, description="By default, that of the first read")
+
+
+@router.get("/microscope")
+def look(session: Technician, link: Chosen) -> Scene:
+    """What the microscope is doing. `status.result` is the latest slide's provisional result."""
+    free = shutil.disk_usage(link.data).free
+    low = f"Only {free / 1e9:.1f} GB of disk is left. Tell the administrator."
+    stamps = {name: stamp for name, (stamp, _) in link.pictures.copy().items()}
+    status = link.status
+    return Scene(
+        status=status and _blinded(session, status),
+        trouble=None if status else link.trouble,
+        notices=[each for each in (*link.notices, free < _LOW_DISK_BYTES and low) if each],
+        pictures={} if _shows_hidden_slide(session, link) else stamps,
+    )
+
+
+@router.get("/microscope/{name}.jpg", response_class=Response)
+def picture(session: Technician, link: Chosen, name: Literal["frame", "map"]) -> Response:
+    """The live field, or the map so far."""
+    if (latest := link.pictures.get(name)) is None or _shows_hidden_slide(session, link):
+        raise NotFoundError("There is no picture yet.")
+    return Response(latest[1], media_type="image/jpeg")
+
+
+@router.post("/microscope/scan", status_code=202)
+def scan(session: Technician, link: Chosen, new: NewScan) -> Status:
+    """Start on one slide."""
+    _check_sample(new.sample)
+    assay = new.assay or (link.status.assay if link.status else DEFAULT_ASSAY)
+    if new.control and not rules_of(assay).has_controls:
+        raise InputError("This assay has no controls.")
+    if (order := _order(session, control=new.control)).control and not order.lot:
+        raise RefusedError("A control needs a stain lot. Open one on the Quality page.")
+    return _start(session, link, new.slide_id, order, **new.for_daemon())
+
+
+@router.post("/microscope/batch", status_code=202)
+def batch(
+    session: Technician,
+    link: Chosen,
+    new: Annotated[NewBatch, Depends()],
+    worklist: Annotated[bytes, Body(media_type="application/octet-stream")] = b"",
+) -> Status:
+    """Start on a CSV or xlsx worklist. One that stopped part-way a short while ago resumes."""
+    if new.control:
+        raise InputError("A worklist is for patients' slides. Scan each control by itself.")
+    entries, notes = _read_upload(worklist, new.name)
+    check_room(link.data)
+    with link.commanding() as client:
+        order = _order(session).model_dump()
+        status = client.batch_of(new.name, entries, order=order, **new.for_daemon())
+        link.begin_job(notes)
+    _note(session, "batch started", name=new.name, slides=len(entries), notes=notes or None)
+    return _blinded(session, status)
+
+
+@router.post("/microscope/answer")
+def answer(
+    session: Technician, link: Chosen, prompt_id: Annotated[str, Body(embed=True)]
+) -> Status:
+    """Confirm that what `status.prompt` asks has been done."""
+    with link.commanding() as client:
+        prompt = client.status().prompt
+        if prompt is None or prompt.prompt_id != prompt_id:
+            raise RefusedError("That prompt is no longer open.")
+        status = client.answer(prompt)
+    _note(session, "prompt confirmed", prompt=prompt.kind, slide_id=status.slide_id)
+    return _blinded(session, status)
+
+
+@router.post("/microscope/{command}")
+def steer(
+    session: Technician,
+    link: Chosen,
+    command: Literal["pause", "resume", "cancel", "park"],
+    job_id: Annotated[str | None, Body(embed=True, max_length=100)] = None,
+) -> Status:
+    """With `job_id`, the command is refused if another scan or batch has begun since."""
+    with link.commanding() as client:
+        status, _ = client.ask(command, job_id=job_id)
+    _note(session, f"microscope: {command}", slide_id=status.slide_id)
+    return _blinded(session, status)
+
+
+@router.post("/slides/{scan_id}/more-fields", status_code=202)
+def read_more(
+    session: Reviewer, station: Here, scan_id: str, given: MoreFields | None = None
+) -> Status:
+    """Read the slide in full, when its review leaves too little area for a grade.
+
+    The microscope checks that it still has the slide in view, or else asks for it.
+    """
+    with session.transaction() as tx:
+        case = Case(tx, scan_id)
+        manifest, fields = case.manifest, case.outcome(unfit=False).assessment.fields_needed
+    if case.row["state"] != "to review" or not fields:
+        raise RefusedError("This scan needs no more fields.")
+    slot = given.slot if given and "slot" in given.model_fields_set else manifest.slot
+    order = Order(started_by=session.user.name, continues=scan_id, lot=case.row["lot"])
+    link, options = station.link_to(case.instrument), {"fields": fields, "slot": slot}
+    return _start(session, link, manifest.slide_id, order, assay=manifest.assay, **options)
+
+
+@router.post("/slides/{scan_id}/objects/{number}/visit", status_code=204)
+def visit(session: Reviewer, station: Here, scan_id: str, number: int) -> None:
+    """Drive the microscope to an object, if its slide is still loaded."""
+    with session.transaction() as tx:
+        item = (case := Case(tx, scan_id)).item(number)
+    link = station.link_to(case.instrument)
+    _note(session, "object visited", scan_id, number=number)
+    with link.commanding() as client:
+        pixels = client.visit(scan_id, item.field, item.x_px, item.y_px)
+    link.show("frame", encode(pixels, ".jpg"))
+
+
+def _start(
+    session: UserSession, link: Link, slide_id: str, order: Order, **options: object
+) -> Status:
+    check_room(link.data)
+    with link.commanding() as client:
+        status = client.start(slide_id, order=order.model_dump(), **options)
+        link.begin_job()
+    options.pop("ask_about_oil", None)
+    _note(session, "scan started", order.continues, slide_id=slide_id, **options)
+    return _blinded(session, status)
+
+
+def _order(session: UserSession, control: Control | None = None) -> Order:
+    with session.transaction() as tx:
+        return Order(started_by=session.user.name, control=control, lot=lots.in_use(tx.db))
+
+
+def _read_upload(worklist: bytes, name: str) -> tuple[list[Entry], list[str]]:
+    """Return a worklist's slides, and a note for whatever was left out of it."""
+    suffix, notes = Path(name).suffix.lower(), list[str]()
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / f"worklist{suffix if suffix[1:5].isalnum() else ''}"[:13]
+        file.write_bytes(worklist)
+
+        def renamed(text: str) -> str:
+            return text.replace(str(file), name)
+
+        try:
+            entries = read_worklist(file, lambda note: notes.append(renamed(note)))
+        except InputError as error:
+            raise InputError(renamed(str(error))) from error
+    for entry in entries:
+        _check_sample(entry.sample)
+    return [each.model_copy(update={"place": renamed(each.place)}) for each in entries], notes
+
+
+def _hidden(session: UserSession) -> set[str]:
+    with session.transaction() as tx:
+        return rechecks.hidden_from(tx)
+
+
+def _shows_hidden_slide(session: UserSession, link: Link) -> bool:
+    return bool(
+        (status := link.status) and identifier_key(status.slide_id or "") in _hidden(session)
+    )
+
+
+def _blinded(session: UserSession, status: Status) -> Status:
+    """Return the status without what it says of slides that this person is to recheck."""
+    if not (hidden := _hidden(session)):
+        return status
+    concealed = {"status": "to recheck", "grade": None}
+    changes: dict[str, Any] = {
+        "slides": tuple(
+            line.model_copy(update=concealed) if identifier_key(line.slide_id) in hidden else line
+            for line in status.slides
+        )
+    }
+    if status.result and identifier_key(status.result["slide_id"]) in hidden:
+        changes["result"] = None
+    if identifier_key(status.slide_id or "") in hidden:
+        changes |= {"note": "", "wipe_owed": False}
+    return status.model_copy(update=changes)
+
+
+def _check_sample(sample: str | None) -> None:
+    """The daemon would also take a folder, which is not for people at a browser to choose."""
+    if sample and sample.lower() not in SAMPLE_NAMES:
+        raise InputError(f"A simulated sample is one of {', '.join(SAMPLE_NAMES)}.")
+
+
+def _note(session: UserSession, action: str, scan_id: str | None = None, **detail: object) -> None:
+    with session.transaction(writing=True) as tx:
+        tx.note(action, scan_id, **detail)

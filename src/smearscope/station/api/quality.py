@@ -1,0 +1,90 @@
+"""Stain lots, rechecking and the laboratory's figures."""
+
+from datetime import date
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query
+from pydantic import Field
+
+from smearscope.frozen import Frozen
+from smearscope.lab import accounts
+from smearscope.lab.quality import indicators, lots, rechecks
+from smearscope.lab.quality.agreement import Grade
+from smearscope.station.context import Reviewer, Technician
+from smearscope.text import Identifier, Reason
+
+router = APIRouter()
+Weeks = Annotated[int, Query(ge=1, le=520)]
+
+
+class Lot(Frozen):
+    name: Identifier
+
+
+class Release(Lot):
+    reason: Reason
+
+
+class Draw(Frozen):
+    controller: accounts.Login
+    count: int = Field(ge=1, le=1000)
+    since: date
+    until: date
+
+
+class Reassignment(Frozen):
+    controller: accounts.Login
+    to: accounts.Login
+
+
+@router.get("/quality")
+def figures(session: Technician, weeks: Weeks = 26) -> indicators.Quality:
+    with session.transaction() as tx:
+        return indicators.measure(tx, weeks)
+
+
+@router.get("/lots")
+def list_lots(session: Technician) -> list[dict[str, Any]]:
+    with session.transaction() as tx:
+        return lots.overview(tx.db)
+
+
+@router.post("/lots", status_code=204)
+def open_lot(session: Technician, lot: Lot) -> None:
+    """Scans that start from now on belong to this stain lot."""
+    with session.transaction(writing=True) as tx:
+        lots.begin(tx, lot.name)
+
+
+@router.post("/lots/release", status_code=204)
+def release_lot(session: Reviewer, given: Release) -> None:
+    """Set a lot's failed controls aside, and let its results go."""
+    with session.transaction(writing=True) as tx:
+        lots.release(tx, given.name, given.reason)
+
+
+@router.get("/rechecks")
+def list_rechecks(session: Technician, weeks: Weeks = 26) -> dict[str, list[dict[str, Any]]]:
+    with session.transaction() as tx:
+        return rechecks.listing(tx, indicators.first_monday(weeks))
+
+
+@router.post("/rechecks", status_code=201)
+def draw(session: Reviewer, given: Draw) -> dict[str, int]:
+    """Draw signed slides at random. Their results are hidden from the controller."""
+    with session.transaction(writing=True) as tx:
+        return {"drawn": rechecks.draw(tx, given.controller, given.count, given.since, given.until)}
+
+
+@router.post("/rechecks/reassign")
+def reassign(session: Reviewer, given: Reassignment) -> dict[str, int]:
+    """Give the slides that one person has yet to recheck to another."""
+    with session.transaction(writing=True) as tx:
+        return {"reassigned": rechecks.reassign(tx, given.controller, given.to)}
+
+
+@router.put("/rechecks/{scan_id}", status_code=204)
+def recheck(session: Technician, scan_id: str, grade: Annotated[Grade, Body(embed=True)]) -> None:
+    """The controller's reading, or a third reader's."""
+    with session.transaction(writing=True) as tx:
+        rechecks.enter(tx, scan_id, grade)

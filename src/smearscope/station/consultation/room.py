@@ -1,0 +1,235 @@
+"""One consultation: who is in it, who has control, and what each has yet to be sent."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import count
+from typing import Any
+
+from anyio.to_thread import run_sync
+
+from smearscope.analysis.bacilli.detector import Detector
+from smearscope.analysis.bacilli.files import COARSEST_UM_PER_PX
+from smearscope.errors import RefusedError, SmearscopeError
+from smearscope.lab import chat
+from smearscope.lab.session import User, UserSession
+from smearscope.station.consultation import messages
+from smearscope.station.consultation.subjects import Subject
+
+MOST_VIEWERS = 50
+_KEEP_S = 3
+_MOST_BOXES = 300
+
+
+@dataclass(eq=False)
+class Viewer:
+    number: int
+    session: UserSession
+    token: str | None = None
+    asking: bool = False
+    pointer: tuple[float, float] | None = None
+    error: str | None = None
+    active: bool = False  # since its session was last checked
+    working: bool = False
+    lines_sent: int = 0
+    stamp_sent: int | None = None
+    ready: bool = True  # it has acknowledged the last picture
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Room:
+    """Lives on the event loop. A viewer is sent the latest of everything, and never a backlog."""
+
+    def __init__(
+        self, subject: Subject, host: UserSession, lines: list[dict[str, Any]], scan_id: str | None
+    ) -> None:
+        self.subject, self.host, self.scan_id = subject, host, scan_id
+        self.viewers: list[Viewer] = []
+        self.ended = asyncio.Event()
+        self._lines, self._numbers = lines, count(1)
+        self._holder: Viewer | None = None
+        self._found: tuple[int | None, list[dict[str, Any]]] | None = None  # by a picture's stamp
+        self._granting = asyncio.Lock()
+        self._watch = partial(asyncio.get_running_loop().call_soon_threadsafe, self._wake)
+        self._tasks = {asyncio.create_task(self._keep())}
+        subject.watchers.add(self._watch)
+
+    def join(self, session: UserSession) -> Viewer:
+        if len(self.viewers) >= MOST_VIEWERS:
+            raise RefusedError(f"A consultation takes at most {MOST_VIEWERS} viewers.")
+        self.viewers.append(viewer := Viewer(next(self._numbers), session))
+        self._wake()
+        return viewer
+
+    def may_end(self, user: User) -> bool:
+        return user.name == self.host.user.name or user.has("administrator")
+
+    async def leave(self, viewer: Viewer) -> None:
+        """The last to leave ends it."""
+        self.viewers.remove(viewer)
+        self._wake()
+        if self.viewers:
+            with suppress(SmearscopeError):
+                await self._give(None, only_from=viewer)
+            return
+        self.subject.watchers.discard(self._watch)
+        async with self._granting:
+            for task in self._tasks:
+                task.cancel()
+            await run_sync(self.subject.close)
+
+    async def feed(
+        self, viewer: Viewer, send: Callable[[dict[str, Any] | bytes], Awaitable[None]]
+    ) -> None:
+        told = None
+        while True:
+            await viewer.changed.wait()
+            viewer.changed.clear()
+            picture = self.subject.picture()
+            if viewer.ready and picture and picture[0] != viewer.stamp_sent:
+                viewer.ready, viewer.stamp_sent = False, picture[0]
+                await send(picture[1])
+            lines, viewer.lines_sent = self._lines[viewer.lines_sent :], len(self._lines)
+            error, viewer.error, state = viewer.error, None, self._state(viewer)
+            if state != told or lines or error:
+                told = state
+                await send(state | {"chat": lines, "error": error})
+                await asyncio.sleep(0.03)  # however fast the others' pointers move
+
+    def hear(self, viewer: Viewer, message: messages.Message) -> None:
+        """What takes time is done aside, one thing at a time for each viewer."""
+        if isinstance(message, messages.Point):
+            viewer.pointer = message.at
+        elif message.do == "seen":
+            viewer.ready = True
+        elif viewer.working and message.do in ("steer", "detect"):
+            viewer.error = "The last command is still under way."
+        elif len(self._tasks) > 4 * MOST_VIEWERS:
+            viewer.error = "Too much is being asked at once."
+        else:
+            viewer.working |= message.do in ("steer", "detect")
+            self._tasks.add(task := asyncio.create_task(self._do(viewer, message)))
+            task.add_done_callback(self._tasks.discard)
+        self._wake()
+
+    async def _do(self, viewer: Viewer, message: messages.Message) -> None:
+        try:
+            if isinstance(message, messages.Steer):
+                await run_sync(self.subject.steer, viewer.token, message.how)
+            elif isinstance(message, messages.Say):
+                self._lines.append(await run_sync(self._say, viewer.session, message.text))
+            elif isinstance(message, messages.Pass):
+                if not (
+                    heir := next((each for each in self.viewers if each.number == message.to), None)
+                ):
+                    raise RefusedError("That person has left.")
+                await self._give(heir, only_from=viewer)
+            elif message.do == "give up":
+                await self._give(None, only_from=viewer)
+            elif message.do == "ask" and (self.subject.begun or self._is_host(viewer)):
+                viewer.asking = self._holder not in (None, viewer)
+                await self._give(viewer, only_if_free=True)
+            elif message.do == "detect":
+                stamp = (self.subject.picture() or (None,))[0]
+                self._found = stamp, await run_sync(_detect, self.subject)
+            elif not self._is_host(viewer):
+                raise RefusedError(
+                    f"Only {self.host.user.full_name}, who opened this consultation, can do "
+                    "that now."
+                )
+            else:
+                await (
+                    self._give(viewer) if message.do == "take" else run_sync(self.subject.confirm)
+                )
+        except SmearscopeError as error:
+            viewer.error = str(error)
+        finally:
+            viewer.working &= message.do not in ("steer", "detect")
+            self._wake()
+
+    async def _give(
+        self, heir: Viewer | None, only_from: Viewer | None = None, only_if_free: bool = False
+    ) -> None:
+        async with self._granting:
+            if only_from and self._holder is not only_from:
+                raise RefusedError("You do not have control.")
+            if only_if_free and self._holder:
+                return
+            self._lapse()
+            token = await run_sync(self.subject.give, heir.session.user.full_name if heir else "")
+            if heir in self.viewers and heir:
+                self._holder, heir.token, heir.asking = heir, token, False
+                await run_sync(self._note, heir.session)
+        self._wake()
+
+    async def _keep(self) -> None:
+        while True:
+            await asyncio.sleep(_KEEP_S)
+            async with self._granting:
+                if not await run_sync(self.subject.keep):
+                    self._lapse()
+            self._wake()
+
+    def _lapse(self) -> None:
+        if self._holder:
+            self._holder.token, self._holder = None, None
+
+    def _state(self, viewer: Viewer) -> dict[str, Any]:
+        people = [
+            {
+                "number": each.number,
+                "name": each.session.user.full_name,
+                "host": self._is_host(each),
+                "control": each is self._holder,
+                "asking": each.asking,
+                "pointer": each.pointer,
+            }
+            for each in self.viewers
+        ]
+        found = self._found[1] if self._found and self._found[0] == viewer.stamp_sent else None
+        return self.subject.facts() | {
+            "you": viewer.number,
+            "people": people,
+            "found": found,
+            "working": viewer.working,
+        }
+
+    def _is_host(self, viewer: Viewer) -> bool:
+        return viewer.session.user.name == self.host.user.name
+
+    def _wake(self) -> None:
+        for viewer in self.viewers:
+            viewer.changed.set()
+
+    def _say(self, session: UserSession, text: str) -> dict[str, Any]:
+        with session.transaction(writing=True) as tx:
+            return chat.say(tx, self.subject.slide_id, text)
+
+    def _note(self, session: UserSession) -> None:
+        with session.transaction(writing=True) as tx:
+            tx.note("control taken", self.scan_id, slide_id=self.subject.slide_id)
+
+
+@cache
+def _detector() -> Detector:
+    return Detector(threads=1)
+
+
+def _detect(subject: Subject) -> list[dict[str, Any]]:
+    """Boxes as shares of the view."""
+    pixels, um_per_px = subject.in_full()
+    if um_per_px > COARSEST_UM_PER_PX:
+        raise RefusedError("Bacilli can be found only at high power.")
+    found = [
+        each for each in _detector()(pixels, um_per_px) if each.score >= _detector().doubt_score
+    ]
+    size_px = pixels.shape[1::-1] * 2
+    return [
+        {
+            "box": [round(edge / side, 4) for edge, side in zip(each.box_px, size_px, strict=True)],
+            "accepted": each.accepted,
+        }
+        for each in found[:_MOST_BOXES]
+    ]

@@ -1,0 +1,77 @@
+"""What routes are given: the station's parts, and a desk for a person with enough rights."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Annotated, get_args
+
+from fastapi import Depends, Query, Request
+from starlette.requests import HTTPConnection
+
+from smearscope.errors import NotFoundError
+from smearscope.lab import instruments
+from smearscope.lab.archive.store import Archive
+from smearscope.lab.atlas.samples import Kind
+from smearscope.lab.atlas.search import AtlasIndex
+from smearscope.lab.session import Role, UserSession
+from smearscope.station.consultation.room import Room
+from smearscope.station.link import Link, RemoteLink
+from smearscope.station.throttle import OneTimeCode, Throttle
+from smearscope.text import Words
+
+
+@dataclass
+class Station:
+    archive: Archive
+    link: Link
+    demo: bool = False
+    code: OneTimeCode = field(default_factory=OneTimeCode)
+    throttle: Throttle = field(default_factory=Throttle)
+    atlas_indexes: dict[Kind, AtlasIndex] = field(
+        default_factory=lambda: {k: AtlasIndex(k) for k in get_args(Kind)}
+    )
+    unfiled: list[str] = field(default_factory=list)  # why some scan folders could not be read
+    remotes: dict[str, RemoteLink] = field(default_factory=dict)
+    rooms: dict[tuple[str | None, str], Room] = field(default_factory=dict)  # by scan or instrument
+
+    def remote(self, name: str) -> RemoteLink:
+        return self.remotes.setdefault(name, RemoteLink(self.archive.data))
+
+    def microscopes(self) -> dict[str, Link]:
+        """By name. This computer's has none, and comes last if it is absent."""
+        with self.archive.transaction() as db:
+            others: dict[str, Link] = {name: self.remote(name) for name in instruments.names(db)}
+        return others | {"": self.link} if self.link.status is None else {"": self.link} | others
+
+    def link_to(self, name: str) -> Link:
+        if (
+            link := self.remotes.get(name) or self.microscopes().get(name) if name else self.link
+        ) is None:
+            raise NotFoundError(f"There is no microscope {name}.")
+        return link
+
+
+async def _station(request: HTTPConnection) -> Station:
+    return request.app.state.station
+
+
+def _link(
+    request: Request,
+    instrument: Annotated[Words, Query(description="By default, this computer's")] = "",
+) -> Link:
+    return request.app.state.station.link_to(instrument)
+
+
+def _desk(role: Role) -> Callable[[Request], Awaitable[UserSession]]:
+    async def session(request: Request) -> UserSession:
+        request.state.user.need(role)
+        return UserSession(request.app.state.station.archive, request.state.user)
+
+    return session
+
+
+Before = Annotated[int | None, Query(ge=0, lt=2**63, description="An entry's ID")]
+Here = Annotated[Station, Depends(_station)]
+Chosen = Annotated[Link, Depends(_link)]
+Technician = Annotated[UserSession, Depends(_desk("technician"))]
+Reviewer = Annotated[UserSession, Depends(_desk("reviewer"))]
+Administrator = Annotated[UserSession, Depends(_desk("administrator"))]

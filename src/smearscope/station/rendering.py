@@ -1,0 +1,42 @@
+"""Templates into pages."""
+
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse, Response
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from smearscope.lab import accounts, overview
+from smearscope.lab.quality.agreement import GRADES
+from smearscope.lab.session import ROLES, UserSession
+from smearscope.version import VERSION
+
+
+def render(request: Request, name: str, status: int = 200, **values: Any) -> Response:
+    user, station = getattr(request.state, "user", None), request.app.state.station
+    alerts = None
+    if user and name != "error":  # the error may be that the archive is out of use
+        with UserSession(station.archive, user).transaction() as tx:
+            alerts = overview.alerts(tx)
+    common = {"page": name, "user": user, "demo": station.demo, "alerts": alerts}
+    page = _templates().get_template(f"{name}.html").render(**common, **values)
+    return HTMLResponse(page, status)
+
+
+@cache
+def _templates() -> Environment:
+    loader = PackageLoader(str(__package__))
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    templates.filters["local"] = _local
+    templates.globals |= {"GRADES": GRADES, "ROLES": ROLES}
+    templates.globals |= {
+        "VERSION": VERSION,
+        "LEAST_PASSWORD": accounts.LEAST_PASSWORD,
+    }
+    return templates
+
+
+def _local(moment: datetime) -> str:
+    return f"{moment.replace(tzinfo=moment.tzinfo or UTC).astimezone():%Y-%m-%d %H:%M}"

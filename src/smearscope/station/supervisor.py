@@ -1,0 +1,64 @@
+"""Keeps a daemon running for the station. The daemon outlives the station while it is busy."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+
+from smearscope.scope.daemon import access
+from smearscope.scope.daemon.messages import Status
+from smearscope.station.link import Link
+
+_RETRY_S = 5
+_STARTING = "The microscope is starting."
+_DIED = "The microscope's program stopped unexpectedly, and has been restarted."
+
+
+class Supervisor:
+    def __init__(self, link: Link, options: Sequence[str]) -> None:
+        """`options` are those of the `daemon` command."""
+        self._link, self._log = link, link.data / "logs" / "daemon-output.log"
+        self._command = [sys.executable, "-m", "smearscope", "daemon", "--for-station", *options]
+        self._process: subprocess.Popen | None = None
+        self._last_status: Status | None = None  # of the daemon that last spoke
+        self._retry_s = 0.0
+        link.trouble = _STARTING
+
+    def check(self) -> None:
+        link = self._link
+        if status := link.status:
+            self._last_status = status
+        if self._process and self._process.poll() is None:
+            return
+        if access.is_running(link.data, "daemon"):  # an earlier station's, or a service
+            return
+        if self._last_status:
+            link.notices = _what_was_interrupted(self._last_status)
+            self._last_status, link.status, link.trouble = None, None, _STARTING
+        elif self._process:
+            said = self._log.read_text("utf-8", "replace").strip().rpartition("Error: ")[2][-500:]
+            link.trouble = f"The microscope did not start. {said} The station keeps trying."
+            self._retry_s = time.monotonic() + _RETRY_S
+        self._process = self._start() if time.monotonic() > self._retry_s else None
+
+    def _start(self) -> subprocess.Popen:
+        """In a group of its own, which Ctrl-C in the station's terminal does not reach."""
+        self._log.parent.mkdir(exist_ok=True)
+        with self._log.open("wb") as log:
+            return subprocess.Popen(
+                self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+
+
+def _what_was_interrupted(status: Status) -> list[str]:
+    if status.state == "idle":
+        return []
+    has_result = any(each.scan_id and each.slide_id == status.slide_id for each in status.slides)
+    if has_result or status.controller is not None or not status.step:
+        return [f"{_DIED} No result was lost."]
+    return [f"{_DIED} Slide {status.slide_id} was not read to the end: scan it again."]

@@ -1,0 +1,38 @@
+"""The public sets of blood images, as the tests and the benchmarks read them."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from smearscope.analysis.cells.cell import Cell
+from smearscope.analysis.cells.colour import white_of
+from smearscope.analysis.cells.finder import find_leukocytes
+from smearscope.analysis.images import find_images, read_rgb
+from smearscope.analysis.tables import read_table
+
+FIELDS_UM_PER_PX = 0.065  # from the size of their red cells
+
+
+def found_in_fields(data):
+    """Hits, boxes and detections."""
+    boxes, counts = defaultdict(list), np.zeros(3, int)
+    for row in read_table(data / "blood-fields" / "boxes.csv", ["image"]):
+        boxes[row.text("image")].append([row.number(key) for key in ("x0", "y0", "x1", "y1")])
+    for file in find_images(data / "blood-fields"):
+        found, (low, high) = (
+            find_leukocytes(read_rgb(file), FIELDS_UM_PER_PX),
+            np.split(np.reshape(boxes[file.name], (-1, 4)), 2, 1),
+        )
+        inside = np.all((found[:, None] >= low) & (found[:, None] <= high), axis=2)
+        counts += min(inside.any(axis=0).sum(), inside.any(axis=1).sum()), len(low), len(found)
+    return counts
+
+
+def masked_cells(data):
+    cells = []
+    for file in find_images(data / "blood-masks" / "images"):
+        mask = np.rint(
+            read_rgb(data / "blood-masks" / "masks" / f"{file.stem}.png")[..., 0] / 128
+        ).astype(np.uint8)
+        cells.append((file.name[0], Cell(pixels := read_rgb(file), mask, white_of(pixels), 0)))
+    return cells

@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from smearscope.analysis.bacilli.dust import recurring
+from smearscope.analysis.bacilli.verdict import any_is_real
+from smearscope.analysis.images import read_rgb
+from smearscope.assays.afb import second_look
+from smearscope.simulators import truth
+from testkit.rigs import QUICK, counted, read, simulated, slide
+
+
+def with_fibre(microscope, detector, frames):
+    """Lay something as red and as slim as a bacillus on the optics, for a span of frames."""
+    shadow = np.zeros((600, 960, 3), np.float32)
+    cv2.line(shadow, (472, 296), (488, 303), (0.12, 0.7, 0.25), 2)
+    clear, snap = np.exp(-cv2.GaussianBlur(shadow, (0, 0), 0.9)), microscope.snap
+
+    def dirty(*meanwhile):
+        frame = snap(*meanwhile)
+        pixels = (frame.pixels * clear).astype(np.uint8) if frame.number in frames else frame.pixels
+        return replace(frame, pixels=pixels)
+
+    microscope.snap = dirty
+
+
+@pytest.mark.parametrize(
+    ("frames", "looked_again"), [(range(10**6), False), (range(150, 154), True)]
+)
+def test_dirt_on_the_optics_makes_no_scanty(tmp_path, detector, frames, looked_again):
+    clean = slide(seed=31, artefacts_per_field=0)
+    with simulated(QUICK, clean, {"simulator": {"dust_specks": 0}}) as (microscope, _):
+        with_fibre(microscope, detector, frames)
+        findings = read(microscope, tmp_path, fields=100).manifest.findings
+    fibres = [each for each in findings.objects if np.hypot(each.x_px - 480, each.y_px - 300) < 9]
+    assert findings.grade == "negative"
+    assert max(each.first_score or each.score for each in fibres) > 0.5
+    assert {(each.state, bool(each.stack)) for each in fibres} == {("rejected", looked_again)}
+
+
+def test_a_few_bacilli_are_confirmed_and_their_stacks_kept(tmp_path):
+    with simulated(QUICK, slide(seed=32, afb_per_field=0.04, clumping=0)) as (microscope, bench):
+        result = read(microscope, tmp_path, fields=100)
+    accepted = [each for each in result.manifest.findings.objects if each.state == "accepted"]
+    assert len(accepted) == truth.bacilli_in(bench, counted(result)) > 0
+    for each in accepted:
+        planes = np.array([read_rgb(result.folder / name) for name in each.stack], float)
+        middle = (planes[..., 1] / planes[..., 0])[:, 25:35, 25:35].min(axis=(1, 2))
+        assert len(planes) == 5
+        assert middle.argmin() in (1, 2, 3)  # the rod is centred, and reddest in focus
+
+
+@pytest.mark.parametrize(
+    ("scores", "positive"),
+    [([], False), ([0.85], True), ([0.8], False), ([0.75, 0.75], True), ([0.55] * 4, True)],
+)
+def test_one_clear_object_or_several_fair_ones_make_a_slide_positive(scores, positive):
+    assert any_is_real(scores, 0.85) == positive
+
+
+def test_a_weak_lone_object_is_shown_as_doubtful(tmp_path, monkeypatch):
+    monkeypatch.setattr(second_look, "through_focus", lambda scores, *_: min(max(scores), 0.51))
+    with simulated(QUICK, slide(seed=33, artefacts_per_field=0)) as (microscope, bench):
+        place_um = bench.exposure(counted(read(microscope, tmp_path, fields=1))[0]).centre_um
+    planted = slide(seed=33, artefacts_per_field=0, planted_um=[np.add(place_um, 20).tolist()])
+    with simulated(QUICK, planted) as (microscope, _):
+        result = read(microscope, tmp_path, fields=100, oiled=False)
+    assert (result.summary()["grade"], result.summary()["doubtful_objects"] > 0) == (
+        "negative",
+        True,
+    )
+    assert "Not clear enough" in (result.folder / "report.html").read_text("utf-8")
+
+
+def test_dust_is_told_from_chance_and_from_a_bacillus_behind_it():
+    rng = np.random.default_rng(0)
+    scattered_um, speck_um = rng.uniform(0, (179, 112), (3000, 2)), rng.normal(50, 0.2, (40, 2))
+    scores = np.r_[np.full(3000, 0.99), np.full(39, 0.2), 0.99]
+    dusty = recurring(np.r_[scattered_um, speck_um], scores, 20_000)
+    assert dusty[:3000].sum() <= 2
+    assert dusty[3000:].tolist() == [True] * 39 + [False]
