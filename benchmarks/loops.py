@@ -1,6 +1,6 @@
 """Our scan against other scan loops, on 20 seeded slides.
 
-    python -m benchmarks.loops --out loops.jsonl [--quick] [--timeline docs/timeline.png]
+    python -m benchmarks.loops --out loops.jsonl [--quick] [--timeline docs/pictures/timeline.png]
 
 Run again with the same file, it resumes. These are simulator figures, not clinical evidence.
 """

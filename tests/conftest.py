@@ -17,7 +17,7 @@ on_both_databases = pytest.mark.parametrize("database", ["sqlite", "postgresql"]
 
 @pytest.fixture(scope="session")
 def real_data():
-    """The public image sets that docs/accuracy.md lists."""
+    """The public image sets that docs/evidence/accuracy.md lists."""
     default = Path(__file__).parents[2] / "shared" / "data"
     folder = Path(os.environ.get("SMEARSCOPE_TEST_DATA", default))
     if not folder.is_dir():

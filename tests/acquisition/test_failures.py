@@ -1,4 +1,4 @@
-"""Sixteen ways in which scanners have failed. docs/reliability.md lists them by these numbers."""
+"""Sixteen ways in which scanners have failed, as the page on reliability numbers them."""
 
 import shutil
 import sys

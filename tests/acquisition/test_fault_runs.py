@@ -1,4 +1,4 @@
-"""A sample of the benchmarks that docs/reliability.md reports."""
+"""A sample of the benchmarks that docs/evidence/reliability.md reports."""
 
 import sys
 

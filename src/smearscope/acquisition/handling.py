@@ -20,7 +20,8 @@ def slot_count(microscope: Microscope) -> int:
 
 
 def check_slot(microscope: Microscope, slot: int | None, place: str) -> None:
-    if slot is not None and slot > (count := slot_count(microscope)):
+    count = slot_count(microscope)
+    if slot is not None and not 1 <= slot <= count:
         raise InputError(f"{place}: there is no slot {slot}; this rig has {count}")
 
 

@@ -3,11 +3,12 @@
 import logging
 from functools import cache
 from importlib.metadata import entry_points
+from typing import Any
 
 from smearscope.assays.plugin import Assay, ImageAssay
-from smearscope.assays.rules import Rules
+from smearscope.assays.rules import Assessment, Review, Rules
 from smearscope.errors import InputError
-from smearscope.scans.manifest import Findings
+from smearscope.scans.manifest import Findings, Manifest
 
 DEFAULT_ASSAY = "afb"
 
@@ -37,12 +38,6 @@ def assay_named(name: str) -> Assay:
     return installed_assays()[name]
 
 
-def assay_for_simulated(smear: str | None) -> str | None:
-    """Return the name of the first assay for this kind of simulated smear, if there is one."""
-    assays = scannable_assays().items()
-    return next((name for name, assay in assays if assay.simulated_smear == smear), None)
-
-
 def image_assays() -> dict[str, ImageAssay]:
     return {name: each for name, each in installed_assays().items() if isinstance(each, ImageAssay)}
 
@@ -54,7 +49,20 @@ def image_assay(name: str) -> ImageAssay:
 
 
 def rules_of(assay: str) -> Rules:
-    return assay_named(assay).rules
+    return installed_assays()[assay].rules if assay in installed_assays() else _Uninstalled(assay)
+
+
+class _Uninstalled(Rules):
+    """The rules of an assay that has been removed. Its signed results can still be listed."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(assay_named(self._name).rules, attribute)  # which says what to install
+
+    def assess(self, manifest: Manifest, review: Review) -> Assessment:
+        return assay_named(self._name).rules.assess(manifest, review)
 
 
 def assays_with_quality_control() -> list[str]:

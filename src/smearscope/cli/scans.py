@@ -45,14 +45,15 @@ def demo(
     data = data or user_data_path("smearscope") / "demo"
     if not (headless or sample or as_json):
         return open_station(data, "simulated", demo=True)
-    from smearscope.assays.catalogue import assay_for_simulated
+    data = data_folder(data)
+    from smearscope.scope.simulation import assay_for_sample
 
     with TerminalOperator(always_yes=True) as operator:
         stored = smearscope.scan(
             "simulated",
             "DEMO",
             data=data,
-            assay=assay_for_simulated(sample),
+            assay=assay_for_sample(sample or ""),
             oiled=False,
             sample=sample,
             sample_um_per_px=sample_um_per_px,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select, update
 
-from smearscope.assays.catalogue import rules_of
+from smearscope.assays.catalogue import assay_named
 from smearscope.atomic_files import private_folder, sync_files, sync_folder
 from smearscope.errors import InputError, NotFoundError, RefusedError
 from smearscope.lab.accounts import digest
@@ -62,7 +62,7 @@ def consider(archive: Archive, instrument: str, scan_id: str, offer: Offer) -> W
         if offsets:
             return Wanted(offsets=offsets)
         try:
-            rules_of((manifest := read_manifest(draft)).assay)
+            assay_named((manifest := read_manifest(draft)).assay)
             if manifest.scan_id != scan_id:
                 raise InputError("The manifest is that of another scan.")
         except InputError:

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from sqlalchemy import ColumnElement, Select, select
 
 from smearscope.analysis.tables import inert_text
-from smearscope.assays.catalogue import positive_results, rules_of
+from smearscope.assays.catalogue import installed_assays, positive_results, rules_of
 from smearscope.assays.rules import Outcome
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen
@@ -187,7 +187,7 @@ def _signed_result(row: dict[str, Any], scale: str | None) -> dict[str, Any]:
         return dict.fromkeys(_FIGURES)
     stored, rules = {key: row[key] for key in _OUTCOME_KEYS if row[key]}, rules_of(row["assay"])
     outcome = stored_outcome(rules, Outcome.model_validate({"scale": None} | stored))
-    if scale:
+    if scale and row["assay"] in installed_assays():
         outcome = rules.outcome(outcome.assessment, scale)
     figures = {name: getattr(outcome.assessment, name, None) for name in _FIGURES}
     whole = {name: value if value is None else int(value) for name, value in figures.items()}

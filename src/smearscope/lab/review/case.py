@@ -206,6 +206,10 @@ class Case:
     def _laboratory_obstacle(self, assessment: Assessment) -> str | None:
         if not self.rules.is_conclusive(assessment):
             return None
+        if assessment.result in self.rules.negative_results and self.manifest.status != "complete":
+            return (
+                "The slide was not read in full, so it cannot be negative."  # by any assay's rules
+            )
         if lots.holds(self.tx.db, details := self.details):
             return f"A control of stain lot {details.lot} failed, so its results are held."
         if assessment.result not in self.rules.positive_results and (

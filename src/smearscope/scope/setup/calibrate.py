@@ -52,9 +52,7 @@ class Calibrator:
             autofocus, wide, first = self._survey("pilot", None)
             xy_backlash_um = self._xy_backlash(autofocus.focus_camera, wide, first)
         if stated.objectives.detail.immersion == "oil":
-            self._oil.set(True)
-            microscope.slide_is_oiled = True
-            handling.oil("Put a drop of immersion oil on the smear, without touching the slide.")
+            handling.oil(self._oil)
         autofocus, close, transform = self._survey("detail", wide)
         if wide:
             dx, dy = geometry.measure_centring(wide.shot, first, close.shot, transform).tolist()

@@ -1,1 +1,1 @@
-"""The detectors of three papers. docs/methods.md says where each departs from its paper."""
+"""The detectors of three papers. The manual says where each departs from its paper."""
