@@ -7,7 +7,7 @@ focus lies, to 0.5 um, whenever it starts a new run. Each yields the frames that
 import numpy as np
 from scipy.interpolate import RBFInterpolator
 
-from smearscope.analysis.focus import look
+from smearscope.analysis.focus import measure_focus
 
 STEP_UM = 0.4  # three quarters of the depth of field
 NEW_RUN_UM = 400
@@ -28,7 +28,7 @@ class Rig:
         """Our own measure, so that only the loops differ."""
         self.microscope.focus(z_um)
         frame = self.microscope.snap()
-        return look(frame.pixels, 2).sharpness, frame
+        return measure_focus(frame.pixels, 2).sharpness, frame
 
     def squid_focus(self, z_um):
         """Up to ten planes from four below, until the score falls under 85% of the best."""

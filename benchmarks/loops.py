@@ -114,7 +114,7 @@ def engine(changes, places_um):
 
 def ready(microscope, bench, place_um):
     microscope.select(microscope.rig.objectives.detail)
-    microscope.light_up()
+    microscope.lamp_on()
     microscope.move(*place_um, bench.sharp_um(*place_um))
 
 

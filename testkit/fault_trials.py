@@ -56,7 +56,7 @@ class Fault:
     changes: dict  # to the simulated rig
     cause: str | None = None  # words of the reason for stopping; None if it must be survived
     patch: object = None  # for a fault of the computer
-    fired: object = lambda microscope, bench: bench.fired
+    fired: object = lambda microscope, bench: bench.triggered_faults
 
 
 def from_call(owner, name, first, broken, cause):
@@ -178,7 +178,7 @@ def trial(seed, load=None):
     table = rig_table(SMALL, on_stage, {"simulator": {"seed": seed}}, fault.changes)
     with tempfile.TemporaryDirectory() as folder, instrument_of(table, Path(folder)) as instrument:
         bench, microscope, reason = instrument.simulation.bench, None, ""
-        instrument.expect("S-1", None, None)
+        instrument.note_loaded_slide("S-1", None, None)
         try:
             microscope = instrument.microscope(AutomaticOperator())
             with fault.patch or nullcontext():

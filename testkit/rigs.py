@@ -8,9 +8,9 @@ from pathlib import Path
 from smearscope.acquisition.operator import CancelledError
 from smearscope.scope.instrument import open_instrument
 from smearscope.scope.protocol import load_protocol
-from smearscope.scope.reading import Request, read_slide
 from smearscope.scope.rig_file import load_rig
 from smearscope.scope.settings_files import merged, read_toml, shipped
+from smearscope.scope.slide_job import ScanRequest, read_slide
 
 # The reference rig's field of view from a quarter of the pixels, over a smaller smear.
 QUICK = {
@@ -67,7 +67,7 @@ def simulated(*changes, operator=None):
     ):
         microscope = instrument.microscope(operator or AutomaticOperator())
         microscope.retract()
-        instrument.expect("S-1", None, None)
+        instrument.note_loaded_slide("S-1", None, None)
         yield microscope, instrument.simulation.bench
 
 
@@ -99,7 +99,7 @@ class AutomaticOperator:
 
 
 def read(microscope, data, operator=None, protocol=None, **request):
-    request = Request("S-1", load_protocol(protocol or {}), **request)
+    request = ScanRequest("S-1", load_protocol(protocol or {}), **request)
     return read_slide(microscope, request, data, operator or AutomaticOperator())
 
 

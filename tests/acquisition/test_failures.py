@@ -107,11 +107,11 @@ def test_06_backlash_is_corrected_once(tmp_path, name, command, controller_does)
         z_um, heights_um = microscope.rig.focus.slide_um, []
         for start_um in z_um + microscope.rig.focus.toward_slide * np.array([-5, 5]):
             microscope.focus(start_um)
-            simulation.emulator.heard.clear()
+            simulation.emulator.commands.clear()
             microscope.focus(z_um)
             heights_um.append(simulation.bench.z.load_um()[0])
     assert np.ptp(heights_um) < 0.01
-    moves = sum(line.startswith(command) for line in simulation.emulator.heard)
+    moves = sum(line.startswith(command) for line in simulation.emulator.commands)
     assert moves == (1 if controller_does else 2)
 
 
@@ -172,7 +172,7 @@ def test_09_pure_colours_keep_their_order(pixel_format):
 @needs_pty
 def test_10_a_cable_pulled_in_mid_scan_fails_it(tmp_path):
     with instrument_of(example("asi", faults(unplugged_after_moves=45)), tmp_path) as instrument:
-        instrument.expect("S-1", None, None)
+        instrument.note_loaded_slide("S-1", None, None)
         assert_failed(read(instrument.microscope(AutomaticOperator()), tmp_path), "was lost")
 
 
@@ -206,7 +206,7 @@ def test_13_a_stage_that_only_claims_to_move_is_caught(small_scan, axes):
 def test_13_a_move_that_is_lost_once_is_made_again(small_scan):
     result, bench, _ = small_scan(faults(lost_moves=[12, 45]))
     assert_sound(result, bench)
-    assert bench.fired == {"lost_moves"}
+    assert bench.triggered_faults == {"lost_moves"}
 
 
 def test_14_focus_is_carried_forward_through_drift(small_scan):
@@ -226,4 +226,4 @@ def test_16_a_dropped_or_repeated_frame_spoils_no_other(small_scan):
     lost = faults(dropped_frames=list(range(7, 400, 11)), repeated_frames=list(range(9, 400, 13)))
     result, bench, _ = small_scan(lost)
     assert_sound(result, bench)
-    assert bench.fired == {"dropped_frames", "repeated_frames"}
+    assert bench.triggered_faults == {"dropped_frames", "repeated_frames"}

@@ -59,7 +59,7 @@ def test_the_reference_rig_places_tiles_and_stays_within_its_storage(scan, monke
     result, findings, bench = scan(full_frames, slide(seed=22, **SAMPLES["3+"]))
 
     true_um = np.array([bench.exposure(n).centre_um for n in tiles[: result.manifest.map.tiles]])
-    on_smear = bench.slide.terrain.cover(*true_um.T) > 0.5
+    on_smear = bench.slide.geometry.cover(*true_um.T) > 0.5
     error_px = (surveys[0].corners_px - true_um / 0.93)[on_smear]
     assert on_smear.sum() >= 10
     assert np.linalg.norm(error_px - error_px.mean(axis=0), axis=1).max() < 1
@@ -138,7 +138,7 @@ def test_focus_is_found_again_after_a_knock(scan):
     def knock(step, done, bench, operator):
         if step == "Reading fields" and done > 20 and not knocks:
             knocks.append(done)
-            bench.slide.terrain._offset_um += 18
+            bench.slide.geometry._offset_um += 18
 
     result, findings, bench = scan(meddle=knock, fields=80)
     assert (len(knocks), findings.grade) == (1, "2+")

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smearscope.analysis.focus import MEASURES, interpolate_peak, look
+from smearscope.analysis.focus import MEASURES, interpolate_peak, measure_focus
 from smearscope.analysis.images import find_images, read_rgb
 from smearscope.analysis.surface import FocusSurface, Place
 from testkit.fields import Scene
@@ -14,13 +14,13 @@ from testkit.fields import Scene
 def test_measures_peak_at_the_sharpest_plane_of_real_stacks(real_data, measure, stack, sharpest):
     # The sharpest planes are model-labelled, from enlarged crops.
     planes = map(read_rgb, find_images(real_data / "focus-stacks" / stack))
-    assert np.argmax([look(plane, 1, measure).sharpness for plane in planes]) in sharpest
+    assert np.argmax([measure_focus(plane, 1, measure).sharpness for plane in planes]) in sharpest
 
 
 @pytest.mark.parametrize("measure", MEASURES)
 def test_three_frames_locate_the_peak(measure):
     scene, heights_um = Scene(), [-0.33, 0.15, 0.63]
-    sharpness = [look(scene.frame(defocus_um=z), 1, measure).sharpness for z in heights_um]
+    sharpness = [measure_focus(scene.frame(defocus_um=z), 1, measure).sharpness for z in heights_um]
     assert abs(interpolate_peak(heights_um, sharpness)) < 0.1
 
 
@@ -32,13 +32,15 @@ def test_a_gaussian_peak_is_interpolated_exactly(peak_um, width_um, direction):
 
 
 def test_dusty_glass_is_not_smear():
-    assert look(Scene(thickness=0, dust_specks=8).frame(), 1).structure < 0.15
-    assert look(Scene().frame(), 1).structure > 0.9
+    assert measure_focus(Scene(thickness=0, dust_specks=8).frame(), 1).structure < 0.15
+    assert measure_focus(Scene().frame(), 1).structure > 0.9
 
 
 def test_a_view_repeats_only_at_its_own_place():
     scene = Scene()
-    here, jolted, next_field = (look(scene.frame((20000 + dx, 10000)), 1) for dx in (0, 2, 127))
+    here, jolted, next_field = (
+        measure_focus(scene.frame((20000 + dx, 10000)), 1) for dx in (0, 2, 127)
+    )
     assert jolted.repeats(here, 5)
     assert not next_field.repeats(here, 5)
 

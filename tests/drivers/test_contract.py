@@ -83,7 +83,7 @@ def true_um(bench):
 def assert_frames_are_current(microscope, bench):
     """After long and short moves of each drive, and with the next move begun at once."""
     microscope.select(microscope.rig.objectives.pilot)
-    microscope.light_up()
+    microscope.lamp_on()
     rng, (x_um, y_um), z_um = np.random.default_rng(0), microscope.xy_um(), 1900
     for step in range(24):
         if step % 2:
@@ -139,7 +139,7 @@ def test_a_move_whose_reply_is_lost_is_not_made_twice(rig, driver):
         focus = microscope.rig.focus
         microscope.focus(near_um := focus.slide_um - 20 * focus.toward_slide)
         microscope.focus(focus.slide_um)
-        assert bench.fired
+        assert bench.triggered_faults
         assert bench.z.motor_um()[0] == pytest.approx(focus.slide_um, abs=0.1)
         assert max((np.array(bench.focus_targets_um) - near_um) * focus.toward_slide) < 20.1
 
@@ -205,7 +205,7 @@ def test_a_frame_shows_where_the_microscope_stands(rig, camera):
 def test_a_camera_that_repeats_one_frame_is_named(rig, camera):
     with rig(CAMERAS[camera]) as (instrument, bench):
         microscope = connect(instrument)
-        microscope.light_up()
+        microscope.lamp_on()
         last = bench.expose()
         bench.expose = lambda: bench.clock.sleep(0.03) or last
         with pytest.raises(DeviceError, match="camera 'Camera' keeps giving the same frame"):
@@ -217,7 +217,7 @@ def test_a_camera_without_lag_costs_only_its_exposure_and_readout(rig):
     with rig() as (instrument, bench):
         microscope, clock = connect(instrument), bench.clock
         started_s = clock.now_s()
-        microscope.light_up()
+        microscope.lamp_on()
         assert clock.now_s() - started_s == pytest.approx(0.5 + 2 * 0.03, abs=0.003)
         started_s = clock.now_s()
         microscope.snap()

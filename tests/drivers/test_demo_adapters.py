@@ -80,7 +80,7 @@ def test_every_device_is_driven(tmp_path, turret):
     with opened(demo_rig(tmp_path, turret=turret)) as microscope:
         microscope.select(microscope.rig.objectives.detail)
         microscope._core.setProperty("Camera", "Mode", "Artificial Waves")  # follows the exposure
-        microscope.light_up()
+        microscope.lamp_on()
         assert microscope.z_um() == -150
         microscope.move(300, 450, 12.5)
         frame = microscope.snap()

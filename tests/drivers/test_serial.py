@@ -66,7 +66,7 @@ def test_a_move_can_be_stopped_and_the_next_one_made(connect, name):
 def test_a_whole_scan_runs_through_each_example_rig(connect, tmp_path, name):
     heavy = slide(seed=41, afb_per_field=40)
     with connect(name, heavy, split_replies=True) as (microscope, instrument):
-        instrument.expect("S-1", None, None)
+        instrument.note_loaded_slide("S-1", None, None)
         result, bench = read(microscope, tmp_path), instrument.simulation.bench
     assert (result.manifest.findings.grade, result.manifest.flags) == ("3+", ())
     assert truth.share_in_focus(bench, counted(result)) >= 0.95
@@ -115,7 +115,7 @@ def test_grbl_is_not_homed_toward_the_slide(tmp_path):
     with instrument_of(example("grbl", homes_downward=True), tmp_path) as instrument:
         with pytest.raises(InputError, match=r"focus.larger_is_nearer.*\$23"):
             instrument.microscope(AutomaticOperator())
-        assert "$H" not in instrument.simulation.emulator.heard
+        assert "$H" not in instrument.simulation.emulator.commands
 
 
 def test_grbl_adds_no_dwell_to_a_move(connect):

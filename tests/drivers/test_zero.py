@@ -111,7 +111,7 @@ def test_a_zero_lost_before_the_first_use_shows_in_the_picture(tmp_path, starts_
     table = rig_table(SMALL, slide(seed=5), faults(focus_starts_um=starts_um))
     with instrument_of(table, tmp_path) as instrument:
         bench = instrument.simulation.bench
-        instrument.expect("S-1", None, None)
+        instrument.note_loaded_slide("S-1", None, None)
         bench.collisions.clear()
         bench.zero_um[2] = starts_um
         findings = read(instrument.microscope(AutomaticOperator()), tmp_path).manifest.findings

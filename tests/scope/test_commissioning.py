@@ -45,16 +45,16 @@ LOOSE = {"xy_backlash_um": 30, "z_backlash_um": 4, "parfocal_error_um": 70}
 def test_calibration_finds_the_truth_and_makes_the_rig_usable(tmp_path, really, changes):
     table = rig_table(SMALL, slide(seed=61, afb_per_field=40), {"simulator": really}, changes)
     with instrument_of(table, tmp_path) as instrument:
-        instrument.expect("S-1", None, None)
+        instrument.note_loaded_slide("S-1", None, None)
         microscope = instrument.microscope(AutomaticOperator())
         found = Calibrator(microscope, OilRecord(tmp_path, "other"), AutomaticOperator()).run()
         instrument.file.calibration_path.write_text(found.model_dump_json())
         assert instrument.simulation.bench.collisions == []
     with instrument_of(table, tmp_path) as instrument:
-        instrument.expect("S-1", None, None)
+        instrument.note_loaded_slide("S-1", None, None)
         microscope, bench = instrument.microscope(AutomaticOperator()), instrument.simulation.bench
         result = read(microscope, tmp_path)
-        microscope.light_up()
+        microscope.lamp_on()
         microscope.move(*microscope.rig.slide.search_area_um[:2])
         glass = microscope.snap().pixels
     rig, true = instrument.file.rig, bench.settings

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from smearscope.analysis.focus import look
+from smearscope.analysis.focus import measure_focus
 from smearscope.simulators.optics import Lens
 from testkit.fields import DRY, Scene
 from testkit.rigs import QUICK, simulated
@@ -27,14 +27,16 @@ def test_both_objectives_see_the_same_slide():
 def test_the_load_is_in_bacilli_per_standard_field():
     slide = Scene(afb_per_field=8).slide
     x_um, y_um = np.meshgrid(np.arange(18000, 22000, 20), np.arange(8000, 12000, 20))
-    fields = slide.terrain.cover(x_um, y_um).mean() * 16 / 0.02
+    fields = slide.geometry.cover(x_um, y_um).mean() * 16 / 0.02
     bacilli = np.count_nonzero(slide.bodies_in((18000, 8000, 22000, 12000))["group_size"])
     assert bacilli / fields == pytest.approx(8, rel=0.1)
 
 
 def test_blur_grows_alike_on_both_sides_of_focus():
     scene = Scene()
-    below, sharp, above = (look(scene.frame(defocus_um=z), 1).sharpness for z in (-1, 0, 1))
+    below, sharp, above = (
+        measure_focus(scene.frame(defocus_um=z), 1).sharpness for z in (-1, 0, 1)
+    )
     assert below == pytest.approx(above, rel=0.1)
     assert sharp > 1.5 * above
 

@@ -17,8 +17,8 @@ from smearscope.frozen import Frozen
 Miss = Literal["empty", "out of focus", "blurred", "repeated"]  # blurred: only slightly
 
 # In depths of field. Below each doubt in the forecast, in turn:
-_HASTY_SD = 0.4  # the stage moves on before the frame has been checked
-_LONE_SD = 0.7  # one frame will do if it looks right
+_MOVE_ON_SD = 0.4  # the stage moves on before the frame has been checked
+_ONE_FRAME_SD = 0.7  # one frame will do if it looks right
 _BLUR_SD = 1.5  # crispness can stand in for a climb
 _VISIBLE_SD = 4  # smear cannot be blurred beyond notice
 _PEAK_SD = 0.12
@@ -28,7 +28,7 @@ _NEAR_SWEEP = 24
 _SURE_CHANCE = 0.94  # that a frame is in focus
 _HOPEFUL_CHANCE = 0.4  # with which one more frame should settle it
 _LEAST_CHANCE = 0.8  # with which a hasty frame still counts
-_MOST_GLANCES = 25  # at smear, between measurements
+_MOST_UNCHECKED_TILES = 25  # at smear, between measurements
 _CLIMB_STEPS = 10
 _MISSES_BEFORE_SWEEP = 3
 _WIDEST_SWEEP_UM = 60
@@ -53,19 +53,22 @@ class Autofocus:
         self._depth_um = focus_camera.objective.depth_of_field_um
         self._blur = BlurModel(self._depth_um)
         self._doubtful = False  # of the last single frame
-        self._misses = self._glances = 0
+        self._misses = self._unchecked_tiles = 0
         self._offset_um = focus_camera.objective.offset_um[2]
         self.sharpest: Shot | None = None  # the latest peak among those that show most smear
 
-    def glance(self, x_um: float, y_um: float, then: Point | None) -> Shot:
+    def acquire_tile(self, x_um: float, y_um: float, then: Point | None) -> Shot:
         """A frame for a map, which slight blur does not harm."""
         forecast = self.forecast(x_um, y_um)
-        if forecast.sd_um < _HASTY_SD * self._depth_um and self._glances < _MOST_GLANCES:
+        if (
+            forecast.sd_um < _MOVE_ON_SD * self._depth_um
+            and self._unchecked_tiles < _MOST_UNCHECKED_TILES
+        ):
             shot = self.focus_camera.at(x_um, y_um, forecast.z_um, then)
-            self._glances += shot.shows_smear
+            self._unchecked_tiles += shot.shows_smear
         else:
-            shot, self._glances = (
-                self._climb([self._foot(x_um, y_um, forecast)], forecast, False)[0],
+            shot, self._unchecked_tiles = (
+                self._climb([self._start_climb(x_um, y_um, forecast)], forecast, False)[0],
                 0,
             )
         self.focus_camera.is_new(shot)
@@ -80,17 +83,17 @@ class Autofocus:
         The stage may already be on its way to `then` when this returns.
         """
         forecast = self.forecast(x_um, y_um)
-        doubt = (
+        sd_depths = (
             forecast.sd_um / self._depth_um if self._blur.ready and not self._misses else math.inf
         )
-        if doubt < _HASTY_SD and not self._doubtful:
-            shot, miss = self._vet(
+        if sd_depths < _MOVE_ON_SD and not self._doubtful:
+            shot, miss = self._pick_best(
                 [self.focus_camera.at(x_um, y_um, forecast.z_um, then)], forecast
             )
-        elif doubt < _BLUR_SD:
+        elif sd_depths < _BLUR_SD:
             shot, miss = self._by_blur(x_um, y_um, forecast, on_smear, then)
         else:
-            shot, miss = self._climb([self._foot(x_um, y_um, forecast)], forecast, on_smear)
+            shot, miss = self._climb([self._start_climb(x_um, y_um, forecast)], forecast, on_smear)
         self._misses += on_smear and miss in ("empty", "out of focus")
         return shot, miss or (None if self.focus_camera.is_new(shot) else "repeated")
 
@@ -105,7 +108,9 @@ class Autofocus:
     def refocus(self, x_um: float, y_um: float) -> search.Peak | None:
         """Measure the peak at a place seen before, however good the forecast."""
         forecast = self.forecast(x_um, y_um)
-        if peak := self._search([self._foot(x_um, y_um, forecast)], forecast, on_smear=False):
+        if peak := self._search(
+            [self._start_climb(x_um, y_um, forecast)], forecast, on_smear=False
+        ):
             self._learn(peak)
         return peak
 
@@ -117,27 +122,27 @@ class Autofocus:
         self, x_um: float, y_um: float, forecast: Forecast, on_smear: bool, then: Point | None
     ) -> tuple[Shot, Miss | None]:
         """The focus steps on while the first frame is read out, in case a second is needed."""
-        step_um, lone = (
+        step_um, one_may_do = (
             _STEP * self._depth_um * self._focus.toward_slide,
-            forecast.sd_um < _LONE_SD * self._depth_um,
+            forecast.sd_um < _ONE_FRAME_SD * self._depth_um,
         )
-        far_um = forecast.z_um - (_LEAD if lone else 0.5) * step_um
+        far_um = forecast.z_um - (_LEAD if one_may_do else 0.5) * step_um
         shots = [self.focus_camera.at(x_um, y_um, far_um, far_um + step_um)]
         if shots[0].shows_smear:
-            chance = self._judge(shots, forecast).chance
-            if lone and chance > _SURE_CHANCE:
-                return self._vet(shots, forecast)
-            hasty = lone and chance > _HOPEFUL_CHANCE
-            shots.append(self.focus_camera.at_height(far_um + step_um, then if hasty else None))
-            if hasty or self._judge(shots, forecast).chance > _SURE_CHANCE:
-                return self._vet(shots, forecast)
+            chance = self._estimate(shots, forecast).chance
+            if one_may_do and chance > _SURE_CHANCE:
+                return self._pick_best(shots, forecast)
+            move_on = one_may_do and chance > _HOPEFUL_CHANCE
+            shots.append(self.focus_camera.at_height(far_um + step_um, then if move_on else None))
+            if move_on or self._estimate(shots, forecast).chance > _SURE_CHANCE:
+                return self._pick_best(shots, forecast)
         return self._climb(shots, forecast, on_smear)
 
-    def _vet(self, shots: list[Shot], forecast: Forecast) -> tuple[Shot, Miss | None]:
+    def _pick_best(self, shots: list[Shot], forecast: Forecast) -> tuple[Shot, Miss | None]:
         """Going back for a blurred field would cost more than the next field does."""
         if not all(shot.shows_smear for shot in shots):
             return shots[0], "empty"
-        belief = self._judge(shots, forecast)
+        belief = self._estimate(shots, forecast)
         shot, self._doubtful = shots[belief.best], belief.chance < _SURE_CHANCE and len(shots) == 1
         if len(shots) > 1:
             self._learn(search.Peak(shot, belief.z_um, shots), belief.sd_um)
@@ -147,12 +152,12 @@ class Autofocus:
             self._surface.hint(self._place_of(shot), z_um - self._offset_um, gain**-0.5)
         return shot, "blurred" if belief.chance < _LEAST_CHANCE else None
 
-    def _judge(self, shots: list[Shot], forecast: Forecast) -> Belief:
+    def _estimate(self, shots: list[Shot], forecast: Forecast) -> Belief:
         return self._blur.judge(
-            [s.z_um for s in shots], [s.look.crispness for s in shots], forecast
+            [s.z_um for s in shots], [s.measures.crispness for s in shots], forecast
         )
 
-    def _foot(self, x_um: float, y_um: float, forecast: Forecast) -> Shot:
+    def _start_climb(self, x_um: float, y_um: float, forecast: Forecast) -> Shot:
         """The first frame of a climb."""
         return self.focus_camera.at(x_um, y_um, self._before(forecast.z_um), forecast.z_um)
 
@@ -209,10 +214,12 @@ class Autofocus:
             peak.z_um - self._offset_um,
             max(_PEAK_SD * self._depth_um, sd_um),
         )
-        if not self.sharpest or peak.shot.look.structure >= min(self.sharpest.look.structure, 0.9):
+        if not self.sharpest or peak.shot.measures.structure >= min(
+            self.sharpest.measures.structure, 0.9
+        ):
             self.sharpest = peak.shot
         self._blur.learn(
-            [s.z_um for s in peak.shots], [s.look.crispness for s in peak.shots], peak.z_um
+            [s.z_um for s in peak.shots], [s.measures.crispness for s in peak.shots], peak.z_um
         )
         self._misses = 0
         return peak.shot

@@ -31,7 +31,7 @@ def check_zero(focus_camera: FocusCamera) -> None:
     step_um = _CAUTIOUS_STEP * focus_camera.objective.depth_of_field_um * focus.toward_slide
     for z_um in np.arange(from_um, _far_um(focus), step_um).tolist():
         shot = focus_camera.at_height(z_um)
-        if shot.is_lit and sharpest > _PASSED_FOCUS * shot.look.outline:
+        if shot.is_lit and sharpest > _PASSED_FOCUS * shot.measures.outline:
             microscope.focus(from_um)
             raise DeviceError(
                 f"The slide came into focus before z = {z_um:.0f} um, and focus.slide_um is "
@@ -39,7 +39,7 @@ def check_zero(focus_camera: FocusCamera) -> None:
                 "cut. Set the zero as it was when the rig file was measured, or measure "
                 "focus.limits_um, focus.retract_um and focus.slide_um again."
             )
-        sharpest = max(sharpest, shot.shows_smear * shot.look.outline)
+        sharpest = max(sharpest, shot.shows_smear * shot.measures.outline)
 
 
 def find_focus_dry(autofocus: Autofocus, places_um: np.ndarray) -> bool:

@@ -31,7 +31,7 @@ def read_fields(
                 if miss and miss != "blurred":  # which is no fault of the smear's
                     reader.missed(miss)
                 elif not miss:
-                    check.consider(shot)
+                    check.check_at(shot)
                     stream.send(shot.frame)
                 wanted -= 1
                 if wanted == 0:

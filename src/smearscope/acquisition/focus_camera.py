@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from smearscope.acquisition.operator import Operator
-from smearscope.analysis.focus import PATTERN_BINNING, FocusMeasures, MeasureName, look
+from smearscope.analysis.focus import PATTERN_BINNING, FocusMeasures, MeasureName, measure_focus
 from smearscope.drivers.camera import DARK_DN
 from smearscope.drivers.microscope import Frame, Microscope
 from smearscope.drivers.rig import Objective, Point
@@ -25,16 +25,16 @@ STUCK = (
 @dataclass(frozen=True)
 class Shot:
     frame: Frame
-    look: FocusMeasures
+    measures: FocusMeasures
     z_um: float  # as commanded; a drive may report more coarsely
 
     @property
     def is_lit(self) -> bool:
-        return self.look.brightest_dn >= DARK_DN
+        return self.measures.brightest_dn >= DARK_DN
 
     @property
     def shows_smear(self) -> bool:
-        return self.look.structure >= _LEAST_STRUCTURE and self.is_lit
+        return self.measures.structure >= _LEAST_STRUCTURE and self.is_lit
 
 
 class FocusCamera:
@@ -74,36 +74,38 @@ class FocusCamera:
         moved_um = math.dist((shot.frame.x_um, shot.frame.y_um), (last.frame.x_um, last.frame.y_um))
         pattern_um = self.objective.um_per_px * self._binning * PATTERN_BINNING
         slack_px = round(_JITTER_UM / pattern_um)
-        if moved_um < 3 * _JITTER_UM or not shot.look.repeats(last.look, slack_px):
+        if moved_um < 3 * _JITTER_UM or not shot.measures.repeats(last.measures, slack_px):
             return True
         self._repeats += 1
         if self._repeats >= _MOST_REPEATS:
             raise DeviceError(STUCK)
         return False
 
-    def back_off(self, sharp: Shot) -> None:
+    def retract_and_verify(self, sharp: Shot) -> None:
         """Retract over a place seen in focus. A drive without an encoder may only claim to."""
         self.microscope.move(sharp.frame.x_um, sharp.frame.y_um)
         self.microscope.retract()
-        now = self._snap(self.microscope.rig.focus.retract_um).look
+        now = self._snap(self.microscope.rig.focus.retract_um).measures
         pattern_um = self.objective.um_per_px * self._binning * PATTERN_BINNING
-        same = now.repeats(sharp.look, round(5 * _JITTER_UM / pattern_um))
-        busy = now.structure > _STILL_BUSY * sharp.look.structure  # dust alone is sparser
-        if (same or busy) and now.outline > _STILL_SHARP * sharp.look.outline:
+        same = now.repeats(sharp.measures, round(5 * _JITTER_UM / pattern_um))
+        busy = now.structure > _STILL_BUSY * sharp.measures.structure  # dust alone is sparser
+        if (same or busy) and now.outline > _STILL_SHARP * sharp.measures.outline:
             raise DeviceError(
                 "The picture stays sharp when the focus is told to retract. "
                 "Check the focus drive before the turret is turned."
             )
 
-    def _go_on(self, then: Next) -> None:
+    def _start_next(self, then: Next) -> None:
         if isinstance(then, tuple):
-            self.microscope.set_off(*then)
+            self.microscope.start_move(*then)
         elif then is not None:
             self.microscope.focus(self.microscope.rig.focus.clip(then))
 
     def _snap(self, z_um: float, then: Next = None) -> Shot:
-        frame = self.microscope.snap(None if then is None else lambda: self._go_on(then))
-        shot = self.latest = Shot(frame, look(frame.pixels, self._binning, self._measure), z_um)
+        frame = self.microscope.snap(None if then is None else lambda: self._start_next(then))
+        shot = self.latest = Shot(
+            frame, measure_focus(frame.pixels, self._binning, self._measure), z_um
+        )
         self._dark_frames = 0 if shot.is_lit else self._dark_frames + 1
         if self._dark_frames >= _MOST_DARK_FRAMES:
             raise DeviceError(

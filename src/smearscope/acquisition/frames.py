@@ -14,7 +14,7 @@ from smearscope.frozen import Frozen
 
 Consumer = Callable[[Frame], None]
 _MOST_WAITING = 8
-_PATIENCE_S = 120
+_STALL_S = 120
 
 
 class _Header(Frozen):
@@ -70,7 +70,7 @@ class FrameStream:
         """Frames already sent are still consumed, even when the scan has failed."""
         for outlet, thread in zip(self._outlets, self._threads, strict=True):
             outlet.send(b"")
-            thread.join(_PATIENCE_S)
+            thread.join(_STALL_S)
             outlet.close(linger=0)
         if not any(thread.is_alive() for thread in self._threads):
             self._context.term()
@@ -79,8 +79,8 @@ class FrameStream:
 
     def _wait_for(self, count: int) -> None:
         with self._changed:
-            if not self._changed.wait_for(lambda: min(self._done.values()) >= count, _PATIENCE_S):
-                raise SmearscopeError(f"Analysis or storage has stalled for {_PATIENCE_S} s.")
+            if not self._changed.wait_for(lambda: min(self._done.values()) >= count, _STALL_S):
+                raise SmearscopeError(f"Analysis or storage has stalled for {_STALL_S} s.")
             if self._error:
                 raise self._error
 

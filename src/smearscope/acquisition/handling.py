@@ -12,7 +12,7 @@ from smearscope.drivers.rig import Point, Rig
 from smearscope.errors import InputError
 from smearscope.scans.slides import OilRecord
 
-_LABEL_LOOKS, _LABEL_PAUSE_S = 7, 0.15
+_LABEL_TRIES, _LABEL_PAUSE_S = 7, 0.15
 
 
 def slot_count(microscope: Microscope) -> int:
@@ -25,7 +25,7 @@ def check_slot(microscope: Microscope, slot: int | None, place: str) -> None:
         raise InputError(f"{place}: there is no slot {slot}; this rig has {count}")
 
 
-def make_way(microscope: Microscope) -> None:
+def go_to_exchange_position(microscope: Microscope) -> None:
     """Go to where slides are put on and taken off."""
     microscope.retract()
     if place_um := microscope.rig.slide.exchange_um:
@@ -34,12 +34,12 @@ def make_way(microscope: Microscope) -> None:
 
 def unload(microscope: Microscope) -> None:
     if loader := microscope.rig.devices.loader:
-        make_way(microscope)
+        go_to_exchange_position(microscope)
         microscope.set_state(loader, 0)
 
 
 @dataclass
-class Handling:
+class SlideHandler:
     microscope: Microscope
     slot: int | None  # None for a slide that a person has just put on the stage
     _loaded: bool = False
@@ -50,7 +50,7 @@ class Handling:
         rig = self.microscope.rig
         return rig.at_slot(1 if rig.devices.loader else self.slot or 1)
 
-    def bring(self, oiled: bool) -> None:
+    def load(self, oiled: bool) -> None:
         """The oil objective comes in before an oiled slide does."""
         microscope, loader = self.microscope, self.microscope.rig.devices.loader
         microscope.retract()
@@ -59,7 +59,7 @@ class Handling:
         if oiled:
             microscope.select(microscope.rig.objectives.detail)
         if loader and self.slot and not self._loaded:
-            make_way(microscope)
+            go_to_exchange_position(microscope)
             microscope.set_state(loader, self.slot)
             self._loaded = True
         self._go((0, 0))
@@ -74,8 +74,8 @@ class Handling:
         if (camera := microscope.rig.devices.label_camera) is None:
             return None
         self._go(microscope.rig.slide.label_offset_um)
-        for look in range(_LABEL_LOOKS):
-            microscope.clock.sleep(_LABEL_PAUSE_S if look else 0)
+        for attempt in range(_LABEL_TRIES):
+            microscope.clock.sleep(_LABEL_PAUSE_S if attempt else 0)
             raw = microscope.camera.take_with(camera)
             pixels = np.ascontiguousarray(raw / max(raw.max(), 1) * 255, np.uint8)
             texts = [each.text for each in zxingcpp.read_barcodes(pixels)]

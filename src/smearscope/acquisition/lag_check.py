@@ -23,10 +23,10 @@ def is_suspected(focus_camera: FocusCamera, swept: Shot, first: Shot) -> bool:
 
     `swept` is the sweep's last frame, and `first` the one after going back to its peak.
     """
-    far_apart = (
+    differ_in_height = (
         abs(first.z_um - swept.z_um) > _DISTINCT_DEPTHS * focus_camera.objective.depth_of_field_um
     )
-    if focus_camera.microscope.camera.may_hide_lag or (far_apart and _alike(first, swept)):
+    if focus_camera.microscope.camera.may_hide_lag or (differ_in_height and _alike(first, swept)):
         return True
     return not _alike(first, focus_camera.at_height(first.z_um))
 
@@ -58,4 +58,4 @@ def measure(focus_camera: FocusCamera) -> bool:
 
 
 def _alike(a: Shot, b: Shot) -> bool:
-    return 1 / _ALIKE < a.look.outline / b.look.outline < _ALIKE
+    return 1 / _ALIKE < a.measures.outline / b.measures.outline < _ALIKE

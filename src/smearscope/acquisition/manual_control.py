@@ -5,7 +5,7 @@ import numpy as np
 from smearscope.acquisition import cold_start, pilot
 from smearscope.acquisition.autofocus import Autofocus
 from smearscope.acquisition.focus_camera import FocusCamera
-from smearscope.acquisition.handling import Handling
+from smearscope.acquisition.handling import SlideHandler
 from smearscope.acquisition.operator import Operator
 from smearscope.analysis.surface import FocusSurface
 from smearscope.drivers.microscope import Frame, Microscope
@@ -22,7 +22,7 @@ class ManualControl:
     def __init__(
         self, microscope: Microscope, slot: int | None, oil: OilRecord, operator: Operator
     ) -> None:
-        self._handling, self._oil, self._operator = Handling(microscope, slot), oil, operator
+        self._handler, self._oil, self._operator = SlideHandler(microscope, slot), oil, operator
         self._microscope, self._surface = microscope, FocusSurface()
         self._autofocus: Autofocus | None = None  # while the lens is in focus
         self._has_oil = oil.oiled
@@ -32,7 +32,7 @@ class ManualControl:
     def begin(self) -> Frame:
         objectives = self._microscope.rig.objectives
         self._operator.progress("Finding focus", 0, None)
-        self._handling.bring(self._oil.oiled and objectives.detail.immersion == "oil")
+        self._handler.load(self._oil.oiled and objectives.detail.immersion == "oil")
         return self.select("detail" if self._oil.oiled or not objectives.pilot else "pilot")
 
     def select(self, key: str) -> Frame:
@@ -44,10 +44,10 @@ class ManualControl:
         # Until focus is found again nothing may come down: the oil may be on, and the lens dry.
         (x_um, y_um), self._autofocus = microscope.xy_um(), None
         if objective.immersion == "oil" and not self._has_oil:
-            self._handling.oil(self._oil)
+            self._handler.oil(self._oil)
             microscope.move(x_um, y_um)
             self._has_oil = True
-        autofocus = self._through(objective)
+        autofocus = self._select_objective(objective)
         if self._surveyed:
             self._autofocus = autofocus
             return self.autofocus()
@@ -85,18 +85,18 @@ class ManualControl:
         return self._go(*self._microscope.xy_um())
 
     def autofocus(self) -> Frame:
-        self._microscope.light_up()
+        self._microscope.lamp_on()
         self._focused().refocus(*self._microscope.xy_um())
         self._above_um = 0
         return self._go(*self._microscope.xy_um())
 
     def lamp(self, on: bool) -> Frame:
-        self._microscope.light_up() if on else self._microscope.lamp_off()
+        self._microscope.lamp_on() if on else self._microscope.lamp_off()
         return self._microscope.snap()
 
-    def _through(self, objective: Objective) -> Autofocus:
+    def _select_objective(self, objective: Objective) -> Autofocus:
         self._microscope.select(objective)
-        self._microscope.light_up()
+        self._microscope.lamp_on()
         focus_camera = FocusCamera(self._microscope, objective, "vollath4", self._operator)
         cold_start.check_zero(focus_camera)
         return Autofocus(focus_camera, self._surface)

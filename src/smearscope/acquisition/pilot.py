@@ -133,7 +133,7 @@ def survey(
     try:
         with FrameStream(registration=register, writer=write, spotter=spot) as stream:
             for done, (place_um, next_um) in enumerate(with_next(centres_um), 1):
-                stream.send(autofocus.glance(*place_um, next_um).frame)
+                stream.send(autofocus.acquire_tile(*place_um, next_um).frame)
                 operator.progress("Mapping the slide", done, len(centres_um))
     except BaseException:
         shutil.rmtree(spool)

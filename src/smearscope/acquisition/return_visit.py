@@ -7,7 +7,7 @@ import numpy as np
 from smearscope.acquisition.autofocus import Autofocus
 from smearscope.acquisition.cold_start import check_zero
 from smearscope.acquisition.focus_camera import FocusCamera
-from smearscope.acquisition.handling import Handling
+from smearscope.acquisition.handling import SlideHandler
 from smearscope.acquisition.operator import Operator
 from smearscope.acquisition.probe_moves import shift_between
 from smearscope.analysis.images import read_rgb
@@ -31,9 +31,9 @@ def return_to(
     field = next((each for each in manifest.findings.fields if each.number == field_number), None)
     if field is None:
         raise InputError(f"That scan has no field {field_number}.")
-    Handling(microscope, manifest.slot).bring(detail.immersion == "oil")
+    SlideHandler(microscope, manifest.slot).load(detail.immersion == "oil")
     microscope.select(detail)
-    microscope.light_up()
+    microscope.lamp_on()
     autofocus = Autofocus(FocusCamera(microscope, detail, "vollath4", operator), FocusSurface())
     check_zero(autofocus.focus_camera)
     reach_um = _DRIFT_UM * microscope.rig.focus.toward_slide

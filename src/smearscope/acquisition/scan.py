@@ -10,7 +10,7 @@ from smearscope.acquisition.autofocus import Autofocus, AutofocusSettings
 from smearscope.acquisition.detail import read_fields
 from smearscope.acquisition.early_stop import EarlyStop, HeldError, explain, no_smear
 from smearscope.acquisition.focus_camera import FocusCamera
-from smearscope.acquisition.handling import Handling
+from smearscope.acquisition.handling import SlideHandler
 from smearscope.acquisition.operator import CancelledError, Operator
 from smearscope.acquisition.reader import SlideReader
 from smearscope.acquisition.stage_check import StageCheck
@@ -37,7 +37,7 @@ class Outcome:
 class Scan:
     def __init__(
         self,
-        handling: Handling,
+        handler: SlideHandler,
         reader: SlideReader,
         folder: ScanFolder,
         oil: OilRecord,
@@ -48,7 +48,7 @@ class Scan:
         self.smear_map: SmearMap | None = None
         self.early_stop: EarlyStop | None = None
         self.flags: list[str] = []
-        self._handling, self._microscope = handling, handling.microscope
+        self._handler, self._microscope = handler, handler.microscope
         self._reader = reader
         self._folder = folder
         self._oil = oil
@@ -62,10 +62,10 @@ class Scan:
 
     def survey(self) -> None:
         """Check the label and, unless the slide is oiled, map it."""
-        self._do(self._dry_part)
+        self._run_part(self._dry_part)
 
     def read(self) -> Outcome:
-        self._do(self._oiled_part)
+        self._run_part(self._oiled_part)
         map_record = None
         try:
             with suppress(CancelledError):
@@ -83,7 +83,7 @@ class Scan:
     def close(self) -> None:
         self._background.shutdown()
 
-    def _do(self, part: Callable[[], None]) -> None:
+    def _run_part(self, part: Callable[[], None]) -> None:
         if self.early_stop:
             return
         microscope = self._microscope
@@ -108,17 +108,17 @@ class Scan:
         objectives, oiled = self._microscope.rig.objectives, self._oil.oiled
         if oiled and objectives.detail.immersion != "oil":
             raise HeldError("This slide is oiled, and this microscope has no oil objective.")
-        self._handling.bring(oiled)
+        self._handler.load(oiled)
         self._check_label()
         if objectives.pilot and not oiled:
-            self._map_slide(self._through(objectives.pilot))
+            self._map_slide(self._select_objective(objectives.pilot))
 
     def _oiled_part(self) -> None:
         detail = self._microscope.rig.objectives.detail
-        self._handling.bring(self._oil.oiled)
+        self._handler.load(self._oil.oiled)
         if detail.immersion == "oil":
-            self._handling.oil(self._oil)
-        autofocus = self._through(detail)
+            self._handler.oil(self._oil)
+        autofocus = self._select_objective(detail)
         smear_map, check = (
             self.smear_map or self._sample_slide(autofocus),
             StageCheck(autofocus.focus_camera),
@@ -126,13 +126,13 @@ class Scan:
         read_fields(autofocus, self._reader, smear_map, check, self._folder, self._operator)
         self._reader.revisit(autofocus, self._operator)
         if autofocus.sharpest:
-            check.still_moves(autofocus.sharpest)
-            autofocus.focus_camera.back_off(autofocus.sharpest)
+            check.verify_still_moves(autofocus.sharpest)
+            autofocus.focus_camera.retract_and_verify(autofocus.sharpest)
             self.flags += [] if check.passed else [_UNCHECKED]
 
     def _check_label(self) -> None:
         slide_id = self._oil.slide_id
-        barcodes = self._handling.barcodes(lambda text: same_id(text, slide_id))
+        barcodes = self._handler.barcodes(lambda text: same_id(text, slide_id))
         if barcodes == []:
             self.flags.append(_NO_BARCODE)
         elif barcodes and not any(same_id(each, slide_id) for each in barcodes):
@@ -144,13 +144,13 @@ class Scan:
         if not cold_start.find_focus_dry(autofocus, centres_um):
             raise no_smear(self._microscope)
         assert autofocus.sharpest
-        StageCheck(autofocus.focus_camera).consider(autofocus.sharpest)
+        StageCheck(autofocus.focus_camera).check_at(autofocus.sharpest)
         survey = pilot.survey(
             autofocus, centres_um, self._folder.path / "tiles", self._operator, self._reader
         )
         self._map = self._background.submit(survey.write_map, self._folder, self._operator.check)
         self.smear_map = survey.smear_map
-        autofocus.focus_camera.back_off(autofocus.sharpest)
+        autofocus.focus_camera.retract_and_verify(autofocus.sharpest)
 
     def _sample_slide(self, autofocus: Autofocus) -> SmearMap:
         samples = cold_start.sample_slide(autofocus.focus_camera, self._operator)
@@ -160,9 +160,9 @@ class Scan:
             raise no_smear(self._microscope)
         return samples
 
-    def _through(self, objective: Objective) -> Autofocus:
+    def _select_objective(self, objective: Objective) -> Autofocus:
         self._microscope.select(objective)
-        self._microscope.light_up()
+        self._microscope.lamp_on()
         focus_camera = FocusCamera(self._microscope, objective, self._measure, self._operator)
         cold_start.check_zero(focus_camera)
         return Autofocus(focus_camera, self._surface)

@@ -37,7 +37,7 @@ def sweep(
     heights_um, outlines, best = np.linspace(far_um, near_um, steps).tolist(), [], None
     for z_um, next_um in zip(heights_um, [*heights_um[1:], None], strict=True):
         shot = focus_camera.at_height(z_um, next_um)
-        outlines.append(shot.look.outline)
+        outlines.append(shot.measures.outline)
         if shot.shows_smear and (best is None or outlines[-1] > outlines[best]):
             best = len(outlines) - 1
         if best and outlines[best] > 2 * _SWEEP_CONTRAST * max(outlines[0], outlines[-1]):
@@ -56,11 +56,11 @@ def climb(focus_camera: FocusCamera, first: Sequence[Shot], most_steps: int) -> 
     step_um = CLIMB_STEP * focus_camera.objective.depth_of_field_um * focus.toward_slide
     shots = list(first)  # furthest from the slide first
     for _ in range(most_steps):
-        top = _CLIMB_DROP * max(shot.look.sharpness for shot in shots)
-        ends = [end for end in (-1, 0) if shots[end].look.sharpness > top]
+        top = _CLIMB_DROP * max(shot.measures.sharpness for shot in shots)
+        ends = [end for end in (-1, 0) if shots[end].measures.sharpness > top]
         if not ends:
             break
-        end = max(ends, key=lambda end: shots[end].look.sharpness)
+        end = max(ends, key=lambda end: shots[end].measures.sharpness)
         z_um = shots[end].z_um + (step_um if end else -step_um)
         if focus.clip(z_um) != z_um:
             return None
@@ -68,7 +68,7 @@ def climb(focus_camera: FocusCamera, first: Sequence[Shot], most_steps: int) -> 
             len(shots) if end else 0,
             focus_camera.at_height(z_um, z_um + step_um if end and len(shots) == 1 else None),
         )
-    sharpness = [shot.look.sharpness for shot in shots]
+    sharpness = [shot.measures.sharpness for shot in shots]
     best = shots[int(np.argmax(sharpness))]
     if max(sharpness[0], sharpness[-1]) > _CLIMB_DROP * max(sharpness) or not best.shows_smear:
         return None

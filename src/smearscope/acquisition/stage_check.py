@@ -9,7 +9,7 @@ from smearscope.acquisition.focus_camera import STUCK, FocusCamera, Shot
 from smearscope.acquisition.probe_moves import ProbeResult, probe_axis
 from smearscope.errors import DeviceError
 
-_QUICK_STRIDES, _CAREFUL_STRIDES = 2, 6
+_QUICK_MOVES, _CAREFUL_MOVES = 2, 6
 _MOST_SCALE_ERROR = 0.04
 _MOST_ANGLE_RAD = math.radians(3)
 _STAGE_ERROR_UM = 2
@@ -24,32 +24,32 @@ class StageCheck:
     def __init__(self, focus_camera: FocusCamera) -> None:
         self._focus_camera = focus_camera
         self._unchecked_axes = [0, 1]
-        self._offers = 0
+        self._fields_seen = 0
 
     @property
     def passed(self) -> bool:
         return not self._unchecked_axes
 
-    def consider(self, focused: Shot) -> None:
+    def check_at(self, focused: Shot) -> None:
         """Check from this place, unless that is done. Raises on a disagreement."""
-        attempt, skip = divmod(self._offers, _FIELDS_BETWEEN_ATTEMPTS)
-        self._offers += 1
-        if self._offers == 1:
-            self._outwait_ringing(focused)
+        attempt, skip = divmod(self._fields_seen, _FIELDS_BETWEEN_ATTEMPTS)
+        self._fields_seen += 1
+        if self._fields_seen == 1:
+            self._measure_ringing(focused)
         if not skip and attempt < _MOST_ATTEMPTS:
             self._unchecked_axes = [a for a in self._unchecked_axes if not self._agrees(focused, a)]
 
-    def still_moves(self, focused: Shot) -> None:
+    def verify_still_moves(self, focused: Shot) -> None:
         """An axis without an encoder may have stalled since, and shown the same fields again."""
         for axis in (0, 1):
-            walks = (
+            probes = (
                 probe_axis(self._focus_camera, focused, axis, moves)
-                for moves in (1, _CAREFUL_STRIDES)
+                for moves in (1, _CAREFUL_MOVES)
             )
-            if all(each and self._scale(each) < 0.5 for each in walks):
+            if all(each and self._scale(each) < 0.5 for each in probes):
                 raise DeviceError(STUCK)
 
-    def _outwait_ringing(self, focused: Shot) -> None:
+    def _measure_ringing(self, focused: Shot) -> None:
         """A shaken frame looks out of focus, and would send every focus search astray."""
         focus_camera, microscope, frame = (
             self._focus_camera,
@@ -65,22 +65,22 @@ class StageCheck:
             second = focus_camera.at_height(focused.z_um)
             if lag_check.finds_lag_after_move(focus_camera, focused, first, second):
                 continue
-            if first.look.sharpness >= _STEADY_SHARPNESS * second.look.sharpness:
+            if first.measures.sharpness >= _STEADY_SHARPNESS * second.measures.sharpness:
                 return
             microscope.ringing_s = longer_s
 
     def _agrees(self, focused: Shot, axis: int) -> bool:
-        for moves in (_QUICK_STRIDES, _CAREFUL_STRIDES):
-            if (walked := probe_axis(self._focus_camera, focused, axis, moves)) is None:
+        for moves in (_QUICK_MOVES, _CAREFUL_MOVES):
+            if (probe := probe_axis(self._focus_camera, focused, axis, moves)) is None:
                 return False
-            if (fault := self._fault(walked, axis)) is None:
+            if (fault := self._fault(probe, axis)) is None:
                 return True
         raise DeviceError(fault)
 
-    def _fault(self, walked: ProbeResult, axis: int) -> str | None:
-        objective, scale = self._focus_camera.objective, self._scale(walked)
-        slack = _STAGE_ERROR_UM / walked.length_um
-        angle = math.atan2(abs(walked.px_per_um[1 - axis]), walked.px_per_um[axis])
+    def _fault(self, probe: ProbeResult, axis: int) -> str | None:
+        objective, scale = self._focus_camera.objective, self._scale(probe)
+        slack = _STAGE_ERROR_UM / probe.length_um
+        angle = math.atan2(abs(probe.px_per_um[1 - axis]), probe.px_per_um[axis])
         if scale < 0.05:
             return STUCK
         seen = f"Through the {objective.label}, moves of the stage in {'xy'[axis]}"
@@ -92,5 +92,5 @@ class StageCheck:
             return f"{seen} show a pixel size of {sizes}. {_REMEDY}"
         return None
 
-    def _scale(self, walked: ProbeResult) -> float:
-        return float(np.linalg.norm(walked.px_per_um)) * self._focus_camera.objective.um_per_px
+    def _scale(self, probe: ProbeResult) -> float:
+        return float(np.linalg.norm(probe.px_per_um)) * self._focus_camera.objective.um_per_px

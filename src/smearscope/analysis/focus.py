@@ -68,7 +68,9 @@ class FocusMeasures:
         return cv2.matchTemplate(np.sign(self.pattern), middle, cv2.TM_CCOEFF_NORMED).max() > 0.6
 
 
-def look(pixels: np.ndarray, binning: int, measure: MeasureName = "vollath4") -> FocusMeasures:
+def measure_focus(
+    pixels: np.ndarray, binning: int, measure: MeasureName = "vollath4"
+) -> FocusMeasures:
     """`binning` should bring a pixel near the optics' resolution; finer pixels add only noise."""
     colour = texture.shrink(pixels, binning)
     grey = cv2.extractChannel(colour, 1)  # both dyes absorb green

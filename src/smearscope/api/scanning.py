@@ -43,12 +43,12 @@ def scan(
     from smearscope.acquisition.handling import check_slot
     from smearscope.scope.instrument import open_instrument
     from smearscope.scope.protocol import load_protocol
-    from smearscope.scope.reading import Request, ask_for_wipe, read_slide
     from smearscope.scope.rig_file import load_rig
     from smearscope.scope.simulation import Sample
+    from smearscope.scope.slide_job import ScanRequest, ask_for_wipe, read_slide
 
     rig_file = load_rig(str(rig), folder)
-    request = Request(slide_id, load_protocol(protocol).for_assay(assay), fields, oiled, slot)
+    request = ScanRequest(slide_id, load_protocol(protocol).for_assay(assay), fields, oiled, slot)
     request.protocol.plan_scan(fields)  # a faulty model is refused before anything moves
     on_stage = Sample(str(sample), sample_um_per_px) if sample else None
     console = ConsoleOperator(yes, progress)
@@ -58,7 +58,7 @@ def scan(
         instrument.check_sample(on_stage)
         microscope = instrument.microscope(operator)
         check_slot(microscope, slot, "--slot")
-        instrument.expect(slide_id, slot, on_stage, request.protocol.assay)
+        instrument.note_loaded_slide(slide_id, slot, on_stage, request.protocol.assay)
         result = read_slide(microscope, request, folder, operator)
         file_in_archive(folder, result.folder)
         try:

@@ -39,7 +39,7 @@ def calibrate(
             oil.set(False)
         if oil.oiled and file.rig.objectives.pilot:
             raise InputError(f"Slide {slide_id} has been oiled. Load a dry one, and add --dry.")
-        instrument.expect(oil.slide_id, None, None)
+        instrument.note_loaded_slide(oil.slide_id, None, None)
         found = Calibrator(instrument.microscope(operator), oil, operator).run()
         write_whole(file.calibration_path, found.model_dump_json().encode())
     if as_json:

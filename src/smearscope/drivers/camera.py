@@ -67,7 +67,7 @@ class Camera:
         self._gain: Gain | None = None
         self.frame_px = self._orient.frame_px
 
-    def look_through(self, objective: Objective) -> None:
+    def set_objective(self, objective: Objective) -> None:
         self.objective = objective
         self._gain = Gain(np.array(objective.gain), self.sensor_px) if objective.gain else None
         self.expose_for(objective.exposure_ms)

@@ -63,7 +63,7 @@ class Drive:
     def start(self, to_um: Position) -> None:
         """Begin a move from the latest reading at rest. `finish` reports any failure."""
         from_um = self._rest_um or self.resting_um()
-        self._zero.depart(self.key)
+        self._zero.note_move_start(self.key)
         self._rest_um, self.target_um, self._refusal = None, to_um, None
         self._travel_s = math.dist(from_um, to_um) / self._settings.slowest_um_s
         try:
@@ -108,7 +108,7 @@ class Drive:
 
         self._wait(self.label, f"reach {_in_words(to_um)}", arrived, self._travel_s)
         self._rest_um = self._stop_creeping(to_um) if self.key == "stage" else readings_um[0]
-        self._zero.arrive(self.key, self._rest_um)
+        self._zero.note_position(self.key, self._rest_um)
 
     def _stop_creeping(self, last_um: Position) -> Position:
         """Wait for a stage that is within its tolerance, and not busy, but still closing in."""

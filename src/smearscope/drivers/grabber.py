@@ -12,7 +12,7 @@ from smearscope.errors import DeviceError
 
 POLL_S = 0.004  # between two requests to a camera that has no new frame
 _TRIES = 3
-_PATIENCE = 6  # times the usual time-out, before a camera is given up as hung
+_HUNG_TIMEOUTS = 6  # times the usual time-out, before a camera is given up as hung
 _LONGEST_READOUT_S = 1
 _BUSY_POLL_S = 0.001
 _SAMPLED = np.s_[::16, ::16]
@@ -82,7 +82,7 @@ class Grabber:
             self.noisy |= bool(min(np.mean(now > before), np.mean(now < before)) > 0.02)
         self._still_values = now
 
-    def forget_scene(self) -> None:
+    def reset_noise_reference(self) -> None:
         self._still_values = np.empty(0)
 
     def frozen_error(self) -> DeviceError:
@@ -94,8 +94,9 @@ class Grabber:
 
     def check_alive(self) -> None:
         if self._call_under_way and not self._call_under_way.done():
+            waited_s = _HUNG_TIMEOUTS * self._timeout_s
             raise DeviceError(
-                f"Device {self._label!r} gave no frame within {_PATIENCE * self._timeout_s:.0f} s. "
+                f"Device {self._label!r} gave no frame within {waited_s:.0f} s. "
                 "Unplug it, plug it in again, and restart Smearscope."
             )
 
@@ -117,7 +118,7 @@ class Grabber:
     def _call(self, call: Callable[[], object]) -> Future:
         self.check_alive()
         self._call_under_way = call_in_thread(call)
-        wait([self._call_under_way], _PATIENCE * self._timeout_s)
+        wait([self._call_under_way], _HUNG_TIMEOUTS * self._timeout_s)
         self.check_alive()
         return self._call_under_way
 

@@ -36,7 +36,7 @@ class Lag:
 
 
 @dataclass(frozen=True, eq=False)
-class _Sighting:
+class _Observation:
     asked_s: float
     given_s: float
     view: np.ndarray
@@ -117,13 +117,13 @@ class LagMeter:
             statistics.mean(each.repeated for each in seen),
         )
 
-    def _watch(self, before: np.ndarray, least_s: float) -> list[_Sighting]:
+    def _watch(self, before: np.ndarray, least_s: float) -> list[_Observation]:
         """Grab frames until the change has shown in three, or it is clear that it will not."""
         clock, grabber = self._clock, self._grabber
         started_s, seen, new_frames, changed_frames = clock.now_s(), [], 0, 0
         while True:
             asked_s, view = clock.now_s() - started_s, self._view()
-            seen.append(_Sighting(asked_s, clock.now_s() - started_s, view, grabber.repeated))
+            seen.append(_Observation(asked_s, clock.now_s() - started_s, view, grabber.repeated))
             new_frames += not grabber.repeated
             if _distance(before, view) > self._least_dn:
                 changed_frames += not (grabber.repeated and grabber.noisy)

@@ -12,7 +12,7 @@ from smearscope.errors import DeviceError
 
 _STEADY_SHARE = 0.005  # a lamp's change between two looks at it
 _LONGEST_WARM_UP_S = 60
-_DARK_LOOKS, _DARK_PAUSE_S = 10, 0.2  # a lagging camera shows the dark for so long at most
+_DARK_TRIES, _DARK_PAUSE_S = 10, 0.2  # a lagging camera shows the dark for so long at most
 
 
 class Lamp:
@@ -27,23 +27,23 @@ class Lamp:
         if self._lit:
             return
         clock = self._clock
-        self._camera.grabber.forget_scene()
+        self._camera.grabber.reset_noise_reference()
         if self._label:
             self._switch(self._label, True)
         elif self._first_light_dn(2 * DARK_DN) is None:
             ask_for_light()
         clock.sleep(self._pause_s)
-        last_dn, next_look_s = self._first_light_dn(DARK_DN / 2), clock.now_s() + self._pause_s
-        self._camera.check_lag(next_look_s)
+        last_dn, next_frame_s = self._first_light_dn(DARK_DN / 2), clock.now_s() + self._pause_s
+        self._camera.check_lag(next_frame_s)
         deadline_s = clock.now_s() + _LONGEST_WARM_UP_S
         while last_dn is not None:
-            clock.sleep(max(next_look_s - clock.now_s(), 0))
+            clock.sleep(max(next_frame_s - clock.now_s(), 0))
             now_dn = float(self._camera.still_view().mean())
             if now_dn <= (1 + _STEADY_SHARE) * last_dn + 0.05:
                 break
             if clock.now_s() > deadline_s:
                 raise DeviceError(f"The lamp was still brightening after {_LONGEST_WARM_UP_S} s.")
-            last_dn, next_look_s = now_dn, clock.now_s() + self._pause_s
+            last_dn, next_frame_s = now_dn, clock.now_s() + self._pause_s
         self._lit = True
 
     def turn_off(self) -> None:
@@ -53,7 +53,7 @@ class Lamp:
 
     def _first_light_dn(self, least_dn: float) -> float | None:
         """Return the brightness of the first frame that shows light, or None if none does."""
-        for _ in range(_DARK_LOOKS):
+        for _ in range(_DARK_TRIES):
             if (view := self._camera.still_view()).max() >= least_dn:
                 return float(view.mean())
             self._clock.sleep(_DARK_PAUSE_S)

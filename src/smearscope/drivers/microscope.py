@@ -37,7 +37,7 @@ class Frame:
     time_s: float
 
 
-def _nobody(step: ManualStep) -> None:
+def _refuse_manual_step(step: ManualStep) -> None:
     raise DeviceError(f"Nobody is at the microscope. {step.message}")
 
 
@@ -51,14 +51,16 @@ class Microscope:
         self.camera = Camera(core, rig, clock)
         self._lamp = Lamp(core, rig, clock, self.camera)
         self.slide_is_oiled = False
-        self.ask_person: Callable[[ManualStep], None] = _nobody  # returns once a person has done it
+        self.ask_person: Callable[[ManualStep], None] = (
+            _refuse_manual_step  # returns once a person has done it
+        )
         self.on_frame: Callable[[Frame], None] = lambda frame: None
         self.prompts_s = 0.0  # spent waiting for people
         self.ringing_s = 0.0  # waited after a move, beyond the rig file's settling time
         self._core = core
         self._labels = labels = rig.devices
         self._z_target_um: float | None = None
-        self._z_seated = False  # it ended its last move as `focus` does
+        self._z_backlash_taken_up = False  # it ended its last move as `focus` does
         self._xy_target_um = math.inf, math.inf
         self._turned_by_hand: str | None = None
         self.self_correcting = {
@@ -124,7 +126,7 @@ class Microscope:
         if z_um is not None:
             self._check_height(z_um)
         if self._stage.target_um != target_um:
-            self._arrive()
+            self._finish_move()
         from_um = self._stage.target_um or self._stage.resting_um()
         if rig.slide.slot_at(*from_um) != rig.slide.slot_at(*target_um):
             self.retract()  # a holder's frame stands proud of its slides
@@ -145,7 +147,7 @@ class Microscope:
         if z_um is not None and approach_um > _LEVEL_TRAVEL_UM:
             self.focus(z_um)
 
-    def set_off(self, x_um: float, y_um: float) -> None:
+    def start_move(self, x_um: float, y_um: float) -> None:
         """Start toward a place nearby, where that takes one level move. `move` finishes it."""
         rig, to_um, from_um = self.rig, (x_um, y_um), self._xy_target_um
         near = math.dist(from_um, to_um) < _NEAR_UM and rig.reaches(*to_um)
@@ -162,24 +164,28 @@ class Microscope:
         focus, last_um = self.rig.focus, self._z_target_um
         here_um = self._focus.resting_um()[0]
         self.zero.check()
-        if z_um == last_um and self._z_seated and abs(here_um - z_um) <= focus.tolerance_um:
+        if (
+            z_um == last_um
+            and self._z_backlash_taken_up
+            and abs(here_um - z_um) <= focus.tolerance_um
+        ):
             return
         backing = last_um is None or (z_um - last_um) * focus.toward_slide < 0
         if backing and focus.overshoot_um and self._labels.focus not in self.self_correcting:
             self._drive_z(focus.clip(z_um - focus.overshoot_um * focus.toward_slide))
         self._drive_z(z_um)
         self.clock.sleep(focus.settle_ms / 1000)
-        self._z_seated = True
+        self._z_backlash_taken_up = True
 
     def retract(self) -> None:
         """Bring the objective clear of the slide. One that is clear already stays where it is."""
         here_um = self._focus.resting_um()[0]
         if self.rig.focus.is_retracted(here_um):
-            self._z_target_um, self._z_seated = here_um, False
+            self._z_target_um, self._z_backlash_taken_up = here_um, False
         else:
             self._drive_z(self.rig.focus.retract_um)
         self.zero.check()
-        self._arrive()
+        self._finish_move()
 
     def ask(self, step: ManualStep) -> None:
         """Have a person do something, with the objective clear of the slide."""
@@ -205,15 +211,15 @@ class Microscope:
         elif self.objective() != objective:
             self.ask(ManualStep("objective", f"Turn the {label} objective into place.", label))
             self._turned_by_hand = label
-        self.camera.look_through(objective)
+        self.camera.set_objective(objective)
 
-    def light_up(self) -> None:
+    def lamp_on(self) -> None:
         """Return once the light is steady, and the camera's lag is known."""
         self._lamp.turn_on(lambda: self.ask(ManualStep("lamp", "Switch the lamp on.")))
 
     def snap(self, meanwhile: Callable[[], None] | None = None) -> Frame:
         """`meanwhile` may begin the next move, during the readout."""
-        self._arrive()
+        self._finish_move()
         (x_um, y_um), (z_um,) = self._stage.resting_um(), self._focus.resting_um()
         time_s, place_um = self.clock.now_s(), (*self._xy_target_um, self._z_target_um)
         self.zero.check()
@@ -259,7 +265,7 @@ class Microscope:
     def _find_drives(self) -> dict[DriveKey, Position]:
         return {drive.key: drive.find_um() for drive in (self._stage, self._focus)}
 
-    def _arrive(self) -> None:
+    def _finish_move(self) -> None:
         if self._stage.target_um:
             self.move(*self._stage.target_um)
 
@@ -280,5 +286,5 @@ class Microscope:
 
     def _drive_z(self, z_um: float) -> None:
         self._focus.start((z_um,))
-        self._z_target_um, self._z_seated = z_um, False
+        self._z_target_um, self._z_backlash_taken_up = z_um, False
         self._focus.finish()

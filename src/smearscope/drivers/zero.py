@@ -84,16 +84,16 @@ class ZeroGuard:
                 return self.save()
             if key not in self._moving:  # moved by hand, perhaps after a power cut
                 self.doubted.add(key)
-        return self.arrive(key, position_um)
+        return self.note_position(key, position_um)
 
-    def depart(self, key: DriveKey) -> None:
+    def note_move_start(self, key: DriveKey) -> None:
         """Allow a move, and record that the place in the file no longer holds."""
         self.check(key)
         self._moving.add(key)
         if self._saved and self._saved.left_um:
             self._write({})
 
-    def arrive(self, key: DriveKey, position_um: Position) -> None:
+    def note_position(self, key: DriveKey, position_um: Position) -> None:
         self._moving.discard(key)
         self._left_um[key] = position_um
 
@@ -107,7 +107,7 @@ class ZeroGuard:
         self.restarted |= {key for key in self._lost if is_origin(key, found_um[key])}
         self._lost.clear()
         for key, position_um in found_um.items():
-            self.arrive(key, position_um)
+            self.note_position(key, position_um)
         self.save()
 
     def doubt(self, key: DriveKey) -> None:

@@ -47,7 +47,7 @@ class OilRecord:
                 file.unlink(missing_ok=True)
 
 
-class Sightings:
+class ScanHistory:
     """The batches and single scans that have used an ID, each with its date."""
 
     def __init__(self, data: Path, slide_id: str) -> None:

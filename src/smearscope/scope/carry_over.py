@@ -32,7 +32,7 @@ class CarryOver:
         self._file, self._wipe_marker = data / "last-slides.json", data / "wipe-owed"
 
     @property
-    def wipe_is_owed(self) -> bool:
+    def needs_wipe(self) -> bool:
         return self._wipe_marker.exists()
 
     def wiped(self) -> None:

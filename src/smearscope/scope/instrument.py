@@ -40,7 +40,7 @@ class Instrument:
         def ask_person(step: ManualStep) -> None:
             operator.confirm(step.prompt, step.message)
             if self.simulation:
-                self.simulation.bench.do(step)
+                self.simulation.bench.perform_manual_step(step)
 
         if self._microscope is None:
             try:
@@ -61,11 +61,11 @@ class Instrument:
 
     def check_sample(self, sample: Sample | None) -> None:
         if sample and self.simulation:
-            self.simulation.describe("", sample, one_of_many=False)
+            self.simulation.slide_settings("", sample, one_of_many=False)
         elif sample:
             raise InputError(f"{sample.place} works only with a simulated rig")
 
-    def expect(
+    def note_loaded_slide(
         self,
         slide_id: str,
         slot: int | None,
@@ -76,18 +76,20 @@ class Instrument:
         """Say which slide has been loaded, so that a simulator can make it."""
         self.check_sample(sample)
         if simulation := self.simulation:
-            simulation.stock(
-                slot, slide_id, simulation.describe(slide_id, sample, one_of_many, assay)
+            simulation.load_slide(
+                slot, slide_id, simulation.slide_settings(slide_id, sample, one_of_many, assay)
             )
 
     def _connect(self) -> Microscope:
         rig, simulation, enter = self.file.rig, self.simulation, self._connection.enter_context
         devices: dict[str, Any] = simulation.devices() if simulation else {}
         if serial := rig.serial:
-            memory = _state_file(self.file, self.data, f"port {serial.port}", ".position.json")
+            position_file = _state_file(
+                self.file, self.data, f"port {serial.port}", ".position.json"
+            )
             if simulation and simulation.emulator:
                 serial = serial.model_copy(update={"port": simulation.emulator.port})
-            devices |= enter(open_serial(serial, rig, memory))
+            devices |= enter(open_serial(serial, rig, position_file))
         if rig.usb_camera and not simulation:
             devices[rig.devices.camera] = enter(open_usb_camera(rig.usb_camera))
         clock = simulation.bench.clock if simulation else RealClock()
@@ -113,7 +115,7 @@ def open_instrument(file: RigFile, data: Path) -> Iterator[Instrument]:
             raise DeviceError("Another Smearscope process is using this microscope.") from error
         recover(data)
         if simulation:
-            stack.enter_context(simulation.wired())
+            stack.enter_context(simulation.emulated_controller())
             # The simulated stage starts afresh, wherever the last one stopped.
             for suffix in (".position.json", ".zero.json"):
                 (data / f"simulated{suffix}").unlink(missing_ok=True)

@@ -13,7 +13,7 @@ def share_heaps() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
 
 
-def give_back() -> None:
+def release_free_memory() -> None:
     """Left alone, glibc would keep a little more after every slide."""
     gc.collect()
     if platform.libc_ver()[0] == "glibc":

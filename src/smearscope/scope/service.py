@@ -50,7 +50,7 @@ def run_daemon(
             raise SmearscopeError(f"Another daemon is using the data folder {data}.") from error
         log = _open_log(data)
         server = stack.enter_context(closing(Server(data, port, operator)))
-        worker = Worker(instrument, protocol, operator, server.announce)
+        worker = Worker(instrument, protocol, operator, server.publish_result)
         client_config = access.write_client_config(data, server.client_config)
         log.info("Listening on %s for %s", server.client_config.commands, rig.path)
         print(
@@ -58,11 +58,11 @@ def run_daemon(
             file=sys.stderr,
         )
 
-        def tell(count: int) -> None:
+        def on_waiting(count: int) -> None:
             if count != operator.status.undelivered:
                 operator.update(undelivered=count)
 
-        for job in (relay, partial(deliver, tell=tell)) if station else ():
+        for job in (relay, partial(deliver, on_waiting=on_waiting)) if station else ():
             threading.Thread(target=job, args=(data, station, stop), daemon=True).start()
 
         def is_over() -> bool:

@@ -20,7 +20,7 @@ Settings = TypeVar("Settings", bound=Frozen)
 MAX_BYTES = 1_000_000
 _SLASHES = "Write a Windows path with forward slashes, or between single quotes."
 # What people type that TOML does not allow. The first that matches a faulty line is given.
-_SLIPS = (
+_COMMON_MISTAKES = (
     (r"[\u201c\u201d\u2018\u2019]", 'Use straight quotes ("), and not those of a word processor.'),
     (r"[\xa0\u200b\ufeff\u3000]", "Type the line again: it holds an invisible character."),
     (r'"[^"]*\\', _SLASHES),
@@ -76,7 +76,7 @@ def _advice(text: str, complaint: str) -> str:
     if not (place := re.search(r"at line (\d+)", complaint)):
         return ""
     line = text.split("\n")[int(place[1]) - 1].strip()
-    remedy = next((remedy for slip, remedy in _SLIPS if re.search(slip, line)), "")
+    remedy = next((remedy for mistake, remedy in _COMMON_MISTAKES if re.search(mistake, line)), "")
     return f"\n  {line[:120]}\n{remedy}".rstrip() if line.isprintable() else f"\n{remedy}".rstrip()
 
 

@@ -15,14 +15,14 @@ from smearscope.scope.settings_files import validate
 from smearscope.simulators.bench import Bench
 from smearscope.simulators.blood import PracticeCell, practice_cells
 from smearscope.simulators.practice import PracticeField, practice_fields
+from smearscope.simulators.serial.asi import AsiEmulator
+from smearscope.simulators.serial.emulator import Emulator
+from smearscope.simulators.serial.grbl import GrblEmulator
+from smearscope.simulators.serial.prior import PriorEmulator
+from smearscope.simulators.serial.sangaboard import SangaboardEmulator
 from smearscope.simulators.settings import SAMPLES, SimulatorSettings, SlideSettings
 from smearscope.simulators.tray import Specimen
 from smearscope.simulators.window import FINEST_UM
-from smearscope.simulators.wire.asi import AsiEmulator
-from smearscope.simulators.wire.emulator import Emulator
-from smearscope.simulators.wire.grbl import GrblEmulator
-from smearscope.simulators.wire.prior import PriorEmulator
-from smearscope.simulators.wire.sangaboard import SangaboardEmulator
 
 GENERATED_UM_PER_PX = FINEST_UM  # of practice cells
 SAMPLE_NAMES = tuple(SAMPLES)
@@ -54,7 +54,7 @@ class Simulation:
         return make_devices(self.bench, self.bench.rig.devices)
 
     @contextmanager
-    def wired(self) -> Iterator[None]:
+    def emulated_controller(self) -> Iterator[None]:
         """Stand in for the rig's serial controller, if it has one."""
         if (serial := self.bench.rig.serial) is None:
             yield
@@ -64,7 +64,7 @@ class Simulation:
         with _EMULATORS[serial.controller](self.bench) as self.emulator:
             yield
 
-    def describe(
+    def slide_settings(
         self, slide_id: str, sample: Sample | None, one_of_many: bool, assay: str = DEFAULT_ASSAY
     ) -> SlideSettings:
         """An ID always gives the same slide. A seed in the rig file fixes a single scan's."""
@@ -76,7 +76,7 @@ class Simulation:
             slide |= {"smear": "sputum", "afb_per_field": 0, "folder": None} | _describe(sample)
         return validate(SlideSettings, slide, Path(sample.place if sample else "simulator.slide"))
 
-    def stock(self, slot: int | None, slide_id: str, slide: SlideSettings) -> None:
+    def load_slide(self, slot: int | None, slide_id: str, slide: SlideSettings) -> None:
         """Do what the person who loads slides does."""
         bench = self.bench
         wrong = slot is not None and slot == bench.settings.faults.wrong_label_in_slot

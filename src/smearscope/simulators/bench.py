@@ -13,7 +13,7 @@ from smearscope.simulators.generated import GeneratedSlide
 from smearscope.simulators.mechanics import Drive, VirtualClock, travel_s
 from smearscope.simulators.optics import Lens, Optics
 from smearscope.simulators.paved import PavedSlide
-from smearscope.simulators.sensor import Exposure, Picture, StreamingSensor, TriggeredSensor
+from smearscope.simulators.sensor import Exposure, PendingFrame, StreamingSensor, TriggeredSensor
 from smearscope.simulators.settings import SimulatorSettings
 from smearscope.simulators.tray import Specimen, Tray
 
@@ -34,7 +34,9 @@ class Bench:
         self.exposures: deque[Exposure] = deque(maxlen=50_000)  # as handed over
         self.lamp_on = False
         self.exposure_ms, self.automatic_exposure = 5.0, settings.faults.automatic_exposure
-        self.fired: set[str] = set()  # the scripted faults that have come to pass, by their keys
+        self.triggered_faults: set[str] = (
+            set()
+        )  # the scripted faults that have come to pass, by their keys
         self.moves = self._z_moves = self._snaps = self._frames = 0
         self._rng = rng = np.random.default_rng([settings.seed, 4])
         self._optics = Optics(
@@ -83,12 +85,12 @@ class Bench:
     def focus_moves(self) -> int:
         return self._z_moves
 
-    def fires(self, fault: str, count: int) -> bool:
+    def trigger_fault(self, fault: str, count: int) -> bool:
         """Say whether a scripted fault strikes at this count of moves or frames, and record it."""
         script = getattr(self._faults, fault)
         due = count in script if isinstance(script, Collection) else is_past(count, script)
         if due:
-            self.fired.add(fault)
+            self.triggered_faults.add(fault)
         return due
 
     @property
@@ -102,28 +104,28 @@ class Bench:
 
     @property
     def unplugged(self) -> bool:
-        return self.fires("unplugged_after_moves", self.moves)
+        return self.trigger_fault("unplugged_after_moves", self.moves)
 
     def move_xy(self, x_um: float, y_um: float) -> None:
         rig, faults, to_um = self.settings, self._faults, np.add(self.zero_um[:2], (x_um, y_um))
         self._catch_up()
         self.moves += 1
-        if self.fires("lost_moves", self.moves):
+        if self.trigger_fault("lost_moves", self.moves):
             return
         if self.moves - 1 == faults.power_cut_after_moves:
-            self.fired.add("power_cut_after_moves")
+            self.triggered_faults.add("power_cut_after_moves")
             self.cut_power()
             return
-        if self.fires("stage_sticks_after_moves", self.moves):
+        if self.trigger_fault("stage_sticks_after_moves", self.moves):
             self._claimed_xy_um = to_um if faults.stage_reports_target else None
             to_um = np.where(
                 [axis in faults.stuck_axes for axis in "xy"], self.xy.motor_um(), to_um
             )
         if self.rig.slide.slot_at(*to_um) != self.rig.slide.slot_at(*self.xy.load_um()):
-            self._need_room("objective dragged across the holder")
+            self._check_clearance("objective dragged across the holder")
         distance_mm = float(np.abs(to_um - self.xy.motor_um()).max()) / 1000
         seconds = travel_s(distance_mm, rig.xy_speed_mm_s, rig.xy_acceleration_mm_s2)
-        seconds *= _CRAWL if self.fires("stage_crawls_after_moves", self.moves) else 1
+        seconds *= _CRAWL if self.trigger_fault("stage_crawls_after_moves", self.moves) else 1
         error_um = self._rng.uniform(-1, 1, 2) * rig.xy_repeatability_um
         self.xy.start(to_um, seconds, rig.xy_settle_ms / 1000, error_um)
 
@@ -135,7 +137,7 @@ class Bench:
         self._catch_up()
         self._z_moves += 1
         z_um += self.zero_um[2]
-        if self.fires("focus_sticks_after_moves", self._z_moves):
+        if self.trigger_fault("focus_sticks_after_moves", self._z_moves):
             self._claimed_z_um = z_um if self._faults.focus_reports_target else None
             return
         from_um = self.z.motor_um()[0]
@@ -148,7 +150,7 @@ class Bench:
         elif past_um > _PILOT_WORKING_DISTANCE_UM:
             self.tray.collide(f"pilot objective driven far past focus, to z = {z_um:.0f} um")
         if past_um > -_CLEARANCE_UM:
-            self._keep_dry()
+            self._check_oil()
 
     def reported_z_um(self) -> float:
         at_um = self.z.motor_um()[0] if self._claimed_z_um is None else self._claimed_z_um
@@ -167,10 +169,10 @@ class Bench:
     def turn(self, slot: int) -> None:
         if slot == self.slot:
             return
-        self._need_room("turret turned near the slide")
+        self._check_clearance("turret turned near the slide")
         self._catch_up()
         self.slot = slot
-        self._keep_dry()
+        self._check_oil()
         self._turned_s = self.clock.now_s() + self.settings.turret_ms / 1000
 
     def turning(self) -> bool:
@@ -183,7 +185,7 @@ class Bench:
         self.lamp_on = on
 
     def place(self, slot: int, specimen: Specimen | None) -> None:
-        self._need_room("slide changed under the objective")
+        self._check_clearance("slide changed under the objective")
         self._catch_up()
         self.tray.place(slot, specimen)
         self._placed_s = self.clock.now_s()
@@ -192,10 +194,10 @@ class Bench:
         self.place(1, self.tray.cassette.get(slot))
 
     def drop_oil(self) -> None:
-        self._need_room("oil applied under the objective")
+        self._check_clearance("oil applied under the objective")
         self.tray.oil(self.specimen)
 
-    def do(self, step: ManualStep) -> None:
+    def perform_manual_step(self, step: ManualStep) -> None:
         """What a person has just confirmed having done."""
         if step.objective:
             self.turn([lens.label for lens in self.lenses].index(step.objective))
@@ -215,10 +217,14 @@ class Bench:
         """Return the frame that the camera's adapter would give now."""
         self._snaps += 1
         snaps = self._snaps
-        if self.fires("camera_dies_after_frames", snaps) or self.fires("dropped_frames", snaps):
+        if self.trigger_fault("camera_dies_after_frames", snaps) or self.trigger_fault(
+            "dropped_frames", snaps
+        ):
             raise TimeoutError("no frame arrived")
-        frozen = self.fires("camera_freezes_after_frames", snaps)
-        picture = self.sensor.snap(self.exposure_ms, frozen or self.fires("repeated_frames", snaps))
+        frozen = self.trigger_fault("camera_freezes_after_frames", snaps)
+        picture = self.sensor.snap(
+            self.exposure_ms, frozen or self.trigger_fault("repeated_frames", snaps)
+        )
         self.exposures.append(picture.truth)
         self._frames += 1
         return picture.pixels
@@ -231,36 +237,36 @@ class Bench:
         """The true focus at a position of the stage, through the objective in place."""
         dx, dy, dz = self.lenses[self.slot].offset_um
         drift_um = self.settings.drift_um_per_min * (self.clock.now_s() - self._placed_s) / 60
-        surface_um = self.slide.terrain.height_um(x_um + dx, y_um + dy)
+        surface_um = self.slide.geometry.height_um(x_um + dx, y_um + dy)
         return float(self.rig.focus.slide_um + surface_um + dz + drift_um)
 
     def _catch_up(self) -> None:
         self.sensor.catch_up(self.exposure_ms)
 
-    def _picture(self, at_s: float, exposure_ms: float) -> Picture:
+    def _picture(self, at_s: float, exposure_ms: float) -> PendingFrame:
         """Return what the camera saw at a time since the last change to the bench."""
         lens, faults, slide = self.lenses[self.slot], self._faults, self.slide
         place_um = self.xy.load_um(at_s)
         centre_um = float(place_um[0] + lens.offset_um[0]), float(place_um[1] + lens.offset_um[1])
         defocus_um = float(self.z.load_um(at_s)[0] - self.sharp_um(*place_um)) * self.toward_slide
         shaking = self.xy.busy(faults.ringing_ms / 1000, at_s)
-        lit = self.lamp_on and not self.fires("lamp_dies_after_frames", self._snaps)
+        lit = self.lamp_on and not self.trigger_fault("lamp_dies_after_frames", self._snaps)
         warm = 1 - 0.7 * np.exp(-3 * max(at_s - self._lit_s, 1e-6) / (faults.lamp_warms_s or 1e-9))
         brightness = lit * warm * self.settings.lamp_factor * exposure_ms / lens.exposure_ms
         if self.automatic_exposure:
             brightness = lit * _AUTOMATIC_BRIGHTNESS
         blur_um = float(np.hypot(defocus_um, shaking * _SHAKE_AS_DEFOCUS_UM))
         moving = shaking or self.z.busy(at_s=at_s) or at_s < self._turned_s
-        return Picture(
+        return PendingFrame(
             Exposure(lens.label, centre_um, defocus_um, moving, brightness, at_s),
             lambda: self._optics.frame(slide, lens, centre_um, blur_um, brightness),
         )
 
-    def _need_room(self, collision: str) -> None:
+    def _check_clearance(self, collision: str) -> None:
         if self._past_focus_um(self.z.load_um()[0]) > -_CLEARANCE_UM:
             self.tray.collide(collision)
 
-    def _keep_dry(self) -> None:
+    def _check_oil(self) -> None:
         if self._dry[self.slot] and self.tray.is_oiled(self.specimen):
             self.tray.collide(f"dry objective brought to oiled slide {self.specimen.label}")
 

@@ -16,9 +16,9 @@ from smearscope.simulators.blood_cells import (
     draw_cell,
     red_cells,
 )
+from smearscope.simulators.geometry import SmearGeometry
 from smearscope.simulators.practice import FIRST_SEED
 from smearscope.simulators.settings import SlideSettings
-from smearscope.simulators.terrain import Terrain
 from smearscope.simulators.window import Rect, Texture, Window
 
 _SQUARE_UM, _SHAPES = 400, 8  # shapes of each kind
@@ -29,7 +29,7 @@ _PRACTICE_PX = 240
 
 class BloodSlide:
     def __init__(self, settings: SlideSettings) -> None:
-        self._settings, self.terrain = settings, Terrain(settings)
+        self._settings, self.geometry = settings, SmearGeometry(settings)
         rng = np.random.default_rng([settings.seed, 5])
         self._red_cells = Texture(red_cells(rng, 1190, rng.uniform(0.6, 0.8)), binning=1)
         self._stain = np.diag(np.exp(rng.normal(0, 0.1) + rng.normal(0, 0.04, 3)))
@@ -45,7 +45,7 @@ class BloodSlide:
 
     def transmittance(self, window: Window) -> np.ndarray:
         red = (
-            window.smooth(self.terrain.cover)
+            window.smooth(self.geometry.cover)
             * self._red_cells.sample(window)
             * self._settings.thickness
         )
@@ -77,7 +77,7 @@ class BloodSlide:
         crowded = np.tril(
             np.linalg.norm(places_um[:, None] - places_um, axis=2) < _CLEARANCE_UM, -1
         ).any(axis=1)
-        kept = ~crowded & (self.terrain.cover(*places_um.T) > 0.5)
+        kept = ~crowded & (self.geometry.cover(*places_um.T) > 0.5)
         return np.c_[places_um, kinds, rng.integers(_SHAPES, size=len(kinds))][kept]
 
     def _make_sprite(self, kind: int, shape: int, binning: int) -> Sprite:
@@ -133,12 +133,12 @@ def practice_cells(count: int, seed: int) -> Iterator[PracticeCell]:
                 if rng.random() < 0.5
                 else others[-rng.integers(1, min(count, 12) + 1)]
             )
-            apart_px = (
+            distance_px = (
                 (np.sqrt(body.sum()) + np.sqrt(other.body.sum()))
                 / np.pi**0.5
                 * (0.85 + rng.exponential(0.3))
             )
-            at = apart_px * np.exp(7j * rng.random()) + middle.start * (1 + 1j)
+            at = distance_px * np.exp(7j * rng.random()) + middle.start * (1 + 1j)
             ours, theirs = Window(0, 0, _PRACTICE_PX, _PRACTICE_PX, 1).overlap(
                 int(at.real), int(at.imag), other.body.shape
             )

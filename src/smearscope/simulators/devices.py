@@ -65,7 +65,7 @@ class Camera(_OnBench, CameraDevice):
         bench = self._bench
         # A Python device never hears of getImage, so this one stays busy even after that.
         if bench.settings.faults.busy_until_read and bench.exposures:
-            bench.fired.add("busy_until_read")
+            bench.triggered_faults.add("busy_until_read")
             return True
         return bench.clock.now_s() < bench.sensor.read_out_s
 
@@ -137,7 +137,7 @@ class FocusStage(_FixedOrigin, StageDevice):
         if bench.settings.faults.focus_moves_relatively:  # queued behind any move under way
             to_um = bench.z.target_um[0] - bench.zero_um[2] + val - self._last_known_um
         bench.move_z(to_um)
-        if bench.fires("lost_focus_replies", bench.focus_moves):
+        if bench.trigger_fault("lost_focus_replies", bench.focus_moves):
             raise TimeoutError("the reply did not come in time")
         self._last_known_um = val
 
@@ -181,7 +181,7 @@ class Lamp(_OnBench, ShutterDevice):
         self._bench.switch_lamp(open)
 
 
-class _Servant(StateDevice):
+class _SlowStateDevice(StateDevice):
     """Takes its time to reach each state."""
 
     def __init__(self, bench: Bench, states: int) -> None:
@@ -204,7 +204,7 @@ class _Servant(StateDevice):
         raise NotImplementedError
 
 
-class Loader(_Servant):
+class Loader(_SlowStateDevice):
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench, bench.settings.loader_slots + 1)
 
@@ -217,7 +217,7 @@ class Loader(_Servant):
         return self._bench.settings.loader_ms
 
 
-class Oiler(_Servant):
+class Oiler(_SlowStateDevice):
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench, 2)
 

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from smearscope.simulators import bodies, strokes, tissue
+from smearscope.simulators.geometry import SmearGeometry
 from smearscope.simulators.settings import SlideSettings
-from smearscope.simulators.terrain import Terrain
 from smearscope.simulators.window import Rect, Window
 
 FIELD_UM2 = 20_000
@@ -29,14 +29,14 @@ class GeneratedSlide:
 
     def __init__(self, settings: SlideSettings) -> None:
         self._settings = settings
-        self.terrain = Terrain(settings)
+        self.geometry = SmearGeometry(settings)
         rng = np.random.default_rng([settings.seed, 2])
         self._stains = bodies.Stains(
             fuchsin=np.array([rng.uniform(0.08, 0.28), 1, rng.uniform(0.25, 0.45)]),
             counterstain=_COUNTERSTAINS[settings.counterstain] * rng.uniform(0.82, 1.18, 3),
         )
         self._mucus = rng.uniform(0.2, 0.34)
-        self._blush = rng.uniform(0.01, 0.09) + 0.75 * settings.leftover_fuchsin
+        self._background_fuchsin = rng.uniform(0.01, 0.09) + 0.75 * settings.leftover_fuchsin
         self._cells_per_field = rng.uniform(10, 35)
         self._fine, self._coarse = tissue.fine_mucus(rng), tissue.coarse_mucus(rng)
         self._shapes = [tissue.cell(rng, squamous=index < 2) for index in range(_CELL_SHAPES)]
@@ -51,11 +51,11 @@ class GeneratedSlide:
         return found[(x_um >= x0) & (x_um < x1) & (y_um >= y0) & (y_um < y1)]
 
     def transmittance(self, window: Window) -> np.ndarray:
-        wash = window.smooth(self.terrain.thickness) * self._coarse.sample(window)
+        wash = window.smooth(self.geometry.thickness) * self._coarse.sample(window)
         matter = wash * self._fine.sample(window)
         blue = matter * np.float32(self._mucus)
         self._stamp_cells(window, blue)
-        fuchsin = self._blush * self._stains.fuchsin
+        fuchsin = self._background_fuchsin * self._stains.fuchsin
         mixing = np.c_[self._stains.counterstain, 0.6 * fuchsin, 0.4 * fuchsin]
         density = cv2.transform(cv2.merge([blue, wash, matter]), mixing)
         near = self.bodies_in(window.bounds_um(bodies.REACH_UM))
@@ -95,11 +95,13 @@ class GeneratedSlide:
         def scatter(per_field: float) -> np.ndarray:
             count = rng.poisson(per_field * _SQUARE_UM**2 / FIELD_UM2)
             places_um = (rng.random((count, 2)) + np.array([column, row])) * _SQUARE_UM
-            return places_um[rng.random(count) < self.terrain.cover(*places_um.T)]
+            return places_um[rng.random(count) < self.geometry.cover(*places_um.T)]
 
         # Pus cells travel in shoals, and there are more of them where the smear is thick.
         places_um = scatter(self._cells_per_field)
-        places_um = places_um[rng.random(len(places_um)) < self.terrain.thickness(*places_um.T) / 2]
+        places_um = places_um[
+            rng.random(len(places_um)) < self.geometry.thickness(*places_um.T) / 2
+        ]
         places_um = np.repeat(places_um, rng.choice([1, 1, 2, 4], len(places_um)), axis=0)
         count = len(places_um)
         shapes = np.where(rng.random(count) < 0.012, 0, 2) + rng.integers(0, 2, count)

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from smearscope.errors import InputError
+from smearscope.simulators.geometry import SmearGeometry
 from smearscope.simulators.settings import SlideSettings
-from smearscope.simulators.terrain import Terrain
 from smearscope.simulators.window import FINEST_UM, Window
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff"}
@@ -21,7 +21,7 @@ class PavedSlide:
     """Each stone is the middle of one photograph, picked by the seed and the stone's place."""
 
     def __init__(self, settings: SlideSettings, folder: Path, um_per_px: float) -> None:
-        self.terrain = Terrain(settings)
+        self.geometry = SmearGeometry(settings)
         self._seed = settings.seed
         self._um_per_px = um_per_px
         self._files = sorted(
@@ -54,7 +54,7 @@ class PavedSlide:
         last = np.floor((window.left + window.width, window.top + window.height) / stone_px)
         cached = self._fine_stone if window.binning < 4 else self._coarse_stone
         for place in product(*map(range, first, last.astype(int) + 1)):
-            if self.terrain.cover(*((np.array(place) + 0.5) * self._stone_px * FINEST_UM)) > 0.5:
+            if self.geometry.cover(*((np.array(place) + 0.5) * self._stone_px * FINEST_UM)) > 0.5:
                 stone = cached(self._pick(*place), window.binning)
                 left, top = np.rint(place * stone_px).astype(int)
                 ours, theirs = window.overlap(left, top, stone.shape)

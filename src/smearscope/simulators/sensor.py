@@ -25,7 +25,7 @@ class Exposure:
 
 
 @dataclass
-class Picture:
+class PendingFrame:
     """An exposure, drawn only if it is handed over."""
 
     truth: Exposure
@@ -36,7 +36,7 @@ class Picture:
         return self.draw()
 
 
-Expose = Callable[[float, float], Picture]  # from a time in s and an exposure in ms
+Expose = Callable[[float, float], PendingFrame]  # from a time in s and an exposure in ms
 
 
 class TriggeredSensor:
@@ -46,12 +46,12 @@ class TriggeredSensor:
         self.read_out_s = 0.0  # when the latest frame will have left the sensor
         self.late_s = 0.0  # on the real clock, how far rendering has outlasted the exposures
         self._settings, self._clock, self._expose = settings, clock, expose
-        self._buffer: deque[Picture] = deque(maxlen=settings.faults.stale_frames + 1)
+        self._buffer: deque[PendingFrame] = deque(maxlen=settings.faults.stale_frames + 1)
 
     def catch_up(self, exposure_ms: float) -> None:
         """Do nothing, since this sensor sees only what it is asked for."""
 
-    def snap(self, exposure_ms: float, failed: bool) -> Picture:
+    def snap(self, exposure_ms: float, failed: bool) -> PendingFrame:
         """A `failed` grab gives the buffer as it was."""
         clock, readout_s = self._clock, self._settings.readout_ms / 1000
         clock.sleep(max(self.read_out_s - clock.now_s(), 0))
@@ -76,9 +76,11 @@ class StreamingSensor:
     def __init__(self, stream: StreamSettings, clock: Clock, expose: Expose) -> None:
         self._stream, self._clock, self._expose = stream, clock, expose
         self._next_s = clock.now_s()  # when the next exposure begins
-        self._under_way: deque[tuple[float, Picture]] = deque()  # with when each will be finished
-        self._finished: deque[Picture] = deque(maxlen=stream.queue or 1)
-        self._given: Picture | None = None
+        self._under_way: deque[tuple[float, PendingFrame]] = (
+            deque()
+        )  # with when each will be finished
+        self._finished: deque[PendingFrame] = deque(maxlen=stream.queue or 1)
+        self._given: PendingFrame | None = None
 
     def catch_up(self, exposure_ms: float) -> None:
         """Make the exposures that are due. Must be called before anything in view changes."""
@@ -96,7 +98,7 @@ class StreamingSensor:
                 self._next_s += spare * period_s
         self._deliver(now_s)
 
-    def snap(self, exposure_ms: float, failed: bool) -> Picture:
+    def snap(self, exposure_ms: float, failed: bool) -> PendingFrame:
         self.catch_up(exposure_ms)
         if failed and self._given:
             return self._given

@@ -13,9 +13,9 @@ from typing import Any
 from smearscope.errors import DeviceError, SmearscopeError
 from smearscope.scope.daemon import access
 from smearscope.scope.daemon.client import Client, Commands
-from smearscope.scope.daemon.messages import Picture, Status
+from smearscope.scope.daemon.messages import FrameHeader, Status
+from smearscope.scope.uplink.framing import pack
 from smearscope.scope.uplink.relay import COMMAND_S
-from smearscope.scope.uplink.wire import pack
 
 _SILENCE_S = 3  # the daemon speaks every second
 _NO_RIG = "No microscope is connected. Start the station with --rig."
@@ -32,7 +32,7 @@ class Link:
         self.trouble = _NO_RIG  # why the daemon is not there, while it is not
         self.notices: Sequence[str] = ()  # these stay until the next job
         self.pictures: dict[str, tuple[int, bytes]] = {}  # the latest JPEG of each kind, stamped
-        self.header: Picture | None = None  # of the latest frame
+        self.header: FrameHeader | None = None  # of the latest frame
         self.status: Status | None = None
         # These are called at each change, from any thread.
         self.watchers: set[Callable[[], object]] = set()
@@ -42,7 +42,7 @@ class Link:
         if not access.is_running(self.data, "daemon"):
             return
         with suppress(SmearscopeError), Client(self.data, _SILENCE_S) as client:
-            for message in client.everything():
+            for message in client.raw_messages():
                 self.hear(*message)
                 if stop.is_set():
                     break
@@ -52,7 +52,7 @@ class Link:
         if topic == b"status":
             self.status = Status.model_validate_json(parts[0])
         elif topic in (b"frame", b"map"):
-            self.header = Picture.model_validate_json(parts[0]) if parts[1:] else self.header
+            self.header = FrameHeader.model_validate_json(parts[0]) if parts[1:] else self.header
             self.show(topic.decode(), parts[-1])
         for watcher in self.watchers.copy():
             watcher()

@@ -13,7 +13,7 @@ from smearscope.errors import SmearscopeError
 from smearscope.lab import accounts, instruments
 from smearscope.lab.archive.store import Archive
 from smearscope.network import is_loopback
-from smearscope.scope.uplink.wire import PREFIX
+from smearscope.scope.uplink.framing import PREFIX
 
 MAX_BODY_BYTES, _MAX_STRANGERS_BYTES = 6_000_000, 10_000
 _PUBLIC = {"/health", "/openapi.json", "/sign-in", "/set-up", "/enter"}

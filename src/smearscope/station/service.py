@@ -26,7 +26,7 @@ from smearscope.network import is_loopback
 from smearscope.scope.daemon import access
 from smearscope.scope.daemon.client import Client
 from smearscope.scope.recovery import recover
-from smearscope.scope.uplink.wire import MAX_MESSAGE_BYTES
+from smearscope.scope.uplink.framing import MAX_MESSAGE_BYTES
 from smearscope.station.app import make_app
 from smearscope.station.connections import ACCEPTED_AT_ONCE, LimitedConnection
 from smearscope.station.context import Station

@@ -45,7 +45,7 @@ class SecondLook:
         step_um = _PLANE_STEP * focus_camera.objective.depth_of_field_um
         step_um *= focus_camera.microscope.rig.focus.toward_slide
         shots = self._stack(x_um, y_um, self.autofocus.forecast(x_um, y_um).z_um, step_um)
-        sharpest = int(np.argmax([shot.look.sharpness for shot in shots]))
+        sharpest = int(np.argmax([shot.measures.sharpness for shot in shots]))
         if abs(_PLANES[sharpest]) > 1 and (peak := self.autofocus.refocus(x_um, y_um)):
             shots, sharpest = self._stack(x_um, y_um, peak.z_um, step_um), _PLANES.index(0)
         place_px = self._locate(found, shots[sharpest].frame.pixels, shift_um)

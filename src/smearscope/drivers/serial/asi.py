@@ -34,7 +34,7 @@ class Asi(Controller):
         words = (f"{axis.upper()}={to / _UM_PER_UNIT:.1f}" for axis, to in target_um.items())
         self.link.ask(f"M {' '.join(words)}", ":A")
 
-    def _notice(self, line: str) -> bool:
+    def _filter_line(self, line: str) -> bool:
         if line != _HALTED and (error := re.fullmatch(r":N-(\d+)", line)):
             cause = _ERRORS.get(int(error[1]), "see its manual")
             raise DeviceError(f"The MS-2000 reported error {error[1]}: {cause}.")

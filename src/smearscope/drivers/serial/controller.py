@@ -19,16 +19,16 @@ class Controller(ABC):
     KEEPS_ZERO: ClassVar[bool] = False  # its driver finds the zero again after a power cut
     NEGATIVE_IS_NEARER: ClassVar[bool] = False  # by its maker's convention
 
-    def __init__(self, settings: SerialSettings, rig: Rig, memory: Path) -> None:
-        """`memory` is a file for what the controller forgets when it is switched off."""
-        self.settings, self.memory = settings, memory
+    def __init__(self, settings: SerialSettings, rig: Rig, state_file: Path) -> None:
+        """`state_file` is a file for what the controller forgets when it is switched off."""
+        self.settings, self.state_file = settings, state_file
         self.corrected_axes = ""  # those whose backlash the controller takes up itself
         self.travel_um: dict[str, tuple[float, float]] = {}  # of each axis, where it is known
         self._rig = rig
         self._targets_um: dict[str, float] = {}
-        self._travel_s = self.patience_s = 0.0
+        self._travel_s = self.move_timeout_s = 0.0
         baud, reply_s = settings.baud or self.BAUD, settings.reply_ms / 1000
-        self.link = Link(settings.port, baud, self.COMMAND_END, reply_s, self._notice)
+        self.link = Link(settings.port, baud, self.COMMAND_END, reply_s, self._filter_line)
 
     @abstractmethod
     def connect(self) -> None: ...
@@ -50,7 +50,7 @@ class Controller(ABC):
         drive = self._rig.focus if axes == "z" else self._rig.stage
         # The move before this one may still be under way.
         own_s, before_s = far_um / drive.slowest_um_s, self._travel_s
-        self._travel_s, self.patience_s = own_s, own_s + before_s + self._rig.timing.timeout_s
+        self._travel_s, self.move_timeout_s = own_s, own_s + before_s + self._rig.timing.timeout_s
         self._targets_um |= target_um
         self._start(target_um)
 
@@ -59,7 +59,7 @@ class Controller(ABC):
 
     @abstractmethod
     def _start(self, target_um: Target) -> None:
-        """May wait for up to `patience_s`."""
+        """May wait for up to `move_timeout_s`."""
 
     @abstractmethod
-    def _notice(self, line: str) -> bool: ...
+    def _filter_line(self, line: str) -> bool: ...

@@ -24,9 +24,11 @@ _CONTROLLERS: dict[str, type[Controller]] = {
 
 
 @contextmanager
-def open_serial(settings: SerialSettings, rig: Rig, memory: Path) -> Iterator[dict[str, Device]]:
+def open_serial(
+    settings: SerialSettings, rig: Rig, state_file: Path
+) -> Iterator[dict[str, Device]]:
     """Connects here and not in `initialize`, whose errors the core would only log."""
-    with closing(_CONTROLLERS[settings.controller](settings, rig, memory)) as controller:
+    with closing(_CONTROLLERS[settings.controller](settings, rig, state_file)) as controller:
         controller.connect()
         devices: dict[str, Device] = {}
         if "xy" in settings.axes:

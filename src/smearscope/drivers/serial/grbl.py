@@ -28,7 +28,7 @@ class Grbl(Controller):
 
     def connect(self) -> None:
         """Most boards restart when the port opens, so the position is known only after homing."""
-        if not self._hears_banner():
+        if not self._receives_banner():
             self._reset()
         self._restarting = False
         settings = {
@@ -59,7 +59,7 @@ class Grbl(Controller):
                 "Correct whichever is wrong."
             )
         self.link.ask("$H", "ok", _HOMING_S)
-        self._queued, self.patience_s = True, _HOMING_S  # a start-up line may hold a move
+        self._queued, self.move_timeout_s = True, _HOMING_S  # a start-up line may hold a move
         self.moving("xyz")
         for bit, (axis, home_um) in enumerate(zip("xyz", self.position_um("xyz"), strict=True)):
             if span_um := 1000 * settings.get(f"13{bit}", 0):
@@ -81,7 +81,7 @@ class Grbl(Controller):
         """
         if self._queued:
             self._check()
-            self.link.ask("G4 P0", "ok", self.patience_s)
+            self.link.ask("G4 P0", "ok", self.move_timeout_s)
             self._queued = False
         return False
 
@@ -89,7 +89,7 @@ class Grbl(Controller):
         """A reset empties the queue, and keeps the position only if the motors are at rest."""
         self._check()
         self.link.write(_HOLD)
-        deadline_s = time.monotonic() + self.link.reply_s + self.patience_s
+        deadline_s = time.monotonic() + self.link.reply_s + self.move_timeout_s
         while self._status()[0] not in ("Idle", "Hold:0"):
             if time.monotonic() > deadline_s:
                 raise DeviceError("GRBL did not come to a stop.")
@@ -102,7 +102,7 @@ class Grbl(Controller):
         self._check()
         self._queued, self._at_rest_um = True, None
         words = (f"{axis.upper()}{to_um / 1000:.5f}" for axis, to_um in target_um.items())
-        self.link.ask(f"G21 G90 G53 G0 {' '.join(words)}", "ok", self.patience_s)
+        self.link.ask(f"G21 G90 G53 G0 {' '.join(words)}", "ok", self.move_timeout_s)
 
     def _status(self) -> tuple[str, list[float]]:
         for _ in range(_MOST_REPORTS_WITHOUT_OFFSET):
@@ -120,11 +120,11 @@ class Grbl(Controller):
     def _reset(self) -> None:
         for _ in range(2):
             self.link.write(_RESET)
-            if self._hears_banner():
+            if self._receives_banner():
                 return
         raise DeviceError(f"No GRBL 1.1 answers on {self.settings.port} at this baud rate.")
 
-    def _hears_banner(self) -> bool:
+    def _receives_banner(self) -> bool:
         return any(line.startswith("Grbl 1.1") for line in self.link.lines(_BOOT_S))
 
     def _check(self) -> None:
@@ -132,7 +132,7 @@ class Grbl(Controller):
         if self._lost:
             raise DeviceError(self._lost)
 
-    def _notice(self, line: str) -> bool:
+    def _filter_line(self, line: str) -> bool:
         if line.startswith(">"):  # a start-up line and its outcome, after homing or a reset
             return True
         if self._restarting:

@@ -23,11 +23,16 @@ class NoReplyError(DeviceError):
 
 class Link:
     def __init__(
-        self, port: str, baud: int, command_end: str, reply_s: float, notice: Callable[[str], bool]
+        self,
+        port: str,
+        baud: int,
+        command_end: str,
+        reply_s: float,
+        filter_line: Callable[[str], bool],
     ) -> None:
-        """`notice` sees each line first. It raises on an error, and says if it is no reply."""
+        """`filter_line` sees each line first. It raises on an error, and says if it is no reply."""
         self.reply_s = reply_s
-        self._name, self._command_end, self._notice = port, command_end, notice
+        self._name, self._command_end, self._filter_line = port, command_end, filter_line
         self._lock = threading.RLock()
         self._received = b""
         try:
@@ -46,11 +51,11 @@ class Link:
         self._port.close()
 
     def set_baud(self, baud: int) -> None:
-        with self._plugged():
+        with self._cable_errors():
             self._port.baudrate = baud
 
     def write(self, text: str) -> None:
-        with self._plugged():
+        with self._cable_errors():
             self._port.write(text.encode("ascii"))
 
     def lines(self, seconds: float) -> Iterator[str]:
@@ -60,11 +65,11 @@ class Link:
             line, *rest = _LINE_END.split(self._received, 1)
             if rest:
                 self._received, text = rest[0], line.decode("ascii", "replace").strip()
-                if text and not self._notice(text):
+                if text and not self._filter_line(text):
                     yield text
                 continue
             late_s = time.monotonic() - deadline_s
-            with self._plugged():
+            with self._cable_errors():
                 waiting = self._port.in_waiting
                 if late_s >= (self.reply_s if waiting else 0):  # a device may babble without end
                     return
@@ -89,11 +94,11 @@ class Link:
                     self._received = b""
                 if fit:
                     return fit
-        said = "nothing"
+        answer = "nothing"
         if line is not None:
-            said = f"'{line[:60]}'" if line.isascii() and line.isprintable() else "with noise"
+            answer = f"'{line[:60]}'" if line.isascii() and line.isprintable() else "with noise"
         raise NoReplyError(
-            f"The controller on {self._name} answered {said} to {command!r}. "
+            f"The controller on {self._name} answered {answer} to {command!r}. "
             "Check its power, its cable, and serial.controller and serial.baud."
         )
 
@@ -103,17 +108,17 @@ class Link:
             for _ in range(tries):
                 self.drain()
                 self.write(command + self._command_end)
-                heard = []
+                lines = []
                 for line in self.lines(3 * self.reply_s):
-                    heard.append(line)
+                    lines.append(line)
                     if line == last:
                         break
-                if heard[-1:] == [last] and "".join(heard).isascii():
-                    return heard[:-1]
+                if lines[-1:] == [last] and "".join(lines).isascii():
+                    return lines[:-1]
         raise NoReplyError(f"The controller on {self._name} gave no whole answer to {command!r}.")
 
     @contextmanager
-    def _plugged(self) -> Iterator[None]:
+    def _cable_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # a pulled cable raises three unrelated kinds

@@ -54,7 +54,7 @@ class Prior(Controller):
         return any(mask & _MOVING_BITS[axis] for axis in axes)
 
     def stop(self) -> None:
-        self.link.ask("I", "R", self.patience_s)
+        self.link.ask("I", "R", self.move_timeout_s)
 
     def close(self) -> None:
         with suppress(DeviceError):
@@ -64,9 +64,11 @@ class Prior(Controller):
     def _start(self, target_um: Target) -> None:
         units = [str(round(to_um / self._um_per_unit[axis])) for axis, to_um in target_um.items()]
         # Some firmware answers at once, and some when the move is over.
-        self.link.ask(",".join(["GZ" if "z" in target_um else "G", *units]), "R", self.patience_s)
+        self.link.ask(
+            ",".join(["GZ" if "z" in target_um else "G", *units]), "R", self.move_timeout_s
+        )
 
-    def _notice(self, line: str) -> bool:
+    def _filter_line(self, line: str) -> bool:
         if error := re.fullmatch(r"E,?(\d+)", line):
             cause = _ERRORS.get(int(error[1]), "see its manual")
             raise DeviceError(f"The ProScan reported error {error[1]}: {cause}.")

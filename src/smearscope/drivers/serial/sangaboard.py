@@ -15,7 +15,7 @@ _BANNERS = "Sangaboard Firmware", "OpenFlexure Motor Board"
 _Steps = tuple[int, int, int]
 
 
-class _Memory(Frozen):
+class _SavedPosition(Frozen):
     steps: _Steps  # where the stage is, or is going
     counted: _Steps  # the same by the board's own count
     arrived: bool
@@ -34,18 +34,18 @@ class Sangaboard(Controller):
         self._blocks = version[1] == "0"
         if not self._blocks:
             self.link.ask("blocking_moves false", r"done\.")
-        self._connected, self.patience_s = True, self._rig.timing.timeout_s
+        self._connected, self.move_timeout_s = True, self._rig.timing.timeout_s
         counted = self._counted_at_rest()
-        self._known = _Memory(steps=counted, counted=counted, arrived=True)
-        if self.memory.exists():
+        self._known = _SavedPosition(steps=counted, counted=counted, arrived=True)
+        if self.state_file.exists():
             with suppress(ValidationError):
-                known = _Memory.model_validate_json(self.memory.read_bytes())
+                known = _SavedPosition.model_validate_json(self.state_file.read_bytes())
                 if known.arrived or known.counted == counted:
-                    return self._remember(known.steps, counted, arrived=True)
+                    return self._save_position(known.steps, counted, arrived=True)
             raise DeviceError(
                 "The Sangaboard lost power during a move, so its position is not known. Turn the "
-                f"focus well clear of the slide, delete {self.memory}, and measure the rig file's "
-                "heights and search area again."
+                f"focus well clear of the slide, delete {self.state_file}, and measure the rig "
+                "file's heights and search area again."
             )
         return None
 
@@ -59,7 +59,7 @@ class Sangaboard(Controller):
         if self._is_turning():
             return True
         counted = self._counted_at_rest()
-        self._remember(self._steps(counted), counted, arrived=True)
+        self._save_position(self._steps(counted), counted, arrived=True)
         return False
 
     def stop(self) -> None:
@@ -72,10 +72,10 @@ class Sangaboard(Controller):
         for axis, to_um in target_um.items():
             index = "xyz".index(axis)
             by[index] = round(to_um / self._um_per_step(index)) - here[index]
-        self._remember(_plus(here, by), _plus(counted, by), arrived=False)
+        self._save_position(_plus(here, by), _plus(counted, by), arrived=False)
         # Sent twice, it would move twice. If the reply is lost, the position tells what happened.
         with suppress(NoReplyError):
-            travel_s = self.patience_s if self._blocks else 0
+            travel_s = self.move_timeout_s if self._blocks else 0
             self.link.ask("mr {} {} {}".format(*by), r"done\.", travel_s, tries=1)
 
     def _is_turning(self) -> bool:
@@ -83,14 +83,14 @@ class Sangaboard(Controller):
 
     def _counted_at_rest(self) -> _Steps:
         """Read until two readings agree: one wrong digit would become a move."""
-        deadline_s = time.monotonic() + self.patience_s
+        deadline_s = time.monotonic() + self.move_timeout_s
         while self._is_turning() or (counted := self._counted()) != self._counted():
             if time.monotonic() > deadline_s:
                 raise DeviceError("The Sangaboard did not finish its move.")
         return counted
 
     def _counted(self) -> _Steps:
-        self._notice("")
+        self._filter_line("")
         x, y, z = map(int, self.link.ask("p?", r"(-?\d+) (-?\d+) (-?\d+)").groups())
         return x, y, z
 
@@ -102,12 +102,12 @@ class Sangaboard(Controller):
         assert self.settings.um_per_step
         return self.settings.um_per_step[index]
 
-    def _remember(self, steps: _Steps, counted: _Steps, arrived: bool) -> None:
-        self._known = _Memory(steps=steps, counted=counted, arrived=arrived)
-        with replacing(self.memory) as draft:  # at every move, so it does not wait for the disk
+    def _save_position(self, steps: _Steps, counted: _Steps, arrived: bool) -> None:
+        self._known = _SavedPosition(steps=steps, counted=counted, arrived=arrived)
+        with replacing(self.state_file) as draft:  # at every move, so it does not wait for the disk
             draft.write_text(self._known.model_dump_json(), "ascii")
 
-    def _notice(self, line: str) -> bool:
+    def _filter_line(self, line: str) -> bool:
         self._restarted |= self._connected and line.startswith(_BANNERS)
         if self._restarted:
             raise DeviceError("The Sangaboard restarted. Check its power supply.")

@@ -73,7 +73,7 @@ class Journal:
         private_folder(self.folder.parent)
         self._save(name=name, slides=dict.fromkeys(keys) | self.record.slides, finished=False)
 
-    def has_met(self, slide_id: str) -> bool:
+    def has_scanned(self, slide_id: str) -> bool:
         return bool(self.record.slides.get(identifier_key(slide_id)))
 
     def result_of(self, slide_id: str) -> Result | None:

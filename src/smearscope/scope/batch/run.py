@@ -14,16 +14,16 @@ from smearscope.analysis.images import read_rgb
 from smearscope.analysis.same_smear import same_smear
 from smearscope.errors import InputError, SmearscopeError
 from smearscope.scans.manifest import Order
-from smearscope.scans.slides import OilRecord, Sightings
+from smearscope.scans.slides import OilRecord, ScanHistory
 from smearscope.scans.stain_lot import read_lot
 from smearscope.scope.batch.loads import plan_loads
 from smearscope.scope.batch.repeats import Repeat, journal_for
 from smearscope.scope.batch.worklist import Entry
 from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
-from smearscope.scope.reading import Reading, Request, ask_for_slides, ask_for_wipe
 from smearscope.scope.result import Result
 from smearscope.scope.simulation import Sample
+from smearscope.scope.slide_job import ScanRequest, SlideJob, ask_for_slides, ask_for_wipe
 
 _MOST_DEFECTS_IN_A_ROW = 3
 _MOST_NAMED = 12
@@ -72,7 +72,7 @@ class Batch:
         return [
             entry.slide_id
             for entry in self._entries
-            if not (entry.oiled or self.journal.has_met(entry.slide_id))
+            if not (entry.oiled or self.journal.has_scanned(entry.slide_id))
             and OilRecord(self._instrument.data, entry.slide_id).oiled
         ]
 
@@ -106,14 +106,14 @@ class Batch:
                 self._last_map = result.manifest.slide_id, overview
 
     def _run_load(self, load: list[Entry], waiting: list[Entry]) -> Iterator[dict[str, Any]]:
-        surveyed: dict[str, Reading] = {}
+        surveyed: dict[str, SlideJob] = {}
         try:
             if waiting:
                 self._ask_for_wipe()
                 self._ask_for(waiting)
             for entry in waiting if self._in_holder else ():  # all dry work before any oil
-                reading = surveyed[entry.slide_id] = self._survey(entry)
-                if _stops_the_batch(reading):
+                job = surveyed[entry.slide_id] = self._survey(entry)
+                if _stops_the_batch(job):
                     yield from self._finish(entry, surveyed.pop(entry.slide_id))
             for entry in load:
                 if entry in waiting:
@@ -122,8 +122,8 @@ class Batch:
                 elif result := self.journal.result_of(entry.slide_id):
                     yield result.summary() | {"resumed": True}
         finally:
-            for reading in surveyed.values():
-                reading.abandon()
+            for job in surveyed.values():
+                job.abandon()
 
     def _ask_for(self, entries: list[Entry]) -> None:
         """A single load is taken to be in place. With more, nobody knows which one is."""
@@ -136,14 +136,14 @@ class Batch:
                 message = f"Put slide {entries[0].slide_id} on the stage."
             ask_for_slides(self._microscope, message, oiled=self._by_hand and entries[0].oiled)
         for entry in entries:
-            self._instrument.expect(
+            self._instrument.note_loaded_slide(
                 entry.slide_id, entry.slot, self._sample(entry), self._request.protocol.assay, True
             )
 
-    def _survey(self, entry: Entry) -> Reading:
+    def _survey(self, entry: Entry) -> SlideJob:
         self._operator.check()
         # A worklist can add oil to the record, and never take it away.
-        request = Request(
+        request = ScanRequest(
             entry.slide_id,
             self._request.protocol,
             self._request.fields,
@@ -154,9 +154,9 @@ class Batch:
             lot=self._lot,
         )
         data = self._instrument.data
-        reading = Reading(self._microscope, request, data, self._operator)
-        self.journal.starting(entry.slide_id, reading.folder.scan_id)
-        scan = reading.scan
+        job = SlideJob(self._microscope, request, data, self._operator)
+        self.journal.starting(entry.slide_id, job.folder.scan_id)
+        scan = job.scan
         scan.survey()
         if scan.smear_map and not scan.early_stop:
             last, self._last_map = self._last_map, (entry.slide_id, scan.smear_map.colour)
@@ -165,18 +165,18 @@ class Batch:
                     f"Its map matches that of slide {last[0]}: the slide may not have been changed."
                 )
                 scan.early_stop, self._last_map = explain(HeldError(twin)), last
-        return reading
+        return job
 
-    def _finish(self, entry: Entry, reading: Reading) -> Iterator[dict[str, Any]]:
-        dates = Sightings(self._instrument.data, entry.slide_id).dates()
+    def _finish(self, entry: Entry, job: SlideJob) -> Iterator[dict[str, Any]]:
+        dates = ScanHistory(self._instrument.data, entry.slide_id).dates()
         dates.pop(self.journal.batch_id, None)
         reused = f"This ID was scanned before, on {max(dates.values(), default='')}."
-        result = reading.finish([reused] if dates else [])
+        result = job.finish([reused] if dates else [])
         summary = result.summary() | {"resumed": False}
         self.journal.add(summary)
         self.journal.write_outputs()
         yield summary
-        early_stop = reading.scan.early_stop
+        early_stop = job.scan.early_stop
         is_defect = bool(early_stop and early_stop.status == "failed" and not early_stop.held)
         self._defects = self._defects + 1 if is_defect else 0
         if early_stop and early_stop.status == "cancelled":
@@ -200,6 +200,6 @@ class Batch:
         return Sample(entry.sample, place=place) if entry.sample else None
 
 
-def _stops_the_batch(reading: Reading) -> bool:
-    early_stop = reading.scan.early_stop
+def _stops_the_batch(job: SlideJob) -> bool:
+    early_stop = job.scan.early_stop
     return bool(early_stop and (early_stop.rig_fault or early_stop.status == "cancelled"))

@@ -13,7 +13,7 @@ from smearscope.analysis.images import decode
 from smearscope.errors import DeviceError, InputError, QuestionError, RefusedError, SmearscopeError
 from smearscope.scope.batch.worklist import Entry, read_worklist
 from smearscope.scope.daemon.access import public_key, read_client_config
-from smearscope.scope.daemon.messages import Picture, Question, Reply, Status
+from smearscope.scope.daemon.messages import FrameHeader, Question, Reply, Status
 
 _ERRORS = {"input": InputError, "refused": RefusedError, "device": DeviceError}
 _POLL_S = 0.05
@@ -59,7 +59,7 @@ class Commands:
     def focus(self, z_um: float) -> Status:
         return self.ask("focus", z_um=z_um)[0]
 
-    def snap(self) -> tuple[Picture, np.ndarray]:
+    def snap(self) -> tuple[FrameHeader, np.ndarray]:
         return _picture(*self.ask("snap")[1])
 
     def visit(self, scan_id: str, field: int, x_px: float, y_px: float) -> np.ndarray:
@@ -82,7 +82,7 @@ class Commands:
             time.sleep(_POLL_S)
         return status
 
-    def latest(self) -> tuple[Picture, np.ndarray]:
+    def latest(self) -> tuple[FrameHeader, np.ndarray]:
         """The last frame taken, at full size. It disturbs nothing."""
         return _picture(*self.ask("latest")[1])
 
@@ -115,15 +115,15 @@ class Client(Commands):
 
     def events(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each `status` and `result` from now on."""
-        heard = self._subscribe(self._client_config.events)
-        return ((topic.decode(), json.loads(body)) for topic, body in heard)
+        messages = self._subscribe(self._client_config.events)
+        return ((topic.decode(), json.loads(body)) for topic, body in messages)
 
-    def frames(self) -> Iterator[tuple[Picture, np.ndarray]]:
+    def frames(self) -> Iterator[tuple[FrameHeader, np.ndarray]]:
         """Reduced RGB previews."""
-        heard = self._subscribe(self._client_config.frames, b"frame")
-        return (_picture(header, image) for _, header, image in heard)
+        messages = self._subscribe(self._client_config.frames, b"frame")
+        return (_picture(header, image) for _, header, image in messages)
 
-    def everything(self) -> Iterator[list[bytes]]:
+    def raw_messages(self) -> Iterator[list[bytes]]:
         """The messages of both sockets, undecoded."""
         socket = self._connect(zmq.SUB, self._client_config.events)
         socket.connect(self._client_config.frames)
@@ -159,5 +159,5 @@ class Client(Commands):
         return socket
 
 
-def _picture(header: bytes, image: bytes) -> tuple[Picture, np.ndarray]:
-    return Picture.model_validate_json(header), decode(image)
+def _picture(header: bytes, image: bytes) -> tuple[FrameHeader, np.ndarray]:
+    return FrameHeader.model_validate_json(header), decode(image)

@@ -21,7 +21,7 @@ class Controlled(Frozen):
     token: str | None = Field(default=None, max_length=100)  # needed during a consultation
 
 
-class Plain(Controlled):
+class SimpleCommand(Controlled):
     command: Literal["status", "pause", "resume", "cancel", "snap", "park", "latest", "release"]
     job_id: str | None = None  # pause, resume and cancel are then refused for any other job
 
@@ -86,14 +86,14 @@ class Grant(Controlled):
     oiled: bool = False  # false leaves it to the record
 
 
-Beside = Annotated[float, Field(ge=-1, le=2)]  # a share of the view, or of one next to it
+ViewFraction = Annotated[float, Field(ge=-1, le=2)]  # a share of the view, or of one next to it
 
 
 class Steering(Frozen):
     """The last three actions are for a stored slide."""
 
     action: Literal["centre", "objective", "focus", "autofocus", "lamp", "zoom", "field", "object"]
-    at: tuple[Beside, Beside] = (0.5, 0.5)
+    at: tuple[ViewFraction, ViewFraction] = (0.5, 0.5)
     by: float = Field(default=0, ge=-20, le=20)  # depths of field; for the lamp, 0 is off
     objective: Literal["pilot", "detail"] = "detail"
 
@@ -104,7 +104,7 @@ class Steer(Controlled):
 
 
 Command = Annotated[
-    Plain | Start | StartBatch | Answer | Move | Focus | Visit | Grant | Steer,
+    SimpleCommand | Start | StartBatch | Answer | Move | Focus | Visit | Grant | Steer,
     Field(discriminator="command"),
 ]
 
@@ -115,7 +115,7 @@ class Question(Frozen):
     message: str
 
 
-class Line(Frozen):
+class SlideStatus(Frozen):
     """A slide of the job. One that has been read has its scan's ID."""
 
     slide_id: str
@@ -141,7 +141,7 @@ class Status(Frozen):
     prompt: Question | None = None
     error: str | None = None  # why that job stopped early
     result: dict[str, Any] | None = None  # its latest slide's, without `fields`
-    slides: tuple[Line, ...] = ()  # those around the one under way
+    slides: tuple[SlideStatus, ...] = ()  # those around the one under way
     loaded: tuple[str, ...] = ()  # scans whose slides were left on the stage
     wipe_owed: bool = False  # the oil objective will have to be wiped before the next slide
     unfinished_batch: str | None = None  # says which batch stopped part-way
@@ -160,7 +160,7 @@ class Reply(Frozen):
     question: str | None = None  # the topic of a choice, if the refusal asks for one
 
 
-class Picture(Frozen):
+class FrameHeader(Frozen):
     """Goes before an image's bytes."""
 
     number: int

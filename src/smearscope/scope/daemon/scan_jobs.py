@@ -17,16 +17,16 @@ from smearscope.scans.slides import OilRecord
 from smearscope.scope.batch.repeats import repeat_choice, unfinished_batch
 from smearscope.scope.batch.run import Batch, BatchRequest
 from smearscope.scope.carry_over import CarryOver
-from smearscope.scope.daemon.messages import Line, Start, StartBatch
+from smearscope.scope.daemon.messages import SlideStatus, Start, StartBatch
 from smearscope.scope.daemon.remote import RemoteOperator
 from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
-from smearscope.scope.reading import Request, ask_for_slides, ask_for_wipe, read_slide
 from smearscope.scope.simulation import Sample
+from smearscope.scope.slide_job import ScanRequest, ask_for_slides, ask_for_wipe, read_slide
 from smearscope.text import identifier_key
 
 Summary = dict[str, Any]
-_LINES_SHOWN, _MOST_NAMED = 40, 5
+_SLIDES_SHOWN, _MOST_NAMED = 40, 5
 _log = logging.getLogger(__name__)
 
 
@@ -40,11 +40,11 @@ class ScanJobs:
     ) -> None:
         self._instrument, self._protocol = instrument, protocol
         self._operator, self._on_result = operator, on_result
-        self._lines: list[Line] = []
+        self._slides: list[SlideStatus] = []
         self._loaded: dict[int, str] = {}  # scans by slot
         # What a simulator needs to make a slide again, by slide ID.
         self._samples: dict[str, tuple[Sample | None, bool]] = {}
-        self.show_what_is_owed(with_batch=True)
+        self.update_reminders(with_batch=True)
 
     def prepare(self, microscope: Microscope, task: Start | StartBatch) -> Callable[[], str]:
         """Check a job, and return a function that runs it and gives its last scan's status."""
@@ -58,21 +58,21 @@ class ScanJobs:
             job_id=uuid.uuid4().hex,
             job_assay=protocol.assay,
             slides_done=0,
-            slides_total=len(self._lines),
-            slides=tuple(self._lines[:_LINES_SHOWN]),
-            slide_id=self._lines[0].slide_id,
+            slides_total=len(self._slides),
+            slides=tuple(self._slides[:_SLIDES_SHOWN]),
+            slide_id=self._slides[0].slide_id,
             error=None,
             result=None,
         )
-        return partial(self._follow, slides)
+        return partial(self._run_and_report, slides)
 
     def forget_slides(self) -> None:
         self._loaded.clear()
         self._operator.update(loaded=())
 
-    def show_what_is_owed(self, with_batch: bool) -> None:
+    def update_reminders(self, with_batch: bool) -> None:
         data = self._instrument.data
-        self._operator.update(wipe_owed=CarryOver(data).wipe_is_owed)
+        self._operator.update(wipe_owed=CarryOver(data).needs_wipe)
         if with_batch:
             self._operator.update(unfinished_batch=unfinished_batch(data))
 
@@ -83,7 +83,7 @@ class ScanJobs:
         )
         batch = Batch(self._instrument, request, self._operator)
         _ask_about_oil(task, batch.presumed_oiled())
-        self._lines = [Line(slide_id=each.slide_id) for each in task.slides]
+        self._slides = [SlideStatus(slide_id=each.slide_id) for each in task.slides]
         for each in task.slides if self._instrument.simulation else ():
             self._samples[each.slide_id] = Sample(each.sample) if each.sample else None, True
         self.forget_slides()
@@ -99,7 +99,7 @@ class ScanJobs:
         _ask_about_oil(task, [task.slide_id] if recorded else [])
         if self._instrument.simulation and not (task.order and task.order.continues):
             self._samples[task.slide_id] = sample, False
-        self._lines = [Line(slide_id=task.slide_id)]
+        self._slides = [SlideStatus(slide_id=task.slide_id)]
         in_place = self._loaded.pop(self._place(task.slot), None)
         self._operator.update(loaded=tuple(self._loaded.values()))
         return self._scan(microscope, task, protocol, in_place)
@@ -116,8 +116,10 @@ class ScanJobs:
                 message = f"Put slide {task.slide_id} {where}, and check its label."
                 ask_for_slides(microscope, message, OilRecord(data, task.slide_id).oiled)
             sample, one_of_many = self._samples.get(task.slide_id, (None, False))
-            self._instrument.expect(task.slide_id, task.slot, sample, protocol.assay, one_of_many)
-        request = Request(
+            self._instrument.note_loaded_slide(
+                task.slide_id, task.slot, sample, protocol.assay, one_of_many
+            )
+        request = ScanRequest(
             task.slide_id, protocol, task.fields, task.oiled, task.slot, order=task.order
         )
         yield read_slide(microscope, request, data, self._operator).summary()
@@ -136,13 +138,13 @@ class ScanJobs:
             return True
         return False
 
-    def _follow(self, slides: Iterator[Summary]) -> str:
-        status, keys = "", [identifier_key(line.slide_id) for line in self._lines]
+    def _run_and_report(self, slides: Iterator[Summary]) -> str:
+        status, keys = "", [identifier_key(slide.slide_id) for slide in self._slides]
         for done, summary in enumerate(slides, 1):
             _log.info("Scan %(scan_id)s: %(status)s, %(reason)s", summary)
             resumed, status = summary.get("resumed"), summary["status"]
             row = keys.index(identifier_key(summary["slide_id"]))
-            self._lines[row] = Line(
+            self._slides[row] = SlideStatus(
                 **{key: summary[key] for key in ("slide_id", "scan_id", "status", "grade")},
                 read_earlier_at=summary["started_at"] if resumed else None,
             )
@@ -152,7 +154,7 @@ class ScanJobs:
             self._operator.update(
                 slides_done=done,
                 result={key: value for key, value in summary.items() if key != "fields"},
-                slides=tuple(self._lines[max(row - _LINES_SHOWN // 2, 0) :][:_LINES_SHOWN]),
+                slides=tuple(self._slides[max(row - _SLIDES_SHOWN // 2, 0) :][:_SLIDES_SHOWN]),
                 loaded=tuple(self._loaded.values()),
             )
             self._on_result(summary)

@@ -19,7 +19,14 @@ from smearscope.drivers.microscope import Frame
 from smearscope.errors import InputError, QuestionError, RefusedError, SmearscopeError
 from smearscope.scope.daemon import access, messages
 from smearscope.scope.daemon.control import Control
-from smearscope.scope.daemon.messages import Answer, Grant, Picture, Plain, Reply, Status
+from smearscope.scope.daemon.messages import (
+    Answer,
+    FrameHeader,
+    Grant,
+    Reply,
+    SimpleCommand,
+    Status,
+)
 from smearscope.scope.daemon.remote import RemoteOperator
 from smearscope.scope.daemon.worker import Worker
 
@@ -47,8 +54,8 @@ class Server:
         self._topics: set[bytes] = set()
         self._map_shown = 0
         self._shown: Frame | None = None
-        self._told: Status | None = None
-        self._published_s = self._told_s = self._mapped_s = 0.0
+        self._status_sent: Status | None = None
+        self._published_s = self._status_sent_s = self._mapped_s = 0.0
         self.client_config = access.ClientConfig(
             commands=self._commands.get_string(zmq.LAST_ENDPOINT),
             events=self._events.get_string(zmq.LAST_ENDPOINT),
@@ -57,7 +64,7 @@ class Server:
             client_secret=keys.client_secret,
         )
 
-    def announce(self, summary: dict[str, Any]) -> None:
+    def publish_result(self, summary: dict[str, Any]) -> None:
         parts = [b"result", json.dumps(summary).encode()]
         self._outbox.put(partial(self._events.send_multipart, parts))
 
@@ -73,7 +80,7 @@ class Server:
                     self._note_viewer(self._frames.recv_multipart()[0])
                 if self._commands in ready:
                     *address, text = self._commands.recv_multipart()
-                    self._obey(worker, text, partial(self._respond, worker, address))
+                    self._dispatch(worker, text, partial(self._respond, worker, address))
                 if self._control.lapsed:
                     self._release(worker)
                 self._flush()
@@ -105,7 +112,7 @@ class Server:
         else:
             self._topics.discard(message[1:])
 
-    def _obey(self, worker: Worker, text: bytes, respond: Callable[..., None]) -> None:
+    def _dispatch(self, worker: Worker, text: bytes, respond: Callable[..., None]) -> None:
         try:
             command = self._parse(text)
             if command.command not in ("status", "latest", "release"):
@@ -114,7 +121,7 @@ class Server:
                 self._operator.answer(command.prompt_id)
             elif isinstance(command, Grant):
                 self._grant(worker, command)
-            elif not isinstance(command, Plain) or command.command in ("snap", "park"):
+            elif not isinstance(command, SimpleCommand) or command.command in ("snap", "park"):
                 return worker.submit(command, respond)
             elif command.command == "latest":
                 return respond(
@@ -189,8 +196,8 @@ class Server:
         if now_s < self._published_s + _PUBLISH_S * (not steered):
             return
         self._published_s = now_s
-        if status is not self._told or now_s > self._told_s + _HEARTBEAT_S:
-            self._told, self._told_s = status, now_s
+        if status is not self._status_sent or now_s > self._status_sent_s + _HEARTBEAT_S:
+            self._status_sent, self._status_sent_s = status, now_s
             self._events.send_multipart([b"status", status.model_dump_json().encode()])
         if self._topics and frame and frame is not self._shown:
             self._shown, scale = frame, min(_PREVIEW_PX / max(frame.pixels.shape), 1)
@@ -207,7 +214,7 @@ class Server:
 def _header(frame: Frame, worker: Worker) -> bytes:
     place = {key: getattr(frame, key) for key in ("number", "x_um", "y_um", "z_um", "time_s")}
     return (
-        Picture(**place, um_per_px=worker.um_per_px, frame_px=frame.pixels.shape[1::-1])
+        FrameHeader(**place, um_per_px=worker.um_per_px, frame_px=frame.pixels.shape[1::-1])
         .model_dump_json()
         .encode()
     )

@@ -21,7 +21,7 @@ from smearscope.scope.daemon.messages import (
     Focus,
     Grant,
     Move,
-    Plain,
+    SimpleCommand,
     Start,
     StartBatch,
     Steer,
@@ -31,9 +31,9 @@ from smearscope.scope.daemon.remote import RemoteOperator
 from smearscope.scope.daemon.scan_jobs import ScanJobs
 from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
-from smearscope.scope.reading import ask_for_wipe
+from smearscope.scope.slide_job import ask_for_wipe
 
-Task = Start | StartBatch | Move | Focus | Visit | Plain | Grant | Steer
+Task = Start | StartBatch | Move | Focus | Visit | SimpleCommand | Grant | Steer
 Respond = Callable[[Exception | Frame | None], None]
 _log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class Worker:
                 respond(None)
                 answered = True
                 if run_job() == "failed":
-                    self._start_afresh()
+                    self._disconnect()
             elif isinstance(task, Grant | Steer):
                 self._consult(task)
             else:
@@ -95,8 +95,8 @@ class Worker:
                 self._operator.update(error=str(error))
             declined = isinstance(error, CancelledError) and isinstance(task, Grant | Steer)
             if not (declined or isinstance(error, InputError | RefusedError)):
-                self._start_afresh()
-        self._jobs.show_what_is_owed(with_batch=answered)
+                self._disconnect()
+        self._jobs.update_reminders(with_batch=answered)
         self._operator.release()
         if not answered:
             respond(outcome)
@@ -107,7 +107,9 @@ class Worker:
             check_slot(microscope, task.slot, "slot")
             microscope.retract()
             if task.slide_id != self._operator.status.slide_id:
-                self._instrument.expect(task.slide_id, task.slot, None, self._protocol.assay)
+                self._instrument.note_loaded_slide(
+                    task.slide_id, task.slot, None, self._protocol.assay
+                )
             oil = OilRecord(self._instrument.data, task.slide_id)
             oil.set(oil.oiled or task.oiled)
             self._jobs.forget_slides()
@@ -130,7 +132,7 @@ class Worker:
         else:
             raise RefusedError("That is for a stored slide.")
 
-    def _move_or_snap(self, task: Move | Focus | Visit | Plain) -> Frame | None:
+    def _move_or_snap(self, task: Move | Focus | Visit | SimpleCommand) -> Frame | None:
         microscope, frame = self._microscope(), None
         if isinstance(task, Move):
             if not microscope.rig.reaches(task.x_um, task.y_um):
@@ -153,8 +155,8 @@ class Worker:
             microscope.park()
         else:
             if objective := microscope.objective():
-                microscope.camera.look_through(objective)
-            microscope.light_up()
+                microscope.camera.set_objective(objective)
+            microscope.lamp_on()
             frame = microscope.snap()
         self._operator.update(position_um=(*microscope.xy_um(), microscope.z_um()))
         return frame
@@ -192,7 +194,7 @@ class Worker:
             slots=slots * (slots > 1),
         )
 
-    def _start_afresh(self) -> None:
+    def _disconnect(self) -> None:
         """The next command connects again, so a cable that has been put back is enough."""
         if self._instrument.connected:
             with suppress(SmearscopeError):

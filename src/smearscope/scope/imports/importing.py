@@ -25,7 +25,7 @@ from smearscope.progress import Progress
 from smearscope.scans.folder import TISSUE_MASK, ScanFolder, check_room, field_image
 from smearscope.scans.manifest import MAX_FIELDS, FieldRecord, Manifest, MapRecord
 from smearscope.scope.imports.results import finish
-from smearscope.scope.imports.sources import Job, Read, read_images, read_tiles
+from smearscope.scope.imports.sources import AnalysedFields, AnalysisJob, read_images, read_tiles
 from smearscope.scope.protocol import ScanProtocol
 
 _PLACES_UNKNOWN = "Imported fields: if any overlap, the area read is smaller than stated."
@@ -49,7 +49,7 @@ def import_scan(
     examiner = replace(assay.examiner(settings), keep_image=True)
     started_at = datetime.now(UTC)
     with ScanFolder.create(data) as folder:
-        job = Job(examiner, workers, progress, folder, assay.standard_field_mm2(settings))
+        job = AnalysisJob(examiner, workers, progress, folder, assay.standard_field_mm2(settings))
         read, record = (_whole if is_whole_slide(source) else _fields)(job, source, um_per_px)
         record |= {
             "slide_id": slide_id,
@@ -70,7 +70,9 @@ def _assay_for(specimen: str) -> tuple[str, ImageAssay]:
     raise InputError(f"No installed assay reads images of {specimen}.")
 
 
-def _whole(job: Job, file: Path, um_per_px: float | None) -> tuple[Read, dict[str, Any]]:
+def _whole(
+    job: AnalysisJob, file: Path, um_per_px: float | None
+) -> tuple[AnalysedFields, dict[str, Any]]:
     layout, folder = lay_out(open_slide(file), pixel_size_um(file, um_per_px)), job.folder
     check_room(folder.path, round(len(layout.tiles) * layout.side_px**2 / 2.3e6))
     read, section = read_tiles(job, file, layout)
@@ -91,7 +93,9 @@ def _whole(job: Job, file: Path, um_per_px: float | None) -> tuple[Read, dict[st
     }
 
 
-def _fields(job: Job, source: Path, um_per_px: float | None) -> tuple[Read, dict[str, Any]]:
+def _fields(
+    job: AnalysisJob, source: Path, um_per_px: float | None
+) -> tuple[AnalysedFields, dict[str, Any]]:
     """Read a folder's fields, and lay them out in rows in the order of their names."""
     notes: list[str] = []
     files = gather([source], note=notes.append)

@@ -15,7 +15,7 @@ from smearscope.progress import Progress
 from smearscope.scans.folder import TISSUE_MASK, ScanFolder
 from smearscope.scans.manifest import FORMAT_VERSION, Manifest, MapRecord
 from smearscope.scope.imports.results import finish
-from smearscope.scope.imports.sources import Job, read_images, read_tiles
+from smearscope.scope.imports.sources import AnalysisJob, read_images, read_tiles
 
 
 def reanalyse(
@@ -32,7 +32,7 @@ def reanalyse(
         "batch_id": None,
     }
     with ScanFolder.create(stored.parents[1]) as folder:
-        job = Job(examiner, workers, progress, folder, old.findings.standard_field_mm2)
+        job = AnalysisJob(examiner, workers, progress, folder, old.findings.standard_field_mm2)
         if old.map and old.map.heat_map:
             read, section = read_tiles(job, stored, _layout(stored, old, old.map))
             folder.save_image(old.map.heat_map, exports.heat_map(section))

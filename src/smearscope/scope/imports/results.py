@@ -10,13 +10,17 @@ from smearscope.analysis.images import read_rgb
 from smearscope.assays.catalogue import image_assay, rules_of, with_figures
 from smearscope.scans.folder import MOST_CROPS, field_image
 from smearscope.scans.manifest import Manifest, ObjectRecord
-from smearscope.scope.imports.sources import Job, Read
+from smearscope.scope.imports.sources import AnalysedFields, AnalysisJob
 from smearscope.scope.report.html import write_report
 from smearscope.version import VERSION
 
 
 def finish(
-    job: Job, read: Read, record: dict[str, Any], images: Path, early_stop: str | None = None
+    job: AnalysisJob,
+    read: AnalysedFields,
+    record: dict[str, Any],
+    images: Path,
+    early_stop: str | None = None,
 ) -> Manifest:
     """`record` is the manifest but for the result. `ending` says why the scan had broken off."""
     objects, name = _with_crops(job, read, images, record), record["assay"]
@@ -42,7 +46,9 @@ def finish(
     return manifest
 
 
-def _with_crops(job: Job, read: Read, images: Path, record: dict[str, Any]) -> list[ObjectRecord]:
+def _with_crops(
+    job: AnalysisJob, read: AnalysedFields, images: Path, record: dict[str, Any]
+) -> list[ObjectRecord]:
     """Of the best objects, cut from the stored fields."""
     objects, pixels = list(read.objects), lru_cache(1)(read_rgb)
     side_px = round(rules_of(record["assay"]).crop_um / record["um_per_px"])

@@ -34,7 +34,7 @@ _AMONG_DARK_FIELDS = {
 
 
 @dataclass(frozen=True)
-class Job:
+class AnalysisJob:
     """What reading needs, whatever is read."""
 
     examiner: Examiner
@@ -43,22 +43,22 @@ class Job:
     folder: ScanFolder
     standard_field_mm2: float
 
-    def keep(self, number: int, examined: Examined) -> None:
+    def save_field(self, number: int, examined: Examined) -> None:
         if examined.jpeg:
             self.folder.save(field_image(number), examined.jpeg)
 
 
 @dataclass(frozen=True)
-class Read:
+class AnalysedFields:
     fields: list[FieldRecord]
     objects: list[ObjectRecord]
     areas_mm2: dict[Fault | None, float] = field(default_factory=dict)  # by fault
 
 
-def read_tiles(job: Job, file: Path, layout: Layout) -> tuple[Read, Section]:
+def read_tiles(job: AnalysisJob, file: Path, layout: Layout) -> tuple[AnalysedFields, Section]:
     """Each tile becomes a field, numbered from 1."""
     section = read_section(
-        file, layout, job.examiner, job.workers, job.progress, lambda n, e: job.keep(n + 1, e)
+        file, layout, job.examiner, job.workers, job.progress, lambda n, e: job.save_field(n + 1, e)
     )
     fields, objects, frame_px = [], [], (layout.side_px,) * 2
     for number, tile in enumerate(layout.tiles, 1):
@@ -83,17 +83,17 @@ def read_tiles(job: Job, file: Path, layout: Layout) -> tuple[Read, Section]:
         in_tile, readable = found.moved(-tile.x_px, -tile.y_px), not section.faults[row, column]
         record = object_record(in_tile, fields[each.tile], frame_px, layout.um_per_px, readable)
         objects.append(record.model_copy(update=_CONTAMINANT) if each.contaminant else record)
-    return Read(fields, objects, section.areas_mm2()), section
+    return AnalysedFields(fields, objects, section.areas_mm2()), section
 
 
 def read_images(
-    job: Job,
+    job: AnalysisJob,
     files: Sequence[Path],
     places: Sequence[FieldRecord],
     frame_px: tuple[int, int],
     um_per_px: float,
     stage_moved: bool,
-) -> Read:
+) -> AnalysedFields:
     """Only where the stage is known to have moved can a recurring object be taken for dust."""
     field_log = FieldLog(frame_px, um_per_px, job.standard_field_mm2, job.examiner.weakest)
     examine = partial(_examine, job.examiner, frame_px, um_per_px)
@@ -102,7 +102,7 @@ def read_images(
     for place, examined in zip(
         places, job.workers.map(examine, map(Path.resolve, files)), strict=True
     ):
-        job.keep(place.number, examined)
+        job.save_field(place.number, examined)
         field_log.add(place, examined.found, examined.quality)
         foreign += examined.quality.foreign in (DARK_FIELD, NO_RED)
         for fault, share in examined.quality.shares().items():
@@ -113,7 +113,7 @@ def read_images(
     if stage_moved:
         field_log.reject_dust()
     if 2 * foreign > len(files):  # the few that passed, such as those lost in glare, are no better
-        return Read(
+        return AnalysedFields(
             [
                 each if each.fault else each.model_copy(update=_DARK_FIELD)
                 for each in field_log.fields
@@ -121,7 +121,7 @@ def read_images(
             [each.model_copy(update=_AMONG_DARK_FIELDS) for each in field_log.objects],
             {"dark field": sum(areas.values())},
         )
-    return Read(field_log.fields, field_log.objects, areas)
+    return AnalysedFields(field_log.fields, field_log.objects, areas)
 
 
 def _examine(

@@ -9,7 +9,7 @@ from smearscope.acquisition import cold_start, pilot
 from smearscope.acquisition.autofocus import Autofocus
 from smearscope.acquisition.early_stop import no_smear
 from smearscope.acquisition.focus_camera import FocusCamera
-from smearscope.acquisition.handling import Handling
+from smearscope.acquisition.handling import SlideHandler
 from smearscope.acquisition.operator import Operator
 from smearscope.acquisition.search import Peak
 from smearscope.analysis.surface import FocusSurface
@@ -45,8 +45,8 @@ class Calibrator:
     def _measure(self) -> Calibration:
         microscope, stated = self._microscope, self._stated
         self._set_up()
-        handling = Handling(microscope, None)
-        handling.bring(self._oil.oiled)
+        handling = SlideHandler(microscope, None)
+        handling.load(self._oil.oiled)
         wide = None
         if stated.objectives.pilot:
             autofocus, wide, first = self._survey("pilot", None)
@@ -84,13 +84,13 @@ class Calibrator:
         microscope, stated = self._microscope, self._stated.objectives.fitted[key]
         self._operator.progress(f"Light at {stated.label}", 0, None)
         microscope.select(microscope.rig.objectives.fitted[key])
-        microscope.light_up()
+        microscope.lamp_on()
         cold_start.check_zero(FocusCamera(microscope, stated, "vollath4", self._operator))
         light = measure_light(microscope, stated)
         self._objectives[key] = {"exposure_ms": light.exposure_ms, "gain": light.gain.tolist()}
         self._set_up()
         objective = microscope.rig.objectives.fitted[key]
-        microscope.camera.look_through(objective)
+        microscope.camera.set_objective(objective)
 
         self._operator.progress(f"Focus at {stated.label}", 0, None)
         autofocus = Autofocus(
@@ -162,7 +162,7 @@ def _stained_place(focus_camera: FocusCamera, wide: Peak, far_um: float) -> Poin
 
 
 def _check_glass(focus_camera: FocusCamera, light: Light, peak: Peak) -> None:
-    if focus_camera.at(*light.glass_um, peak.z_um).look.structure > 0.5:
+    if focus_camera.at(*light.glass_um, peak.z_um).measures.structure > 0.5:
         raise SmearscopeError(
             "The smear fills the search area, and white balance needs some bare glass. "
             "Use a slide with a smaller smear."

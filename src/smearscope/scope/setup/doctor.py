@@ -56,7 +56,7 @@ class Doctor:
         with self._checking("adapters"):
             self._adapters(file.rig.devices.config)
         with self._checking("devices"), open_instrument(file, self._data) as instrument:
-            instrument.expect("doctor", None, None)
+            instrument.note_loaded_slide("doctor", None, None)
             microscope = instrument.microscope(self._operator)
             try:
                 if accept_zero:
@@ -138,8 +138,8 @@ class Doctor:
     def _light(self, microscope: Microscope) -> None:
         objective = microscope.objective()
         if objective:
-            microscope.camera.look_through(objective)
-        microscope.light_up()
+            microscope.camera.set_objective(objective)
+        microscope.lamp_on()
         colours = texture.shrink(microscope.camera.take(), 16)
         if colours.max() < DARK_DN:
             raise DeviceError("The camera sees no light. Check the lamp and the light path.")

@@ -97,7 +97,7 @@ def measure_z_backlash(focus_camera: FocusCamera, peak_um: float) -> float:
         heights_um, sharpness = [], []
         for steps in range(first, first + stride * count, stride):
             heights_um.append(peak_um + steps * step_um)
-            sharpness.append(focus_camera.at_height(heights_um[-1]).look.sharpness)
+            sharpness.append(focus_camera.at_height(heights_um[-1]).measures.sharpness)
             if stride < 0 and max(sharpness) > 1.5 * max(sharpness[0], sharpness[-1]):
                 break
         peaks_um.append(interpolate_peak(heights_um, sharpness))

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from smearscope.analysis.tables import read_text
 from smearscope.errors import InputError
 from smearscope.network import is_loopback
-from smearscope.scope.uplink.wire import PREFIX
+from smearscope.scope.uplink.framing import PREFIX
 
 
 @dataclass(frozen=True)

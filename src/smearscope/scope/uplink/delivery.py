@@ -13,7 +13,7 @@ from smearscope.scans.checksums import Checksum, scan_files
 from smearscope.scans.folder import MANIFEST
 from smearscope.scans.transfer import Offer, Wanted
 from smearscope.scope.uplink.address import StationAddress
-from smearscope.scope.uplink.wire import CHUNK_BYTES
+from smearscope.scope.uplink.framing import CHUNK_BYTES
 
 _IDLE_S, _LONGEST_WAIT_S, _TIMEOUT_S = 0.5, 30, 120
 _MOST_ROUNDS = 3  # of offering one scan; the second should find nothing wanting
@@ -22,9 +22,9 @@ _log = logging.getLogger(__name__)
 
 
 def deliver(
-    data: Path, station: StationAddress, stop: threading.Event, tell: Callable[[int], None]
+    data: Path, station: StationAddress, stop: threading.Event, on_waiting: Callable[[int], None]
 ) -> None:
-    """Until `stop`. `tell` hears how many scans wait. The daemon's own copies are kept."""
+    """Until `stop`. `on_waiting` hears how many scans wait. The daemon's own copies are kept."""
     receipts, failures = data / "delivered", 0
     done = {file.name for file in receipts.glob("*")}
     with httpx.Client(
@@ -39,7 +39,7 @@ def deliver(
                     if each.name not in done and not each.suffix
                 )
                 waiting = [each for each in folders if (each / MANIFEST).exists()]
-                tell(left := len(waiting))
+                on_waiting(left := len(waiting))
                 for folder in sorted(waiting, key=lambda each: (each / MANIFEST).stat().st_mtime):
                     try:
                         _send(http, folder, stop)
@@ -48,7 +48,7 @@ def deliver(
                         continue
                     write_whole(receipts / folder.name, b"")
                     done.add(folder.name)
-                    tell(left := left - 1)
+                    on_waiting(left := left - 1)
                 failures *= left > 0
             except (httpx.HTTPError, OSError, ValueError) as error:
                 _log.warning("The station cannot be reached: %r", error)

@@ -14,7 +14,7 @@ from smearscope.errors import SmearscopeError
 from smearscope.scans.stain_lot import write_lot
 from smearscope.scope.daemon.client import Client
 from smearscope.scope.uplink.address import StationAddress
-from smearscope.scope.uplink.wire import MAX_MESSAGE_BYTES, pack, unpack
+from smearscope.scope.uplink.framing import MAX_MESSAGE_BYTES, pack, unpack
 
 COMMAND_S = 120
 _REDIAL_S, _SILENCE_S, _DAEMON_SILENCE_S = 2, 30, 3
@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 def relay(data: Path, station: StationAddress, stop: threading.Event) -> None:
     """Dials again and again, until `stop`."""
-    url, said = f"ws{station.url.removeprefix('http')}/link", ""
+    url, logged = f"ws{station.url.removeprefix('http')}/link", ""
     tls = station.tls if url.startswith("wss") else None
     while not stop.is_set():
         try:
@@ -35,24 +35,24 @@ def relay(data: Path, station: StationAddress, stop: threading.Event) -> None:
                 ping_timeout=_SILENCE_S,
                 ssl=tls,
             ) as socket:
-                _log.info(said := "Connected to the station")
-                _Line(data, socket).serve(stop)
+                _log.info(logged := "Connected to the station")
+                _StationConnection(data, socket).serve(stop)
         except (OSError, WebSocketException, SmearscopeError) as error:
-            if said != (said := f"No link to the station: {error}"):
-                _log.warning(said)
+            if logged != (logged := f"No link to the station: {error}"):
+                _log.warning(logged)
         stop.wait(_REDIAL_S)
 
 
-class _Line:
+class _StationConnection:
     def __init__(self, data: Path, socket: ClientConnection) -> None:
         self._data, self._socket = data, socket
         self._latest: dict[bytes, list[bytes]] = {}  # pictures not yet sent, by kind
         self._lock, self._free = threading.Lock(), True
 
     def serve(self, stop: threading.Event) -> None:
-        threading.Thread(target=self._obey, daemon=True).start()
+        threading.Thread(target=self._dispatch, daemon=True).start()
         with Client(self._data, _DAEMON_SILENCE_S) as client:
-            for message in client.everything():
+            for message in client.raw_messages():
                 if stop.is_set():
                     return
                 if message[0] == b"status":
@@ -72,7 +72,7 @@ class _Line:
                 self._free = False
                 self._socket.send(pack(self._latest.pop(next(iter(self._latest)))))
 
-    def _obey(self) -> None:
+    def _dispatch(self) -> None:
         with suppress(WebSocketException), ThreadPoolExecutor(8) as pool:
             for message in self._socket:
                 topic, *rest = unpack(message if isinstance(message, bytes) else b"")

@@ -15,7 +15,7 @@ from smearscope.lab import instruments
 from smearscope.lab.archive.store import Archive
 from smearscope.lab.quality import lots
 from smearscope.scans.transfer import FileName, Offer, Wanted
-from smearscope.scope.uplink.wire import PREFIX, pack, unpack
+from smearscope.scope.uplink.framing import PREFIX, pack, unpack
 from smearscope.station.context import Here
 from smearscope.station.link import Line
 from smearscope.station.middleware import token_of

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from smearscope.acquisition.early_stop import EarlyStop
-from smearscope.acquisition.handling import Handling, make_way, unload
+from smearscope.acquisition.handling import SlideHandler, go_to_exchange_position, unload
 from smearscope.acquisition.operator import Operator
 from smearscope.acquisition.pilot import tile_centres
 from smearscope.acquisition.scan import Outcome, Scan
@@ -18,7 +18,7 @@ from smearscope.drivers.microscope import Microscope
 from smearscope.errors import SmearscopeError
 from smearscope.scans.folder import IF_INTERRUPTED, ScanFolder
 from smearscope.scans.manifest import Manifest, Order
-from smearscope.scans.slides import OilRecord, Sightings
+from smearscope.scans.slides import OilRecord, ScanHistory
 from smearscope.scans.stain_lot import read_lot
 from smearscope.scope import memory
 from smearscope.scope.carry_over import CarryOver
@@ -31,7 +31,7 @@ _INTERRUPTED = "The scan was cut short by a crash or a power cut. Scan the slide
 
 
 @dataclass(frozen=True)
-class Request:
+class ScanRequest:
     slide_id: str
     protocol: ScanProtocol
     fields: int | None = None  # read this many standard fields, with no early stop
@@ -42,13 +42,13 @@ class Request:
     lot: str | None = None  # unless the order names one; by default, the data folder's
 
 
-class Reading:
+class SlideJob:
     """A scan that fails, or is cancelled, is stored and reported like any other."""
 
     def __init__(
         self,
         microscope: Microscope,
-        request: Request,
+        request: ScanRequest,
         data: Path,
         operator: Operator,
     ) -> None:
@@ -57,14 +57,14 @@ class Reading:
         tile_centres(microscope, protocol.survey)  # refuses an impossible search area up front
         if request.oiled is not None:
             oil.set(request.oiled)
-        handling = Handling(microscope, request.slot)
+        handler = SlideHandler(microscope, request.slot)
         self._request, self._data, self._started_at = request, data, datetime.now(UTC)
         self._lot = (request.order and request.order.lot) or request.lot or read_lot(data)
-        self._rig, self._frame_px = handling.rig, microscope.frame_px
+        self._rig, self._frame_px = handler.rig, microscope.frame_px
         self.folder = ScanFolder.create(data, plan.expected_fields)
         reader = plan.start(self._rig, self._frame_px, self.folder)
         self.scan = Scan(
-            handling, reader, self.folder, oil, operator, protocol.survey, protocol.autofocus
+            handler, reader, self.folder, oil, operator, protocol.survey, protocol.autofocus
         )
         nothing = reader.conclude().model_copy(update={"reason": _INTERRUPTED})
         manifest = self._manifest(Outcome(EarlyStop("failed", _INTERRUPTED), nothing, None, 0))
@@ -79,13 +79,15 @@ class Reading:
             manifest = manifest.model_copy(update={"flags": flags})
             try:
                 carry_over.remember(manifest)
-                Sightings(self._data, manifest.slide_id).add(manifest.batch_id or manifest.scan_id)
+                ScanHistory(self._data, manifest.slide_id).add(
+                    manifest.batch_id or manifest.scan_id
+                )
                 write_report(manifest, self.folder.path)
             finally:
                 self.folder.finish(manifest)
         finally:
             self.folder.release()
-            memory.give_back()
+            memory.release_free_memory()
         return Result(manifest, self.folder.path.resolve())
 
     def abandon(self) -> None:
@@ -122,13 +124,15 @@ class Reading:
         )
 
 
-def read_slide(microscope: Microscope, request: Request, data: Path, operator: Operator) -> Result:
+def read_slide(
+    microscope: Microscope, request: ScanRequest, data: Path, operator: Operator
+) -> Result:
     """Read one slide. Whatever happens, the microscope ends parked, if it still can be."""
     ask_for_wipe(microscope, data)
-    reading = Reading(microscope, request, data, operator)
+    job = SlideJob(microscope, request, data, operator)
     try:
-        reading.scan.survey()
-        result = reading.finish()
+        job.scan.survey()
+        result = job.finish()
         if request.slot and result.manifest.status != "failed":
             with suppress(SmearscopeError):  # the next load will meet the same fault, and name it
                 unload(microscope)
@@ -144,13 +148,13 @@ def ask_for_slides(microscope: Microscope, message: str, oiled: bool) -> None:
     if oiled:
         microscope.select(microscope.rig.objectives.detail)
     unload(microscope)
-    make_way(microscope)
+    go_to_exchange_position(microscope)
     microscope.ask(ManualStep("slide", message))
 
 
 def ask_for_wipe(microscope: Microscope, data: Path) -> None:
     """Have the oil objective wiped, if a wipe is owed. It stays owed until it is confirmed."""
-    if (carry_over := CarryOver(data)).wipe_is_owed:
+    if (carry_over := CarryOver(data)).needs_wipe:
         microscope.retract()
         microscope.ask_person(
             ManualStep("wipe", "The last slide was positive. Wipe the oil objective clean.")

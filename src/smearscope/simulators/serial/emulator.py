@@ -22,16 +22,16 @@ class Emulator(ABC):
     BAUD: ClassVar[int]
     COMMAND_ENDS: ClassVar[str]
     REPLY_END: ClassVar[str]
-    DEAF_WHILE_WAITING: ClassVar[bool] = False
+    BLOCKS_WHILE_MOVING: ClassVar[bool] = False
 
     def __init__(self, bench: Bench) -> None:
         self.bench, self.quirks = bench, bench.settings.wire
-        self.heard: deque[str] = deque(maxlen=1000)  # the latest commands
+        self.commands: deque[str] = deque(maxlen=1000)  # the latest commands
         self.moves, self.reply_end = 0, self.REPLY_END
         self._lines: deque[str] = deque()
         self._when_still: deque[Callable[[], None]] = deque()
         self._typed, self._replies, self._acknowledged = "", 0, 0
-        self._leave = threading.Event()
+        self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="emulator", daemon=True)
         if self.quirks.corrects_backlash:
             bench.xy.slack_um = bench.z.slack_um = 0
@@ -44,13 +44,13 @@ class Emulator(ABC):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._leave.set()
+        self._closing.set()
         self._thread.join()
 
     @abstractmethod
-    def obey(self, line: str) -> None: ...
+    def handle_line(self, line: str) -> None: ...
 
-    def obey_at_once(self, letter: str) -> bool:
+    def handle_byte(self, letter: str) -> bool:
         """Whether the byte is a command by itself."""
         return False
 
@@ -64,7 +64,7 @@ class Emulator(ABC):
     def position_um(self) -> np.ndarray:
         return np.r_[self.bench.reported_xy_um(), self.bench.reported_z_um()]
 
-    def go(self, target_um: dict[str, float]) -> None:
+    def move_to(self, target_um: dict[str, float]) -> None:
         if target_um.keys() & {"x", "y"}:
             x_um, y_um = self.bench.reported_xy_um().tolist()
             self.bench.move_xy(target_um.get("x", x_um), target_um.get("y", y_um))
@@ -73,25 +73,25 @@ class Emulator(ABC):
 
     def cut_power(self) -> None:
         """Switch the controller off and on again."""
-        self.forget()
+        self.clear_queues()
         self.bench.cut_power()
 
     def acknowledge(self, reply: str) -> None:
         """Answer a move command, unless that reply is scripted to be lost."""
         self._acknowledged += 1
         if self._acknowledged in self.quirks.lost_replies:
-            self.bench.fired.add("lost_replies")
+            self.bench.triggered_faults.add("lost_replies")
         else:
-            self.say(reply)
+            self.reply(reply)
 
     def when_still(self, action: Callable[[], None]) -> None:
         self._when_still.append(action)
 
-    def forget(self) -> None:
+    def clear_queues(self) -> None:
         self._when_still.clear()
         self._lines.clear()
 
-    def say(self, *lines: str) -> None:
+    def reply(self, *lines: str) -> None:
         for line in lines:
             data = bytearray((line + self.reply_end).encode())
             self._replies += 1
@@ -108,7 +108,7 @@ class Emulator(ABC):
         port, is_open = select.poll(), False
         port.register(self._end, select.POLLIN)
         try:
-            while not self._leave.is_set() and not self.bench.unplugged:
+            while not self._closing.is_set() and not self.bench.unplugged:
                 events = sum(each for _, each in port.poll(0 if self._when_still else 20))
                 with suppress(OSError):  # the host may close the port at any moment
                     if events & select.POLLHUP:
@@ -131,12 +131,12 @@ class Emulator(ABC):
             if letter in self.COMMAND_ENDS:
                 self._lines.append(self._typed.strip())
                 self._typed = ""
-            elif not self.obey_at_once(letter):
+            elif not self.handle_byte(letter):
                 self._typed += letter
         while self._when_still and not self.is_moving():
             self._when_still.popleft()()
-        while self._lines and not (self.DEAF_WHILE_WAITING and self._when_still):
-            self.heard.append(self._lines.popleft())
-            self.obey(self.heard[-1])
+        while self._lines and not (self.BLOCKS_WHILE_MOVING and self._when_still):
+            self.commands.append(self._lines.popleft())
+            self.handle_line(self.commands[-1])
         if self._when_still and not data:
             self.bench.clock.sleep(_TICK_S)

@@ -22,7 +22,7 @@ class Waves:
         return np.cos(phase.astype(np.float32)).sum(axis=-1) * np.sqrt(2 / len(self._phase))
 
 
-class Terrain:
+class SmearGeometry:
     """Where the smear lies, how thick it is, and the height of its focal surface."""
 
     def __init__(self, settings: SlideSettings) -> None:

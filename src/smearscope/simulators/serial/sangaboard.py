@@ -5,14 +5,14 @@ import re
 import numpy as np
 
 from smearscope.simulators.bench import Bench
-from smearscope.simulators.wire.emulator import Emulator
+from smearscope.simulators.serial.emulator import Emulator
 
 
 class SangaboardEmulator(Emulator):
     BAUD = 115200
     COMMAND_ENDS = "\n"
     REPLY_END = "\r\n"
-    DEAF_WHILE_WAITING = True
+    BLOCKS_WHILE_MOVING = True
 
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench)
@@ -31,38 +31,38 @@ class SangaboardEmulator(Emulator):
             self.bench.halt()
             self._zero += self._steps()
         self._booted = True
-        self.say(self._version)
+        self.reply(self._version)
 
     def cut_power(self) -> None:
         self.boot()
 
-    def obey(self, line: str) -> None:
+    def handle_line(self, line: str) -> None:
         modern = not self.quirks.old_firmware
         match line.split():
             case ["version"]:
-                self.say(self._version)
+                self.reply(self._version)
             case ["board"] if modern:
-                self.say("Sangaboard v0.5.5")
+                self.reply("Sangaboard v0.5.5")
             case ["list_modules"]:
-                self.say("--END--")
+                self.reply("--END--")
             case ["p?"]:
-                self.say(" ".join(map(str, self._steps())))
+                self.reply(" ".join(map(str, self._steps())))
             case ["mr", x, y, z] if re.fullmatch(r"mr( -?\d+){3}", line):
                 self._move(np.array([x, y, z]).astype(int))
             case ["moving?"] if modern:
-                self.say(str(bool(self.is_moving())).lower())
+                self.reply(str(bool(self.is_moving())).lower())
             case ["stop"] if modern:
                 self.bench.halt()
-                self.say("Move aborted")
+                self.reply("Move aborted")
             case ["blocking_moves", "true" | "false" as blocking] if modern:
                 self._blocking = blocking == "true"
-                self.say("done.")
+                self.reply("done.")
             case ["dt?"]:
-                self.say("minimum step delay 1000")
+                self.reply("minimum step delay 1000")
             case ["release"]:
-                self.say("done" if modern else "motors released")
+                self.reply("done" if modern else "motors released")
             case _:
-                self.say("Type 'help' for a list of commands.")
+                self.reply("Type 'help' for a list of commands.")
 
     def _steps(self) -> np.ndarray:
         return np.rint(self.position_um() / self._um_per_step).astype(int) - self._zero
@@ -71,7 +71,7 @@ class SangaboardEmulator(Emulator):
         if self.is_moving():
             self.bench.halt()
         to_um = (self._steps() + self._zero + by) * self._um_per_step
-        self.go({axis: to for axis, to, steps in zip("xyz", to_um, by, strict=True) if steps})
+        self.move_to({axis: to for axis, to, steps in zip("xyz", to_um, by, strict=True) if steps})
         self.moves += 1
         if self.moves - 1 == self.quirks.restarts_after_moves:
             self.boot()

@@ -7,7 +7,7 @@ from collections import deque
 import numpy as np
 
 from smearscope.simulators.bench import Bench, is_past
-from smearscope.simulators.wire.emulator import Emulator
+from smearscope.simulators.serial.emulator import Emulator
 
 _WORK_OFFSET_UM = np.array([-12_000, -8000, -500])
 _OFFSET_EVERY_REPORTS = 10
@@ -20,7 +20,7 @@ class GrblEmulator(Emulator):
     BAUD = 115200
     COMMAND_ENDS = "\r\n"
     REPLY_END = "\r\n"
-    DEAF_WHILE_WAITING = True
+    BLOCKS_WHILE_MOVING = True
 
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench)
@@ -38,43 +38,43 @@ class GrblEmulator(Emulator):
 
     def is_moving(self) -> bool:
         if self._planned and not (self._held or super().is_moving()):
-            self.go(self._planned.popleft())
+            self.move_to(self._planned.popleft())
         return super().is_moving() or bool(self._planned)
 
-    def obey_at_once(self, letter: str) -> bool:
+    def handle_byte(self, letter: str) -> bool:
         if letter == "\x18":
             if self.is_moving() and not self._held:
                 self._locked = True
-                self.say("ALARM:3")
+                self.reply("ALARM:3")
             self._restart()
         elif letter == "!" and self.is_moving():
             self.bench.halt()
             self._held = True
         elif letter == "?" and not self._tripped:
-            self.say(self._status())
+            self.reply(self._status())
         return letter in "\x18!~?\x85"
 
-    def obey(self, line: str) -> None:
+    def handle_line(self, line: str) -> None:
         line = line.replace(" ", "").upper()
         if self._tripped:
             return
         if line == "$$":
-            self.say(*(f"${key}={value}" for key, value in self._settings().items()), "ok")
+            self.reply(*(f"${key}={value}" for key, value in self._settings().items()), "ok")
         elif line == "$H":
             self._home()
         elif not line or line == "$X":
             self._locked &= not line
-            self.say("ok")
+            self.reply("ok")
         elif line.startswith("$"):
-            self.say("error:3")
+            self.reply("error:3")
         elif self._locked:
-            self.say("error:9")
+            self.reply("error:9")
         elif dwell := re.fullmatch(r"G4P([\d.]+)", line):
             self.when_still(lambda: self._dwell(float(dwell[1])))
         elif re.fullmatch(_MOVE, line):
             self._plan(line)
         else:
-            self.say("error:20")
+            self.reply("error:20")
 
     def _settings(self) -> dict[int, object]:
         quirks = self.quirks
@@ -90,10 +90,10 @@ class GrblEmulator(Emulator):
 
     def _dwell(self, seconds: float) -> None:
         self.bench.clock.sleep(math.ceil(seconds / _DWELL_STEP_S) * _DWELL_STEP_S)
-        self.say("ok")
+        self.reply("ok")
 
     def _start_up(self) -> None:
-        self.say(*(f">{line}:ok" for line in self.quirks.startup_lines))
+        self.reply(*(f">{line}:ok" for line in self.quirks.startup_lines))
 
     def _plan(self, line: str) -> None:
         origin_um = self._zero_um + (0 if "G53" in line else _WORK_OFFSET_UM)
@@ -107,27 +107,27 @@ class GrblEmulator(Emulator):
         elif is_past(self.moves, self.quirks.alarm_after_moves):
             self.bench.halt()
             self._locked = self._tripped = True
-            self.say("ALARM:1", "[MSG:Reset to continue]")
+            self.reply("ALARM:1", "[MSG:Reset to continue]")
 
     def _home(self) -> None:
         if not self.quirks.homing:
-            return self.say("error:5")
+            return self.reply("error:5")
         rig = self.bench.rig
         switch_um = -1000 * _TRAVEL_MM[2] if self.quirks.homes_downward else rig.focus.limits_um[1]
         self._planned += {"z": switch_um}, {"x": rig.xy_limits_um[2], "y": rig.xy_limits_um[3]}
         self._zero_um, self._locked = np.zeros(3), False
         self.when_still(self._start_up)
-        return self.when_still(lambda: self.say("ok"))
+        return self.when_still(lambda: self.reply("ok"))
 
     def _restart(self) -> None:
         self.bench.halt()
-        self.forget()
+        self.clear_queues()
         self._planned.clear()
         self._tripped = self._held = False
         self._reports = 0
-        self.say("", "Grbl 1.1h ['$' for help]")
+        self.reply("", "Grbl 1.1h ['$' for help]")
         if self._locked:
-            self.say("[MSG:'$H'|'$X' to unlock]")
+            self.reply("[MSG:'$H'|'$X' to unlock]")
         else:
             self._start_up()
 
