@@ -94,7 +94,7 @@ def main():
                     tx, accounts.Account(name="b", full_name="B", role="technician"), new=True
                 )
             with UserSession(archive, user).transaction(writing=True) as tx:
-                token = accounts.issue(tx, timedelta(1), "benchmark")
+                token = accounts.issue_token(tx, timedelta(1), "benchmark")
         command = [
             sys.executable,
             "-m",

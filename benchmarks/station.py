@@ -46,7 +46,7 @@ def fill(data, slides):
     """Copies of one signed slide, a hundred a day."""
     scan_id = make_scan(data).name
     with open_archive(data) as archive:
-        Filer(archive).catch_up()
+        Filer(archive).file_new_scans()
         with command_line_session(archive).transaction(writing=True) as tx:
             case = Case(tx, scan_id)
             specimen = Specimen(family_name="Name", patient_id="P1", facility="Clinic")
@@ -121,7 +121,9 @@ def atlas(folder, browser):
             open_archive(folder) as opened,
             command_line_session(opened).transaction(writing=True) as tx,
         ):
-            entries.decide(tx, [entries.propose(tx, sample, entries.Facts(label="a"), "a")], True)
+            entries.decide(
+                tx, [entries.propose(tx, sample, entries.Annotation(label="a"), "a")], True
+            )
             model = dict(tx.db.execute(select(tables.atlas)).mappings().first(), id=None)
             rows = [
                 model

@@ -66,17 +66,19 @@ class Lab:
         with command_line_session(self.archive).transaction(writing=True) as tx:
             user = accounts.save(tx, account, new=True)
         with UserSession(self.archive, user).transaction(writing=True) as tx:
-            return self.stranger(Authorization=f"Bearer {accounts.issue(tx, timedelta(9999), 't')}")
+            return self.stranger(
+                Authorization=f"Bearer {accounts.issue_token(tx, timedelta(9999), 't')}"
+            )
 
-    def catch_up(self):
-        return self.filer.catch_up()
+    def file_new_scans(self):
+        return self.filer.file_new_scans()
 
     def register(self, **query):
         return self.reviewer.get("/api/slides", params=query).json()
 
     def scan(self, *arguments, **options):
         folder = make_scan(self.data, *arguments, **options)
-        assert self.catch_up() == []
+        assert self.file_new_scans() == []
         return Slide(self.reviewer, folder.name)
 
 

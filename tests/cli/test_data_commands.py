@@ -37,7 +37,7 @@ def test_pruning_is_explicit_and_spares_all_that_a_signature_rests_on(lab, comma
 def test_a_scan_made_while_the_clock_was_behind_is_not_pruned_as_old(lab, command):
     with time_machine.travel(datetime.now(UTC) - timedelta(2000)):
         make_scan(lab.data)
-        lab.catch_up()
+        lab.file_new_scans()
     command("prune", "--older-than-days", 30, "--unreviewed", "--yes", "--data", lab.data)
     assert bare(lab) == set()
 

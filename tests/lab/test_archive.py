@@ -44,7 +44,7 @@ def test_a_scan_is_filed_whole_and_once(result, data):
     shutil.copytree(data / "scans" / result.folder.name, data / "scans" / "a copy")
     for _ in range(2):
         with open_archive(data) as archive:
-            assert Filer(archive).catch_up() == []
+            assert Filer(archive).file_new_scans() == []
     findings = result.manifest.findings
     assert sql(data, "SELECT slide_id, grade, afb_count FROM scans") == [
         ("S-1", "3+", findings.afb_count)
@@ -57,7 +57,7 @@ def test_unreadable_scans_are_named_and_the_rest_filed(data):
         (data / "scans" / name).mkdir()
         (data / "scans" / name / "manifest.json").write_text(text)
     with open_archive(data) as archive:
-        damaged, newer = sorted(Filer(archive).catch_up())
+        damaged, newer = sorted(Filer(archive).file_new_scans())
         with command_line_session(archive).transaction() as tx:
             assert len(machine_results(tx, "s-1", 10)) == 1
             assert machine_results(tx, "' OR 1=1 --", 10) == []

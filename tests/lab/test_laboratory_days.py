@@ -140,7 +140,7 @@ class Laboratory(RuleBasedStateMachine):
     def start(self):
         self.archive.current = self.running.enter_context(open_archive(self.data))
         self.filer = Filer(self.archive)
-        assert self.filer.catch_up() == []
+        assert self.filer.file_new_scans() == []
 
     def lose_the_archive(self):
         for file in self.data.glob("archive.sqlite*"):
@@ -180,7 +180,7 @@ class Laboratory(RuleBasedStateMachine):
         scan_id = make_scan(self.data, expected.slide_id, **expected.smear, **manifest).name
         self.slides[scan_id] = expected
         self.receivers.expect(scan_id)
-        assert self.filer.catch_up() == []
+        assert self.filer.file_new_scans() == []
         return self.admin.get(f"/api/slides/{scan_id}").json()
 
     @rule(

@@ -99,7 +99,7 @@ def test_the_scan_page_hides_what_is_to_be_rechecked_and_a_recheck_can_be_passed
     slide.sign()
     line = {"slide_id": "A", "scan_id": slide.id, "status": "complete", "grade": "2+"}
     lab.station.link.status = Status(slide_id="A", result=line, slides=[line], note="300 AFB")
-    lab.station.link.show("frame", b"bacilli")
+    lab.station.link.store_picture("frame", b"bacilli")
     draw = {"count": 1, "since": "2020-01-01", "until": str(date.today()), "controller": "first"}
     lab.reviewer.post("/api/rechecks", json=draw).raise_for_status()
 
@@ -138,7 +138,7 @@ def test_a_scan_belongs_to_the_lot_that_was_in_use_when_it_started(lab):
     lab.reviewer.post("/api/lots", json={"name": "old"})
     with simulated(SMALL) as (microscope, _):
         read(microscope, lab.data, AutomaticOperator(open_another), fields=1)
-    lab.catch_up()
+    lab.file_new_scans()
     assert [row["lot"] for row in lab.register()] == ["old"]
 
 

@@ -52,7 +52,7 @@ def tables(data):
 def test_a_released_data_folder_opens_whole(release, tmp_path):
     before = tables(data := data_of(release, tmp_path))
     with open_archive(data) as archive:
-        assert Filer(archive).catch_up() == []
+        assert Filer(archive).file_new_scans() == []
         with command_line_session(archive).transaction() as tx:
             for row in before.get("signatures", []):
                 signature = Case(tx, row["scan_id"]).signatures()[row["revision"] - 1]

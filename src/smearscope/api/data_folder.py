@@ -44,7 +44,7 @@ def open_session(data: Path | None, problems: list[str] | None = None) -> Iterat
 
             recover(data)
         with suppress(StorageError):  # on a full disk, `prune` must still be able to make room
-            for problem in Filer(archive).catch_up():
+            for problem in Filer(archive).file_new_scans():
                 _log.error("Error: %s", problem)
                 if problems is not None:
                     problems.append(problem)

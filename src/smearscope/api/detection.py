@@ -41,7 +41,9 @@ def detect(
     examiner = _examiner(file, file.stat().st_mtime_ns if file else 0, method)
     examined = examine_picture(replace(examiner, weakest=min_score), pixels, um_per_px, name)
     if (fault := examined.quality.fault) not in (None, "empty"):
-        warnings.warn(f"{advice.finding(str(fault), 1, 1)} Counts in it mean little.", stacklevel=2)
+        warnings.warn(
+            f"{advice.fault_sentence(str(fault), 1, 1)} Counts in it mean little.", stacklevel=2
+        )
     return examined.found
 
 

@@ -82,8 +82,8 @@ class _CountingReader(SlideReader):
         self._misses += 1
 
     def visits_wanted(self) -> int:
-        is_hopeless = self._misses > _MOST_MISSES_A_FIELD * self._frames_wanted
-        return 0 if is_hopeless else self._frames_wanted - len(self._fields)
+        missed_too_many = self._misses > _MOST_MISSES_A_FIELD * self._frames_wanted
+        return 0 if missed_too_many else self._frames_wanted - len(self._fields)
 
     def progress(self) -> tuple[float, float, str]:
         return len(self._fields), self._frames_wanted, ""

@@ -35,13 +35,13 @@ def propose(
         if cases
         else {}
     )
-    if strangers := known.keys() - {each.case.casefold() for each in listed}:
-        raise InputError(f"{cases}: {folder} has no folder for the case {min(strangers)}")
+    if unknown := known.keys() - {each.case.casefold() for each in listed}:
+        raise InputError(f"{cases}: {folder} has no folder for the case {min(unknown)}")
 
-    def facts(each: Labelled) -> entries.Facts:
+    def annotation(each: Labelled) -> entries.Annotation:
         cells = known.get(each.case.casefold(), {})
         given = {key: cells.get(key, "") for key in ("diagnosis", "case_data")}
-        return validate(entries.Facts, given | {"label": each.label}, each.file)
+        return validate(entries.Annotation, given | {"label": each.label}, each.file)
 
     def measure(each: Labelled) -> samples.Sample | InputError:
         try:
@@ -49,7 +49,7 @@ def propose(
         except InputError as error:
             return InputError(f"{each.file}: {str(error).removeprefix(f'{each.file}: ')}")
 
-    checked = list(map(facts, listed))
+    checked = list(map(annotation, listed))
     data_folder(data).mkdir(parents=True, exist_ok=True)
     with open_session(data) as session, open_workers() as workers, ProgressBars() as shown:
         for index, sample in enumerate(workers.map(measure, listed)):
@@ -59,13 +59,13 @@ def propose(
                 broken += 1
                 continue
             with session.transaction(writing=True) as tx:
-                if not entries.holds(tx, sample):
+                if not entries.contains(tx, sample):
                     entries.propose(
                         tx, sample, checked[index], listed[index].case or listed[index].file.name
                     )
                     new += 1
         with session.transaction(writing=True) as tx:
-            tx.note("cells proposed", count=new)
+            tx.audit("cells proposed", count=new)
     print(
         f"{new} cells await a reviewer on the Atlas page. Already there: "
         f"{len(listed) - new - broken}."
@@ -110,5 +110,5 @@ def export(
                 )
                 count += 1
         with session.transaction(writing=True) as tx:
-            tx.note("atlas exported", cells=count)
+            tx.audit("atlas exported", cells=count)
     print(f"Cells in {out}: {count}.")

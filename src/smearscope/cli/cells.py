@@ -45,8 +45,8 @@ def segment(
     images, masks = _Images(folder, out), dict[str, Path]()
     for file in images.files:
         name = images.name(file).with_suffix(".png")
-        if (twin := masks.setdefault(str(name).casefold(), file)) != file:
-            raise InputError(f"{twin} and {file} would both give {out / name}; rename one")
+        if (other := masks.setdefault(str(name).casefold(), file)) != file:
+            raise InputError(f"{other} and {file} would both give {out / name}; rename one")
     if out.resolve() == images.root.resolve():
         raise InputError(
             f"--out {out}: the masks would lie among the images, and may overwrite them"

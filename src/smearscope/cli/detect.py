@@ -100,7 +100,7 @@ def detect(
     with open_workers(scheduler) as workers, ProgressBars() as steps:
         write_table(out, _HEADER, rows())
     for fault, names in spoilt.items():
-        finding = advice.finding(fault, len(names), len(images))
+        finding = advice.fault_sentence(fault, len(names), len(images))
         warn(f"Warning: {finding} Counts in them mean little: {listed(names)}.")
     lines += [f"Heat maps and annotations: {home}"] * bool(lines)
     print(

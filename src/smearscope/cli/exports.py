@@ -35,7 +35,7 @@ def export(
     out = out.resolve()
     with open_session(data) as session, ProgressBars() as shown:
         with session.transaction() as tx:
-            case = Case(tx, register.the_scan(tx, scan))
+            case = Case(tx, register.find_scan(tx, scan))
         if not (case.manifest.map or case.manifest.findings.fields):
             raise InputError(f"{scan}: this scan has no images")
         with replacing(out) as draft:
@@ -43,5 +43,5 @@ def export(
             if out.is_dir():
                 out.rmdir()
         with session.transaction(writing=True) as tx:
-            tx.note("images exported", case.scan_id, format=kind, anonymous=anonymous)
+            tx.audit("images exported", case.scan_id, format=kind, anonymous=anonymous)
     print(f"Wrote {out}")

@@ -68,7 +68,7 @@ def user(
     data_folder(data).mkdir(parents=True, exist_ok=True)
     with open_session(data) as session:
         with session.transaction() as tx:
-            people = {each.name: each for each in accounts.everyone(tx.db)}
+            people = {each.name: each for each in accounts.all_users(tx.db)}
         old = people.get(accounts.login_name(name))
         given = {"name": name, "full_name": full_name, "role": role, "active": True}
         values = dict(old or {"full_name": name, "role": "technician"})
@@ -171,7 +171,7 @@ def export_training(
         with session.transaction() as tx:
             fields, um_per_px = training_data.export(tx, out, print_error)
         with session.transaction(writing=True) as tx:
-            tx.note("training data exported", fields=fields)
+            tx.audit("training data exported", fields=fields)
     print(f"Fields in {out}: {fields}. Train with --um-per-px {um_per_px}.")
 
 
@@ -189,8 +189,8 @@ def _station_stopped(data: Path) -> Iterator[None]:
 
 
 def _finish(report: "Report") -> None:
-    if report.mended_files:
-        print(f"Missing or damaged files that were replaced: {report.mended_files}.")
+    if report.repaired_files:
+        print(f"Missing or damaged files that were replaced: {report.repaired_files}.")
     for warning in report.warnings:
         print(warning, file=sys.stderr)
     for problem in report.problems:

@@ -21,10 +21,10 @@ from smearscope.lab.archive.tables import tokens, users
 from smearscope.lab.session import Role, Transaction, User
 from smearscope.text import Identifier, Name
 
-SESSION = timedelta(hours=12)
-IDLE = timedelta(hours=1)
-LEAST_PASSWORD = 10
-_NOTED_EVERY = timedelta(minutes=1)
+SESSION_LIFETIME = timedelta(hours=12)
+IDLE_LIMIT = timedelta(hours=1)
+MIN_PASSWORD_LENGTH = 10
+_ACTIVITY_SAVED_EVERY = timedelta(minutes=1)
 _SHOWN = [users.c[name] for name in User.model_fields]
 _HASHING = threading.BoundedSemaphore(2)  # each hash takes 64 MB, however many people sign in
 
@@ -45,7 +45,7 @@ class Account(Frozen):
     password: Password | None = None  # None keeps the old one
 
 
-def everyone(db: Connection) -> list[User]:
+def all_users(db: Connection) -> list[User]:
     return [User(**row) for row in db.execute(select(*_SHOWN).order_by(users.c.name)).mappings()]
 
 
@@ -64,9 +64,9 @@ def save(tx: Transaction, account: Account, new: bool) -> User:
         raise NotFoundError(f"There is no user {account.name}.")
     user = User(**values)
     if account.password is not None:
-        if len(account.password) < LEAST_PASSWORD or len(set(account.password)) < 4:
+        if len(account.password) < MIN_PASSWORD_LENGTH or len(set(account.password)) < 4:
             raise InputError(
-                f"A password needs {LEAST_PASSWORD} or more characters, and varied ones."
+                f"A password needs {MIN_PASSWORD_LENGTH} or more characters, and varied ones."
             )
         values["password_hash"] = _hash(account.password)
     db.execute((users.insert() if new else update(users).filter_by(name=user.name)).values(values))
@@ -74,7 +74,7 @@ def save(tx: Transaction, account: Account, new: bool) -> User:
         raise RefusedError("The last administrator cannot be removed.")
     if account.password is not None or not account.active:
         db.execute(delete(tokens).filter_by(user=user.name))
-    tx.note("user saved", **user.model_dump(), new_password=account.password is not None)
+    tx.audit("user saved", **user.model_dump(), new_password=account.password is not None)
     return user
 
 
@@ -87,13 +87,13 @@ def verify(archive: Archive, name: str, password: str) -> User | None:
         return None
     try:
         with _HASHING:
-            PasswordHasher().verify(row["password_hash"], _typed(password))
+            PasswordHasher().verify(row["password_hash"], _normalised(password))
     except VerificationError:
         return None
     return User(**{key: row[key] for key in User.model_fields})
 
 
-def issue(tx: Transaction, lifetime: timedelta, label: str | None = None) -> str:
+def issue_token(tx: Transaction, lifetime: timedelta, label: str | None = None) -> str:
     """A token for this person. Without a label it is a browser's session."""
     token = secrets.token_urlsafe(32)
     tx.db.execute(delete(tokens).where(tokens.c.expires_at < now()))
@@ -101,13 +101,13 @@ def issue(tx: Transaction, lifetime: timedelta, label: str | None = None) -> str
     tx.db.execute(
         tokens.insert().values(digest=digest(token), user=tx.user.name, label=label, **times)
     )
-    tx.note("token issued", label=label) if label else tx.note("signed in")
+    tx.audit("token issued", label=label) if label else tx.audit("signed in")
     return token
 
 
 def revoke(tx: Transaction, token_digest: str) -> None:
     tx.db.execute(delete(tokens).filter_by(digest=token_digest, user=tx.user.name))
-    tx.note("token or session ended")
+    tx.audit("token or session ended")
 
 
 def tokens_of(tx: Transaction) -> list[dict[str, Any]]:
@@ -115,7 +115,7 @@ def tokens_of(tx: Transaction) -> list[dict[str, Any]]:
     return [dict(row) for row in tx.db.execute(query.order_by(tokens.c.expires_at)).mappings()]
 
 
-def holder(archive: Archive, token: str, is_activity: bool) -> User | None:
+def user_of_token(archive: Archive, token: str, is_activity: bool) -> User | None:
     """Whose token this is, while it lasts. A page that only watches does not keep it alive."""
     key = {"digest": digest(token)}
     query = select(tokens, *_SHOWN).filter_by(**key).join(users).where(users.c.active)
@@ -124,10 +124,10 @@ def holder(archive: Archive, token: str, is_activity: bool) -> User | None:
     if (
         row is None
         or row["expires_at"] < now()
-        or (not row["label"] and abs(now() - row["used_at"]) > IDLE)  # or the clock went back
+        or (not row["label"] and abs(now() - row["used_at"]) > IDLE_LIMIT)  # or the clock went back
     ):
         return None
-    if is_activity and row["used_at"] + _NOTED_EVERY < now():
+    if is_activity and row["used_at"] + _ACTIVITY_SAVED_EVERY < now():
         with suppress(StorageError), archive.transaction(writing=True) as db:  # pages still open
             db.execute(update(tokens).filter_by(**key).values(used_at=now()))
     return User(**{name: row[name] for name in User.model_fields})
@@ -139,8 +139,8 @@ def digest(token: str) -> str:
 
 def _hash(password: str) -> str:
     with _HASHING:
-        return PasswordHasher().hash(_typed(password))
+        return PasswordHasher().hash(_normalised(password))
 
 
-def _typed(password: str) -> str:
+def _normalised(password: str) -> str:
     return unicodedata.normalize("NFKC", password)

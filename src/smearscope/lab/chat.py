@@ -14,7 +14,7 @@ from smearscope.text import identifier_key
 MOST_SHOWN = 500
 
 
-def say(tx: Transaction, slide_id: str, text: str) -> dict[str, Any]:
+def add_line(tx: Transaction, slide_id: str, text: str) -> dict[str, Any]:
     line = {"at": now(), "author": tx.user.full_name, "text": text}
     tx.db.execute(
         chat.insert().values(**line, slide_key=identifier_key(slide_id), user=tx.user.name)
@@ -22,7 +22,7 @@ def say(tx: Transaction, slide_id: str, text: str) -> dict[str, Any]:
     return line
 
 
-def said(tx: Transaction, slide_id: str) -> list[dict[str, Any]]:
+def lines_about(tx: Transaction, slide_id: str) -> list[dict[str, Any]]:
     """The latest lines, oldest first."""
     if (key := identifier_key(slide_id)) in rechecks.hidden_from(tx):
         raise ForbiddenError(

@@ -11,7 +11,7 @@ from smearscope.assays.catalogue import rules_of
 from smearscope.assays.rules import Review, machine_objects
 from smearscope.atomic_files import make_private
 from smearscope.errors import InputError, NotFoundError, SmearscopeError
-from smearscope.lab.archive.audit import note, now
+from smearscope.lab.archive.audit import add_audit_entry, now
 from smearscope.lab.archive.store import Archive
 from smearscope.lab.archive.tables import audit, cases, holdings, scans
 from smearscope.lab.quality import lots
@@ -35,7 +35,7 @@ class Filer:
         self._archive = archive
         self._filed: set[str] | None = None
 
-    def catch_up(self) -> list[str]:
+    def file_new_scans(self) -> list[str]:
         """File every finished scan that is not yet filed, and say why any could not be."""
         if self._filed is None:
             self._filed = self._begin()
@@ -86,7 +86,7 @@ def file_scan(archive: Archive, folder: Path) -> None:
                 known["started_at"] = manifest.started_at.astimezone(UTC).replace(tzinfo=None)
                 db.execute(scans.insert().values({each.name: known[each.name] for each in scans.c}))
             if not db.scalar(select(holdings.c.scan_id).filter_by(**key)):
-                record_holding(db, manifest.scan_id, folder)
+                record_storage(db, manifest.scan_id, folder)
             if not db.scalar(select(cases.c.scan_id).filter_by(**key)):
                 _open_case(tx, manifest)
     except SmearscopeError:
@@ -96,7 +96,7 @@ def file_scan(archive: Archive, folder: Path) -> None:
         raise InputError(f"{folder / MANIFEST}: damaged, and cannot be filed") from error
 
 
-def record_holding(
+def record_storage(
     db: Connection, scan_id: str, folder: Path, instrument: str | None = None
 ) -> None:
     """Record what a scan's folder now holds, and which instrument first delivered it."""
@@ -120,7 +120,7 @@ def _open_case(tx: Transaction, manifest: Manifest) -> None:
             slide_key=identifier_key(manifest.slide_id),
             started_at=manifest.started_at.astimezone(UTC).replace(tzinfo=None),
             day=day,
-            aged_from=_day_by_the_record(tx.db, day),
+            aged_from=_earliest_possible_day(tx.db, day),
             assay=manifest.assay,
             state=state,
             result=rules.assess(manifest, Review(items)).result if has_result else None,
@@ -141,9 +141,9 @@ def _open_case(tx: Transaction, manifest: Manifest) -> None:
     if earlier is None:
         case.change(control_state=control_state(case.row["control"], manifest, case.row["result"]))
     elif manifest.status == "complete":
-        _take_over(case)
+        _supersede_earlier_reads(case)
     started_by = order.started_by if order else ""
-    note(tx.db, started_by, "scan filed", manifest.scan_id, status=manifest.status)
+    add_audit_entry(tx.db, started_by, "scan filed", manifest.scan_id, status=manifest.status)
 
 
 def _latest_read(tx: Transaction, scan_id: str) -> Case | None:
@@ -154,20 +154,20 @@ def _latest_read(tx: Transaction, scan_id: str) -> Case | None:
     return None
 
 
-def _take_over(case: Case) -> None:
+def _supersede_earlier_reads(case: Case) -> None:
     """Put a full read in the place of the unsigned reads that it continues."""
     tested_its_lot = False
     for earlier in case.earlier_reads():
         if earlier.row["state"] == "to review":
             tested_its_lot |= bool(earlier.row["control_state"])
-            earlier.outdate_views()
+            earlier.increment_version()
             earlier.change(state="superseded", control_state=None)
     if tested_its_lot:
         state = control_state(case.row["control"], case.manifest, case.row["result"])
         case.change(control_state=state)
 
 
-def _day_by_the_record(db: Connection, day: date) -> date | None:
+def _earliest_possible_day(db: Connection, day: date) -> date | None:
     """Return the day that it must at least be, if the clock is behind the audit trail."""
     behind = (db.scalar(select(func.max(audit.c.at))) or now()) - now()
     return day + timedelta(behind.days + 1) if behind.days > 0 else None

@@ -12,7 +12,7 @@ from smearscope.errors import InputError, NotFoundError, RefusedError
 from smearscope.lab.accounts import digest
 from smearscope.lab.archive.store import Archive
 from smearscope.lab.archive.tables import instruments
-from smearscope.lab.filing import file_scan, record_holding
+from smearscope.lab.filing import file_scan, record_storage
 from smearscope.lab.session import Transaction
 from smearscope.scans.checksums import Checksum
 from smearscope.scans.folder import check_room, read_manifest
@@ -30,26 +30,26 @@ def register(tx: Transaction, name: str, replace: bool) -> str:
         update(instruments).filter_by(name=name).values(digest=digest(key))
     ).rowcount:
         tx.db.execute(instruments.insert().values(name=name, digest=digest(key)))
-    tx.note("instrument registered", instrument=name)
+    tx.audit("instrument registered", instrument=name)
     return key
 
 
 def revoke(tx: Transaction, name: str) -> None:
     if not tx.db.execute(update(instruments).filter_by(name=name).values(digest=None)).rowcount:
         raise NotFoundError(f"There is no instrument {name}.")
-    tx.note("instrument revoked", instrument=name)
+    tx.audit("instrument revoked", instrument=name)
 
 
 def names(db: Connection) -> list[str]:
     return sorted(db.scalars(select(instruments.c.name).where(instruments.c.digest.is_not(None))))
 
 
-def holder(archive: Archive, key: str) -> str | None:
+def name_of_key(archive: Archive, key: str) -> str | None:
     with archive.transaction() as db:
         return db.scalar(select(instruments.c.name).filter_by(digest=digest(key)))
 
 
-def consider(archive: Archive, instrument: str, scan_id: str, offer: Offer) -> Wanted:
+def check_offer(archive: Archive, instrument: str, scan_id: str, offer: Offer) -> Wanted:
     """A scan takes its name only once every file is whole. One that is here is never replaced."""
     final = archive.data / "scans" / scan_id
     if not final.exists():
@@ -70,7 +70,7 @@ def consider(archive: Archive, instrument: str, scan_id: str, offer: Offer) -> W
             raise
         sync_files(draft)
         with archive.transaction(writing=True) as db:
-            record_holding(db, scan_id, draft, instrument)
+            record_storage(db, scan_id, draft, instrument)
         private_folder(final.parent)
         draft.rename(final)
         sync_folder(final.parent)
@@ -78,7 +78,7 @@ def consider(archive: Archive, instrument: str, scan_id: str, offer: Offer) -> W
     return Wanted(offsets={})
 
 
-def receive(
+def receive_chunk(
     data: Path, instrument: str, scan_id: str, name: str, offset: int, chunk: bytes
 ) -> None:
     file = (draft := _draft(data, instrument, scan_id)) / name

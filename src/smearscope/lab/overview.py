@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from smearscope.lab.accounts import IDLE
+from smearscope.lab.accounts import IDLE_LIMIT
 from smearscope.lab.archive import databases, identity
 from smearscope.lab.archive.audit import now
 from smearscope.lab.archive.tables import atlas, audit, cases, holdings, outbox, tokens, users
@@ -37,7 +37,7 @@ def alerts(tx: Transaction) -> Alerts:
 
 def signed_in(tx: Transaction) -> list[dict[str, Any]]:
     """People and programs that were active within a session's idle time, with their last action."""
-    live = tokens.c.expires_at > now(), tokens.c.used_at > now() - IDLE
+    live = tokens.c.expires_at > now(), tokens.c.used_at > now() - IDLE_LIMIT
     keys = users.c.name, users.c.full_name, users.c.role
     query = select(
         *keys, func.count().label("sessions"), func.max(tokens.c.used_at).label("active_at")
@@ -50,7 +50,7 @@ def signed_in(tx: Transaction) -> list[dict[str, Any]]:
     return [{**row, "last_action": actions.get(row["name"])} for row in rows.mappings()]
 
 
-def stored(tx: Transaction) -> dict[str, Any]:
+def storage_summary(tx: Transaction) -> dict[str, Any]:
     by_state = tx.db.execute(select(cases.c.state, func.count()).group_by(cases.c.state))
     sums = (func.sum(holdings.c[name]) for name in ("images", "size_bytes"))
     sites = tx.db.execute(

@@ -113,7 +113,7 @@ class Signature(Outcome):
             if text
         ]
 
-    def disowns(self, earlier: "Signature") -> bool:
+    def corrects_identity_of(self, earlier: "Signature") -> bool:
         """Say whether an earlier revision was filed under a patient or an order that is wrong."""
         pairs = (
             (getattr(earlier.specimen, name), getattr(self.specimen, name))

@@ -73,7 +73,9 @@ def machine_results(tx: Transaction, slide_id: str | None, limit: int) -> list[d
 def longest_waiting(tx: Transaction) -> str | None:
     """Among those that are not held."""
     free = (
-        cases.c.lot.is_(None) | cases.c.lot.not_in(lots.held(tx.db)) | cases.c.control.is_not(None)
+        cases.c.lot.is_(None)
+        | cases.c.lot.not_in(lots.held_lots(tx.db))
+        | cases.c.control.is_not(None)
     )
     waiting = _matching(tx, Filter(state="to review")).where(free)
     return tx.db.scalar(waiting.order_by(None).order_by(cases.c.started_at).limit(1))
@@ -97,7 +99,7 @@ def to_reanalyse(
     return [row for scan_id, row in wanted.items() if scan_id not in seen]
 
 
-def the_scan(tx: Transaction, name: str) -> str:
+def find_scan(tx: Transaction, name: str) -> str:
     """The one with this scan ID or slide ID."""
     found = tx.db.scalars(
         select(cases.c.scan_id).where(_named(name), cases.c.state != "re-analysis")
@@ -144,7 +146,7 @@ def _matching(tx: Transaction, wanted: Filter) -> Select:
 
 
 def _rows(tx: Transaction, chosen: Select, scale: str | None) -> Iterator[dict[str, Any]]:
-    held, overturned = lots.held(tx.db), rechecks.overturned(tx.db)
+    held, overturned = lots.held_lots(tx.db), rechecks.overturned(tx.db)
     undelivered = set(tx.db.scalars(select(outbox.c.scan_id).where(NEEDS_ATTENTION)))
     own = (
         "scan_id",

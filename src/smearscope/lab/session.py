@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from smearscope.errors import ForbiddenError
 from smearscope.frozen import Frozen
-from smearscope.lab.archive.audit import COMMAND_LINE, note
+from smearscope.lab.archive.audit import COMMAND_LINE, add_audit_entry
 from smearscope.lab.archive.store import Archive
 
 Role = Literal["technician", "reviewer", "administrator"]  # each may do what those before it may
@@ -26,7 +26,7 @@ class User(Frozen):
     def has(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
 
-    def need(self, role: Role) -> None:
+    def require(self, role: Role) -> None:
         if not self.has(role):
             raise ForbiddenError(f"This needs the role of {role}.")
 
@@ -37,8 +37,8 @@ class Transaction:
     data: Path
     user: User
 
-    def note(self, action: str, scan_id: str | None = None, **detail: Any) -> None:
-        note(self.db, self.user.name, action, scan_id, **detail)
+    def audit(self, action: str, scan_id: str | None = None, **detail: Any) -> None:
+        add_audit_entry(self.db, self.user.name, action, scan_id, **detail)
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ def save(tx: Transaction, change: SettingsChange) -> None:
     record = new.model_dump(mode="json") | {"fhir_token": token}
     tx.db.execute(delete(tables.settings).filter_by(name=_KEY))
     tx.db.execute(tables.settings.insert().values(name=_KEY, value=record))
-    tx.note("settings changed", to=new.shown())
+    tx.audit("settings changed", to=new.shown())
 
 
 def _origin(url: HttpUrl | None) -> tuple[object, ...] | None:

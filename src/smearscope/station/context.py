@@ -61,17 +61,17 @@ def _link(
     return request.app.state.station.link_to(instrument)
 
 
-def _desk(role: Role) -> Callable[[Request], Awaitable[UserSession]]:
+def _session_with_role(role: Role) -> Callable[[Request], Awaitable[UserSession]]:
     async def session(request: Request) -> UserSession:
-        request.state.user.need(role)
+        request.state.user.require(role)
         return UserSession(request.app.state.station.archive, request.state.user)
 
     return session
 
 
 Before = Annotated[int | None, Query(ge=0, lt=2**63, description="An entry's ID")]
-Here = Annotated[Station, Depends(_station)]
-Chosen = Annotated[Link, Depends(_link)]
-Technician = Annotated[UserSession, Depends(_desk("technician"))]
-Reviewer = Annotated[UserSession, Depends(_desk("reviewer"))]
-Administrator = Annotated[UserSession, Depends(_desk("administrator"))]
+CurrentStation = Annotated[Station, Depends(_station)]
+ChosenLink = Annotated[Link, Depends(_link)]
+Technician = Annotated[UserSession, Depends(_session_with_role("technician"))]
+Reviewer = Annotated[UserSession, Depends(_session_with_role("reviewer"))]
+Administrator = Annotated[UserSession, Depends(_session_with_role("administrator"))]

@@ -29,7 +29,7 @@ class Link:
 
     def __init__(self, data: Path) -> None:
         self.data = data
-        self.trouble = _NO_RIG  # why the daemon is not there, while it is not
+        self.offline_reason = _NO_RIG  # why the daemon is not there, while it is not
         self.notices: Sequence[str] = ()  # these stay until the next job
         self.pictures: dict[str, tuple[int, bytes]] = {}  # the latest JPEG of each kind, stamped
         self.header: FrameHeader | None = None  # of the latest frame
@@ -43,17 +43,17 @@ class Link:
             return
         with suppress(SmearscopeError), Client(self.data, _SILENCE_S) as client:
             for message in client.raw_messages():
-                self.hear(*message)
+                self.receive(*message)
                 if stop.is_set():
                     break
         self.status = None
 
-    def hear(self, topic: bytes, *parts: bytes) -> None:
+    def receive(self, topic: bytes, *parts: bytes) -> None:
         if topic == b"status":
             self.status = Status.model_validate_json(parts[0])
         elif topic in (b"frame", b"map"):
             self.header = FrameHeader.model_validate_json(parts[0]) if parts[1:] else self.header
-            self.show(topic.decode(), parts[-1])
+            self.store_picture(topic.decode(), parts[-1])
         for watcher in self.watchers.copy():
             watcher()
 
@@ -65,10 +65,10 @@ class Link:
 
     def connection(self) -> AbstractContextManager[Commands]:
         if self.status is None or not access.is_running(self.data, "daemon"):
-            raise DeviceError(self.trouble)
+            raise DeviceError(self.offline_reason)
         return Client(self.data, COMMAND_S)
 
-    def show(self, kind: str, jpeg: bytes) -> None:
+    def store_picture(self, kind: str, jpeg: bytes) -> None:
         last = self.pictures.get(kind, (0,))[0]
         self.pictures[kind] = max(time.monotonic_ns() // 10**6, last + 1), jpeg
 
@@ -77,7 +77,7 @@ class Link:
         self.pictures.clear()
 
 
-class Line(Commands):
+class RemoteConnection(Commands):
     """One connection from a daemon elsewhere. A command is never kept for a later one."""
 
     def __init__(self, send: Callable[[bytes], object]) -> None:
@@ -102,7 +102,7 @@ class Line(Commands):
         if answer := self._waiting.pop(number, None):
             answer.set_result(parts)
 
-    def hang_up(self) -> None:
+    def close(self) -> None:
         for number in list(self._waiting):
             self.answered(number, None)
 
@@ -110,10 +110,10 @@ class Line(Commands):
 class RemoteLink(Link):
     def __init__(self, data: Path) -> None:
         super().__init__(data)
-        self.trouble = _LINK_DOWN
-        self.line: Line | None = None
+        self.offline_reason = _LINK_DOWN
+        self.remote_connection: RemoteConnection | None = None
 
     def connection(self) -> AbstractContextManager[Commands]:
-        if (line := self.line) is None:
-            raise DeviceError(self.trouble)
-        return nullcontext(line)
+        if (remote_connection := self.remote_connection) is None:
+            raise DeviceError(self.offline_reason)
+        return nullcontext(remote_connection)

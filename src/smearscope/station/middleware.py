@@ -15,7 +15,7 @@ from smearscope.lab.archive.store import Archive
 from smearscope.network import is_loopback
 from smearscope.scope.uplink.framing import PREFIX
 
-MAX_BODY_BYTES, _MAX_STRANGERS_BYTES = 6_000_000, 10_000
+MAX_BODY_BYTES, _MAX_PUBLIC_BODY_BYTES = 6_000_000, 10_000
 _PUBLIC = {"/health", "/openapi.json", "/sign-in", "/set-up", "/enter"}
 _PUBLIC |= {"/static/station.css", "/static/forms.js", "/static/icon.svg"}
 _HEADERS = {
@@ -77,7 +77,7 @@ class AccessMiddleware:
         changing, token = request.scope.get("method") not in ("GET", "HEAD"), token_of(request)
         if path.startswith(f"{PREFIX}/"):
             request.state.instrument = await run_in_threadpool(
-                instruments.holder, self._archive, token
+                instruments.name_of_key, self._archive, token
             )
             if request.state.instrument is None:
                 return _error(
@@ -85,7 +85,7 @@ class AccessMiddleware:
                 )
         elif path not in _PUBLIC:
             active = changing or not path.startswith("/api/microscope")
-            user = await run_in_threadpool(accounts.holder, self._archive, token, active)
+            user = await run_in_threadpool(accounts.user_of_token, self._archive, token, active)
             if not user and path.startswith(("/api", "/static")):
                 return _error(401, "Sign in first.", {"WWW-Authenticate": "Bearer"})
             if not user:
@@ -98,7 +98,7 @@ class AccessMiddleware:
             own, has_cookie = f"{scheme}://{host}", cookie_name(request) in request.cookies
             if headers.get("origin", None if has_cookie else own) != own:
                 return _error(403, "Only the station's own pages may ask for changes.")
-        limit = _MAX_STRANGERS_BYTES if path in _PUBLIC else MAX_BODY_BYTES
+        limit = _MAX_PUBLIC_BODY_BYTES if path in _PUBLIC else MAX_BODY_BYTES
         if "transfer-encoding" in headers:
             return _error(411, "Send the body with a Content-Length.")
         if int(headers.get("content-length", 0)) > limit:

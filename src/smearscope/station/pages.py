@@ -16,15 +16,22 @@ from smearscope.lab.review import judging, signing
 from smearscope.lab.review.case import Case
 from smearscope.scope.simulation import SAMPLE_NAMES, assay_for_sample
 from smearscope.station.api import consultations
-from smearscope.station.api.administration import oversee
+from smearscope.station.api.administration import administration_overview
 from smearscope.station.api.quality import Weeks
 from smearscope.station.api.slides import describe
-from smearscope.station.context import Administrator, Before, Here, Reviewer, Station, Technician
+from smearscope.station.context import (
+    Administrator,
+    Before,
+    CurrentStation,
+    Reviewer,
+    Station,
+    Technician,
+)
 from smearscope.station.rendering import render
 from smearscope.text import Words
 
 router = APIRouter()
-_TRAIL_SHOWN = 100
+_AUDIT_ENTRIES_SHOWN = 100
 
 
 def _microscopes(station: Station) -> list[tuple[str, str]]:
@@ -33,10 +40,10 @@ def _microscopes(station: Station) -> list[tuple[str, str]]:
 
 @router.get("/")
 def scan(
-    request: Request, session: Technician, station: Here, instrument: Words | None = None
+    request: Request, session: Technician, station: CurrentStation, instrument: Words | None = None
 ) -> Response:
     with session.transaction() as tx:
-        lot, held = lots.in_use(tx.db), lots.held(tx.db)
+        lot, held = lots.in_use(tx.db), lots.held_lots(tx.db)
     microscopes = _microscopes(station)
     chosen = microscopes[0][0] if instrument is None else instrument
     return render(
@@ -53,7 +60,10 @@ def scan(
 
 @router.get("/register")
 def listing(
-    request: Request, session: Technician, station: Here, page: Annotated[register.Page, Query()]
+    request: Request,
+    session: Technician,
+    station: CurrentStation,
+    page: Annotated[register.Page, Query()],
 ) -> Response:
     with session.transaction() as tx:
         rows = register.search(tx, page.model_copy(update={"limit": page.limit + 1}))
@@ -69,21 +79,21 @@ def next_review(session: Reviewer) -> Response:
 
 
 @router.get("/slides/{scan_id}")
-def slide(request: Request, session: Technician, station: Here, scan_id: str) -> Response:
+def slide(request: Request, session: Technician, station: CurrentStation, scan_id: str) -> Response:
     with session.transaction() as tx:
         case = Case(tx, scan_id)
         values: dict[str, Any] = {
             "slide": describe(case),
-            "chat": chat.said(tx, case.row["slide_id"]),
+            "chat": chat.lines_about(tx, case.row["slide_id"]),
             "rules": case.rules,
             "manifest": case.manifest,
-            "others": case.namesakes(),
+            "others": case.scans_with_same_id(),
             "lots": lots.overview(tx.db),
             "continues": case.row["continues"],
             "can_be_judged": judging.can_be_judged(case),
             "may_drop": signing.may_drop_amendment(case),
             "atlas_classes": entries.classes(tx) if case.manifest.findings.classes else [],
-            "history": audit_trail.entries(tx, scan_id, None, _TRAIL_SHOWN),
+            "history": audit_trail.entries(tx, scan_id, None, _AUDIT_ENTRIES_SHOWN),
         }
     return render(
         request,
@@ -103,7 +113,7 @@ def figures(request: Request, session: Technician, weeks: Weeks = 26) -> Respons
             "figures": indicators.measure(tx, weeks),
             "lots": lots.overview(tx.db),
             "rechecks": rechecks.listing(tx, indicators.first_monday(weeks)),
-            "people": [each for each in accounts.everyone(tx.db) if each.active],
+            "people": [each for each in accounts.all_users(tx.db) if each.active],
         }
     quarter = date.today() - timedelta(91), date.today()
     return render(request, "quality", weeks=weeks, quarter=quarter, **values)
@@ -117,10 +127,10 @@ def atlas(
     label: Words | None = None,
 ) -> Response:
     with session.transaction() as tx:
-        census = entries.census(tx)
-        shown = state or max((each["state"] for each in census), default="approved")
+        counts = entries.count_by_class(tx)
+        shown = state or max((each["state"] for each in counts), default="approved")
         found = entries.listing(tx, shown, label)
-    return render(request, "atlas", census=census, state=shown, label=label, entries=found)
+    return render(request, "atlas", counts=counts, state=shown, label=label, entries=found)
 
 
 @router.get("/account")
@@ -132,7 +142,7 @@ def account(request: Request, session: Technician) -> Response:
 @router.get("/settings")
 def administration(request: Request, session: Administrator) -> Response:
     with session.transaction() as tx:
-        lab, people = settings.load(tx.db), accounts.everyone(tx.db)
+        lab, people = settings.load(tx.db), accounts.all_users(tx.db)
         return render(request, "settings", lab=lab, people=people, waiting=outbox.listing(tx.db))
 
 
@@ -145,17 +155,17 @@ def audit(
             request,
             "audit",
             of=user,
-            history=audit_trail.entries(tx, None, before, _TRAIL_SHOWN, user),
+            history=audit_trail.entries(tx, None, before, _AUDIT_ENTRIES_SHOWN, user),
         )
 
 
 @router.get("/administration")
-def overview(request: Request, session: Administrator, station: Here) -> Response:
-    return render(request, "administration", **oversee(session, station))
+def overview(request: Request, session: Administrator, station: CurrentStation) -> Response:
+    return render(request, "administration", **administration_overview(session, station))
 
 
 @router.get("/consultations")
-def rooms(request: Request, session: Technician, station: Here) -> Response:
+def rooms(request: Request, session: Technician, station: CurrentStation) -> Response:
     return render(
         request,
         "consultations",

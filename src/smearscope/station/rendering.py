@@ -33,7 +33,7 @@ def _templates() -> Environment:
     templates.globals |= {"GRADES": GRADES, "ROLES": ROLES}
     templates.globals |= {
         "VERSION": VERSION,
-        "LEAST_PASSWORD": accounts.LEAST_PASSWORD,
+        "MIN_PASSWORD_LENGTH": accounts.MIN_PASSWORD_LENGTH,
     }
     return templates
 

@@ -112,12 +112,12 @@ def run_station(data: Path, address: Address, daemon: Sequence[str] | None, demo
         )
         # uvicorn raises the signal again once it has shut down.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        _announce(station, url)
+        _print_address(station, url)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 
 
-def _announce(station: Station, url: str) -> None:
+def _print_address(station: Station, url: str) -> None:
     with station.archive.transaction() as db:
         ready = accounts.is_set_up(db)
     line = f"The station is at {url}"
@@ -153,7 +153,7 @@ class _FolderWatcher:
         home, self._ticks = self._station.archive.data / "scans", self._ticks + 1
         stamp = home.stat().st_mtime_ns if home.exists() else 0, self._ticks // _RELIST_TICKS
         if stamp != self._seen:
-            self._station.unfiled, self._seen = self._filer.catch_up(), stamp
+            self._station.unfiled, self._seen = self._filer.file_new_scans(), stamp
 
 
 def _cancel(link: Link) -> None:

@@ -9,9 +9,9 @@ from fastapi.responses import RedirectResponse
 from smearscope.errors import ForbiddenError
 from smearscope.frozen import Frozen
 from smearscope.lab import accounts
-from smearscope.lab.archive.audit import note
+from smearscope.lab.archive.audit import add_audit_entry
 from smearscope.lab.session import Transaction, User, UserSession, command_line_session
-from smearscope.station.context import Here, Station, Technician
+from smearscope.station.context import CurrentStation, Station, Technician
 from smearscope.station.middleware import cookie_name, token_of
 from smearscope.station.rendering import render
 from smearscope.text import Name, Words
@@ -32,7 +32,7 @@ class FirstAdministrator(Credentials):
 
 
 @router.get("/sign-in")
-def sign_in_page(request: Request, station: Here, then: str = "/") -> Response:
+def sign_in_page(request: Request, station: CurrentStation, then: str = "/") -> Response:
     with station.archive.transaction() as db:
         if not accounts.is_set_up(db) and not station.demo:
             return RedirectResponse("/set-up", 303)
@@ -41,14 +41,16 @@ def sign_in_page(request: Request, station: Here, then: str = "/") -> Response:
 
 
 @router.post("/sign-in", status_code=204)
-def sign_in(request: Request, response: Response, station: Here, given: Credentials) -> None:
+def sign_in(
+    request: Request, response: Response, station: CurrentStation, given: Credentials
+) -> None:
     user = check_password(request, station, given.name, given.password)
     with UserSession(station.archive, user).transaction(writing=True) as tx:
         start_session(request, response, tx)
 
 
 @router.get("/set-up")
-def set_up_page(request: Request, station: Here, code: Code = "") -> Response:
+def set_up_page(request: Request, station: CurrentStation, code: Code = "") -> Response:
     with station.archive.transaction() as db:
         if accounts.is_set_up(db):
             return RedirectResponse("/sign-in", 303)
@@ -56,8 +58,10 @@ def set_up_page(request: Request, station: Here, code: Code = "") -> Response:
 
 
 @router.post("/set-up", status_code=204)
-def set_up(request: Request, response: Response, station: Here, given: FirstAdministrator) -> None:
-    if not station.code.fits(given.code):
+def set_up(
+    request: Request, response: Response, station: CurrentStation, given: FirstAdministrator
+) -> None:
+    if not station.code.matches(given.code):
         raise ForbiddenError("That is not the code in the station's terminal.")
     account = accounts.Account(**given.model_dump(exclude={"code"}), role="administrator")
     with command_line_session(station.archive).transaction(writing=True) as tx:
@@ -66,19 +70,19 @@ def set_up(request: Request, response: Response, station: Here, given: FirstAdmi
         start_session(
             request, response, Transaction(tx.db, tx.data, accounts.save(tx, account, True))
         )
-    station.code.spend()
+    station.code.renew()
 
 
 @router.get("/enter")
-def enter_demo(request: Request, station: Here, code: Code = "") -> Response:
+def enter_demo(request: Request, station: CurrentStation, code: Code = "") -> Response:
     """The link lasts as long as the demo, whose user has no password."""
-    if not (station.demo and station.code.fits(code)):
+    if not (station.demo and station.code.matches(code)):
         raise ForbiddenError("This link has expired.")
     response = RedirectResponse("/", 303)
     with command_line_session(station.archive).transaction(writing=True) as tx:
         if accounts.is_set_up(tx.db):
             return response
-        new = all(each.name != _DEMO.name for each in accounts.everyone(tx.db))
+        new = all(each.name != _DEMO.name for each in accounts.all_users(tx.db))
         start_session(request, response, Transaction(tx.db, tx.data, accounts.save(tx, _DEMO, new)))
     return response
 
@@ -99,13 +103,16 @@ def check_password(request: Request, station: Station, name: str, password: str)
         return user
     with station.archive.transaction(writing=True) as db:
         # An unknown name may be a password typed in the wrong box.
-        known = any(each.name == name for each in accounts.everyone(db))
-        note(db, name if known else "", "password refused", address=address)
+        known = any(each.name == name for each in accounts.all_users(db))
+        add_audit_entry(db, name if known else "", "password refused", address=address)
     raise HTTPException(403, "The name or the password is wrong.")
 
 
 def start_session(request: Request, response: Response, tx: Transaction) -> None:
-    token, secure = accounts.issue(tx, accounts.SESSION), request.scope["scheme"] == "https"
+    token, secure = (
+        accounts.issue_token(tx, accounts.SESSION_LIFETIME),
+        request.scope["scheme"] == "https",
+    )
     response.set_cookie(
         cookie_name(request), token, httponly=True, samesite="strict", secure=secure
     )

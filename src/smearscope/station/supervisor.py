@@ -22,7 +22,7 @@ class Supervisor:
         self._process: subprocess.Popen | None = None
         self._last_status: Status | None = None  # of the daemon that last spoke
         self._retry_s = 0.0
-        link.trouble = _STARTING
+        link.offline_reason = _STARTING
 
     def check(self) -> None:
         link = self._link
@@ -34,10 +34,10 @@ class Supervisor:
             return
         if self._last_status:
             link.notices = _what_was_interrupted(self._last_status)
-            self._last_status, link.status, link.trouble = None, None, _STARTING
+            self._last_status, link.status, link.offline_reason = None, None, _STARTING
         elif self._process:
             said = self._log.read_text("utf-8", "replace").strip().rpartition("Error: ")[2][-500:]
-            link.trouble = f"The microscope did not start. {said} The station keeps trying."
+            link.offline_reason = f"The microscope did not start. {said} The station keeps trying."
             self._retry_s = time.monotonic() + _RETRY_S
         self._process = self._start() if time.monotonic() > self._retry_s else None
 

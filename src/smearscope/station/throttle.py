@@ -18,10 +18,10 @@ class OneTimeCode:
     def __init__(self) -> None:
         self.text = secrets.token_hex(10)
 
-    def fits(self, typed: str) -> bool:
+    def matches(self, typed: str) -> bool:
         return secrets.compare_digest(typed.strip().lower().encode(), self.text.encode())
 
-    def spend(self) -> None:
+    def renew(self) -> None:
         self.text = secrets.token_hex(10)
 
 

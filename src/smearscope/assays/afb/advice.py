@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-_WORTH_SAYING = 0.2  # share of the fields visited
+_COMMON_SHARE = 0.2  # share of the fields visited
 _FAULTS = {
     "empty": (
         "held too little smear",
@@ -32,14 +32,14 @@ _FAULTS = {
 }
 
 
-def finding(fault: str, count: int, visits: int) -> str:
+def fault_sentence(fault: str, count: int, visits: int) -> str:
     """Say in a sentence how many fields had a fault."""
     return f"{count} of {visits} fields {_FAULTS[fault][0]}."
 
 
 def describe(faults: Counter[str], visits: int) -> list[str]:
     """Return a sentence for each fault that is common enough to matter."""
-    return [finding(fault, count, visits) for fault, count in _common(faults, visits)]
+    return [fault_sentence(fault, count, visits) for fault, count in _common(faults, visits)]
 
 
 def advise(faults: Counter[str], visits: int) -> tuple[str, ...]:
@@ -48,4 +48,4 @@ def advise(faults: Counter[str], visits: int) -> tuple[str, ...]:
 
 
 def _common(faults: Counter[str], visits: int) -> list[tuple[str, int]]:
-    return [(fault, n) for fault, n in faults.most_common() if n > _WORTH_SAYING * visits]
+    return [(fault, n) for fault, n in faults.most_common() if n > _COMMON_SHARE * visits]

@@ -89,9 +89,9 @@ class SputumRules(BacillusRules[SputumAssessment]):
             grade, remark, needs_more_fields = None, None, False
         elif earlier_afb >= _PLAINLY_POSITIVE_AFB and 5 * own_afb < earlier_afb:
             grade, remark, needs_more_fields = None, _READS_DISAGREE, False
-        hangs_on_few = grade in ("negative", "scanty")
-        blocked = obstacle(review.undecided() * hangs_on_few, afb, confirmed)
-        if earlier.unjudged and (hangs_on_few or (remark and not confirmed)):
+        depends_on_few = grade in ("negative", "scanty")
+        blocked = obstacle(review.undecided() * depends_on_few, afb, confirmed)
+        if earlier.unjudged and (depends_on_few or (remark and not confirmed)):
             blocked = f"Judge the objects of the earlier read first: {earlier.unjudged} to go."
         can_read_more = needs_more_fields and not manifest.source
         return SputumAssessment(

@@ -33,9 +33,9 @@ NO_RED_CELLS = "no red cells"  # a field's fault
 _RUN = 10
 _AIM_REACH_UM = 50  # how far the two objectives' centres may differ
 _EDGE_UM, _SAME_CELL_UM = 8, 7
-_FAIR_TRIAL_VISITS, _LEAST_YIELD, _LEAST_BLIND_YIELD = 60, 0.08, 0.02
+_VISITS_BEFORE_GIVING_UP, _LEAST_YIELD, _LEAST_UNMAPPED_YIELD = 60, 0.08, 0.02
 _MANY_UNCLASSIFIED = 0.25
-_LEAST_BLOOD_SHARE, _BLOOD_TRIAL_CELLS = 1 / 3, 20
+_LEAST_BLOOD_SHARE, _CELLS_BEFORE_CHECKING_BLOOD = 1 / 3, 20
 
 
 class LeukocyteReader(SlideReader):
@@ -82,16 +82,16 @@ class LeukocyteReader(SlideReader):
 
     def analyse(self, field: Frame) -> None:
         places_px = find_leukocytes(field.pixels, self._um_per_px)
-        aside_um = (places_px - self._frame_px / 2) * self._um_per_px
-        whole = np.all(np.abs(aside_um) < self._frame_px / 2 * self._um_per_px - _EDGE_UM, axis=1)
+        offsets_um = (places_px - self._frame_px / 2) * self._um_per_px
+        whole = np.all(np.abs(offsets_um) < self._frame_px / 2 * self._um_per_px - _EDGE_UM, axis=1)
         chosen = np.flatnonzero(whole)
         if self._mapped and len(chosen):
-            apart_um = np.linalg.norm(aside_um[chosen], axis=1)
-            chosen = chosen[[apart_um.argmin()]][: int(apart_um.min() < _AIM_REACH_UM)]
-            self._errors_um += list(self._aim_um + aside_um[chosen])
+            distance_um = np.linalg.norm(offsets_um[chosen], axis=1)
+            chosen = chosen[[distance_um.argmin()]][: int(distance_um.min() < _AIM_REACH_UM)]
+            self._errors_um += list(self._aim_um + offsets_um[chosen])
         known = len(self._objects)
         for index in chosen:
-            self._take(field, places_px[index], aside_um[index] + (field.x_um, field.y_um))
+            self._record_cell(field, places_px[index], offsets_um[index] + (field.x_um, field.y_um))
         area = float(np.prod(self._frame_px) * self._um_per_px**2 / 1e6 / STANDARD_FIELD_MM2)
         change: dict[str, object] = {"standard_fields": area}
         if not shows_red_cells(field.pixels, self._um_per_px):
@@ -105,11 +105,13 @@ class LeukocyteReader(SlideReader):
         self._misses[why] += 1
 
     def visits_wanted(self) -> int:
-        if len(self._objects) >= _BLOOD_TRIAL_CELLS and self._is_not_blood():
+        if len(self._objects) >= _CELLS_BEFORE_CHECKING_BLOOD and self._is_not_blood():
             return 0
         visits = len(self._fields) + self._misses.total()
-        barren = self._counted() < (_LEAST_YIELD if self._mapped else _LEAST_BLIND_YIELD) * visits
-        return 0 if visits >= _FAIR_TRIAL_VISITS and barren else self._run_length()
+        yields_too_few = (
+            self._counted() < (_LEAST_YIELD if self._mapped else _LEAST_UNMAPPED_YIELD) * visits
+        )
+        return 0 if visits >= _VISITS_BEFORE_GIVING_UP and yields_too_few else self._run_length()
 
     def progress(self) -> tuple[float, float, str]:
         return self._counted(), self._settings.cells, "leukocytes"
@@ -157,7 +159,7 @@ class LeukocyteReader(SlideReader):
             objects=tuple(self._objects),
         )
 
-    def _take(self, field: Frame, place_px: np.ndarray, place_um: np.ndarray) -> None:
+    def _record_cell(self, field: Frame, place_px: np.ndarray, place_um: np.ndarray) -> None:
         if any(
             np.hypot(*place_um - (each.x_um, each.y_um)) < _SAME_CELL_UM for each in self._objects
         ):
@@ -204,8 +206,10 @@ class LeukocyteReader(SlideReader):
     def _is_not_blood(self) -> bool:
         """Judge by the fields that gave a cell, since a blind scan also visits bare glass."""
         numbers = {each.field for each in self._objects}
-        bloody = [each.fault != NO_RED_CELLS for each in self._fields if each.number in numbers]
-        return sum(bloody) < _LEAST_BLOOD_SHARE * len(bloody)
+        with_red_cells = [
+            each.fault != NO_RED_CELLS for each in self._fields if each.number in numbers
+        ]
+        return sum(with_red_cells) < _LEAST_BLOOD_SHARE * len(with_red_cells)
 
     def _differential(self) -> dict[str, int]:
         labels = [each.kind for each in self._objects if each.state != "rejected"]

@@ -15,7 +15,9 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-def note(db: Connection, user: str, action: str, scan_id: str | None = None, **detail: Any) -> None:
+def add_audit_entry(
+    db: Connection, user: str, action: str, scan_id: str | None = None, **detail: Any
+) -> None:
     db.execute(
         audit.insert().values(at=now(), user=user, action=action, scan_id=scan_id, detail=detail)
     )

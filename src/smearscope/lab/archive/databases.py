@@ -9,8 +9,8 @@ from sqlalchemy.exc import ArgumentError
 from smearscope.errors import InputError, SmearscopeError
 
 ARCHIVE = "archive.sqlite"
-POINTER = "database-url"  # kept with the data, so that no command can open the wrong archive
-PATIENCE_S = 60
+URL_FILE = "database-url"  # kept with the data, so that no command can open the wrong archive
+LOCK_TIMEOUT_S = 60
 _WRITERS_LOCK = "SELECT pg_advisory_xact_lock(hashtext('smearscope ' || current_schema()))"
 
 
@@ -29,10 +29,10 @@ def postgresql_url(text: str) -> URL:
 
 
 def url_of(data: Path) -> URL:
-    pointer = data / POINTER
+    url_file = data / URL_FILE
     return (
-        postgresql_url(pointer.read_text("utf-8"))
-        if pointer.exists()
+        postgresql_url(url_file.read_text("utf-8"))
+        if url_file.exists()
         else sqlite_url(data / ARCHIVE)
     )
 
@@ -49,9 +49,9 @@ def connect(url: URL) -> Engine:
     # Without `hide_parameters`, patients' details would reach the log with an error.
     if is_sqlite(url):
         return create_engine(
-            url, connect_args={"timeout": PATIENCE_S}, max_overflow=-1, hide_parameters=True
+            url, connect_args={"timeout": LOCK_TIMEOUT_S}, max_overflow=-1, hide_parameters=True
         )
-    options = f"{url.query.get('options', '')} -c timezone=UTC -c lock_timeout={PATIENCE_S}s"
+    options = f"{url.query.get('options', '')} -c timezone=UTC -c lock_timeout={LOCK_TIMEOUT_S}s"
     try:
         arguments = {"options": options, "connect_timeout": 10}
         return create_engine(

@@ -12,16 +12,16 @@ from sqlalchemy import Connection, delete, select, update
 
 from smearscope.atomic_files import write_whole
 from smearscope.errors import InputError, LostArchiveError
-from smearscope.lab.archive.audit import note
-from smearscope.lab.archive.databases import ARCHIVE, POINTER
+from smearscope.lab.archive.audit import add_audit_entry
+from smearscope.lab.archive.databases import ARCHIVE, URL_FILE
 from smearscope.lab.archive.tables import identity, outbox
 
 BACKUP_MARKER = "smearscope-backup"
 _FILE = "identity"
-_EARLIER_SIGN = "archive.lock"  # releases up to 0.3.0 left this beside every archive
+_OLD_LOCK_FILE = "archive.lock"  # releases up to 0.3.0 left this beside every archive
 
 
-def lost(data: Path, what_happened: str) -> LostArchiveError:
+def lost_archive_error(data: Path, what_happened: str) -> LostArchiveError:
     return LostArchiveError(
         f"The archive of {data} {what_happened}. It holds the signed results, so nothing is "
         "made in its place. Stop the station, and run `smearscope restore` with the latest "
@@ -39,20 +39,20 @@ def refuse_backup(data: Path) -> None:
 
 
 def has_had_archive(data: Path) -> bool:
-    return (data / _FILE).exists() or (data / _EARLIER_SIGN).exists()
+    return (data / _FILE).exists() or (data / _OLD_LOCK_FILE).exists()
 
 
 def check(db: Connection, data: Path) -> None:
     """Refuse an archive other than the one that this data folder has had."""
     if (expected := _folder_id(data)) and expected != db.scalar(select(identity.c.archive_id)):
-        raise lost(data, "is empty, or is not the one that this folder had")
+        raise lost_archive_error(data, "is empty, or is not the one that this folder had")
 
 
 def is_live(db: Connection, data: Path) -> bool:
     return db.scalar(select(identity.c.stamp)) == _stamp(data)
 
 
-def follow(db: Connection, data: Path) -> None:
+def make_live_if_moved(db: Connection, data: Path) -> None:
     """Make the archive live here if it is new, or has plainly been moved or restored.
 
     It stays a copy if the live one still exists, or may still exist on another computer.
@@ -62,7 +62,7 @@ def follow(db: Connection, data: Path) -> None:
         _record(db, data, uuid.uuid4().hex)
     elif home.stamp != _stamp(data) and home.computer == socket.gethostname():
         elsewhere = Path(home.folder)
-        has_archive = any((elsewhere / name).exists() for name in (ARCHIVE, POINTER))
+        has_archive = any((elsewhere / name).exists() for name in (ARCHIVE, URL_FILE))
         if (
             elsewhere == data.resolve()
             or not has_archive
@@ -74,7 +74,7 @@ def follow(db: Connection, data: Path) -> None:
 def make_live(db: Connection, data: Path, user: str) -> None:
     _record(db, data, db.scalar(select(identity.c.archive_id)) or uuid.uuid4().hex)
     suspend_messages(db)
-    note(db, user, "archive made live", folder=str(data))
+    add_audit_entry(db, user, "archive made live", folder=str(data))
 
 
 def mark_folder(db: Connection, data: Path) -> None:

@@ -77,17 +77,17 @@ def _merge_cases(backup: Connection, db: Connection) -> list[str]:
             len(ours[scan_id]) == shared and scan_id not in worked_on and case["version"] > version
         ):
             # A page opened before the restore must be out of date after it.
-            _take_case(backup, db, {**case, "version": max(case["version"], version + 1)}, shared)
+            _copy_case(backup, db, {**case, "version": max(case["version"], version + 1)}, shared)
     return conflicts
 
 
-def _take_case(backup: Connection, db: Connection, case: Row, signatures_held: int) -> None:
+def _copy_case(backup: Connection, db: Connection, case: Row, shared_signatures: int) -> None:
     scan_id = case["scan_id"]
     messages = _rows(backup, tables.outbox, scan_id)
     for message in messages:
         if message["state"] in ("waiting", "refused"):
             message |= {"state": "unconfirmed", "may_have_arrived": True}
-    signatures = _rows(backup, tables.signatures, scan_id)[signatures_held:]
+    signatures = _rows(backup, tables.signatures, scan_id)[shared_signatures:]
     replaced = {tables.cases: [case], tables.marks: _rows(backup, tables.marks, scan_id)}
     if signatures:
         replaced[tables.outbox] = messages

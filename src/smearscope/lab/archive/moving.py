@@ -8,7 +8,7 @@ from sqlalchemy import URL, Connection, func, select
 from smearscope.atomic_files import write_whole
 from smearscope.errors import InputError
 from smearscope.lab.archive import databases, identity, tables
-from smearscope.lab.archive.audit import COMMAND_LINE, note
+from smearscope.lab.archive.audit import COMMAND_LINE, add_audit_entry
 from smearscope.lab.archive.store import Archive, open_archive, open_database
 from smearscope.progress import Progress, tracked
 
@@ -57,10 +57,10 @@ def move_archive(data: Path, url: URL | None, attach: bool, progress: Progress) 
                 raise InputError(f"{databases.name_of(url)}: holds no archive to attach")
             identity.mark_folder(db, data)
             origin = databases.name_of(before)
-            note(db, COMMAND_LINE, "archive moved", source=origin, attached=attach)
+            add_audit_entry(db, COMMAND_LINE, "archive moved", source=origin, attached=attach)
     if databases.is_sqlite(url):
-        (data / databases.POINTER).unlink()
+        (data / databases.URL_FILE).unlink()
         return origin
-    write_whole(data / databases.POINTER, url.render_as_string(hide_password=False).encode())
+    write_whole(data / databases.URL_FILE, url.render_as_string(hide_password=False).encode())
     # An older release would open a file that was left, and miss all later work.
     return str(set_aside(data)) if databases.is_sqlite(before) else origin

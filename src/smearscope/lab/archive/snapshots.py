@@ -11,7 +11,7 @@ from filelock import FileLock
 from smearscope.atomic_files import private_folder, sync_file
 from smearscope.errors import StorageError
 from smearscope.lab.archive import databases, identity, moving
-from smearscope.lab.archive.databases import ARCHIVE, PATIENCE_S, sqlite_url
+from smearscope.lab.archive.databases import ARCHIVE, LOCK_TIMEOUT_S, sqlite_url
 from smearscope.lab.archive.store import Archive, open_database
 from smearscope.progress import Progress
 
@@ -35,7 +35,7 @@ def snapshot(folder: Path, scratch: Path, progress: Progress) -> Iterator[Archiv
     url, copy = databases.url_of(folder), private_folder(scratch) / ARCHIVE
     if databases.is_sqlite(url):
         if not is_sound(folder / ARCHIVE, scratch):
-            raise identity.lost(folder, "is missing or damaged")
+            raise identity.lost_archive_error(folder, "is missing or damaged")
         with _reading(folder / ARCHIVE, scratch) as old, closing(sqlite3.connect(copy)) as new:
             old.backup(new)
     with open_database(scratch, sqlite_url(copy)) as archive:
@@ -70,7 +70,7 @@ def put_in_place(scratch: Path, folder: Path) -> None:
 
 @contextmanager
 def _reading(file: Path, scratch: Path) -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", PATIENCE_S, uri=True)) as db:
+    with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", LOCK_TIMEOUT_S, uri=True)) as db:
         try:
             db.execute("PRAGMA schema_version")
         except sqlite3.OperationalError as error:

@@ -46,7 +46,9 @@ class Archive:
     def _check_file(self) -> None:
         """SQLite would go on writing to a deleted file, and all of that would be lost."""
         if self._file and (_is_empty(self._file) or self._file.stat().st_ino != self._inode):
-            raise identity.lost(self.data, "has been deleted or replaced while it was open")
+            raise identity.lost_archive_error(
+                self.data, "has been deleted or replaced while it was open"
+            )
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -56,7 +58,9 @@ class Archive:
             raise
         except DatabaseError as error:
             if databases.is_damage(error.orig):
-                raise identity.lost(self.data, f"is damaged ({error.orig})") from error
+                raise identity.lost_archive_error(
+                    self.data, f"is damaged ({error.orig})"
+                ) from error
             raise StorageError(
                 f"Nothing was saved, because of {databases.name_of(self.url)}: {error.orig}. "
                 "Check the disk and the database, and try again."
@@ -70,10 +74,10 @@ def open_archive(data: Path) -> Iterator[Archive]:
     url = databases.url_of(data)
     is_missing = databases.is_sqlite(url) and _is_empty(data / databases.ARCHIVE)
     if is_missing and identity.has_had_archive(data):
-        raise identity.lost(data, "is missing or empty")
+        raise identity.lost_archive_error(data, "is missing or empty")
     with open_database(data, url, check_identity=True) as archive:
         with archive.transaction(writing=True) as db:
-            identity.follow(db, data)
+            identity.make_live_if_moved(db, data)
         yield archive
 
 
@@ -83,7 +87,7 @@ def open_database(data: Path, url: URL, check_identity: bool = False) -> Iterato
     engine = databases.connect(url)
     try:
         archive = Archive(engine, data)
-        with FileLock(data / "opening.lock", timeout=2 * databases.PATIENCE_S):
+        with FileLock(data / "opening.lock", timeout=2 * databases.LOCK_TIMEOUT_S):
             archive._prepare_file()
             with archive.transaction(writing=True) as db:
                 _migrate(db, url)

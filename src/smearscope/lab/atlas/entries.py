@@ -25,7 +25,7 @@ SHOWN = [
 _MOST_BACILLI = 20  # of each verdict, from one slide
 
 
-class Facts(Frozen):
+class Annotation(Frozen):
     label: Name
     diagnosis: Words = ""
     case_data: Remark = ""  # such as the immunophenotype
@@ -34,12 +34,12 @@ class Facts(Frozen):
 def propose(
     tx: Transaction,
     sample: samples.Sample,
-    facts: Facts,
+    annotation: Annotation,
     case_name: str,
     origin: tuple[str, int] | None = None,
 ) -> int:
     """`origin` is a scan and an object's number in it. Its earlier entry is withdrawn."""
-    if identifier_key(facts.label) == UNCLASSIFIED:
+    if identifier_key(annotation.label) == UNCLASSIFIED:
         raise InputError("Give the cell a class first.")
     scan_id, number = origin or (None, None)
     if origin:
@@ -48,7 +48,9 @@ def propose(
     values = vars(sample) | {
         k: v if v is None else v.astype("<f4").tobytes() for k, v in vectors.items()
     }
-    values |= facts.model_dump() | {"label": _known_class(tx, facts.label) or facts.label}
+    values |= annotation.model_dump() | {
+        "label": _known_class(tx, annotation.label) or annotation.label
+    }
     values |= {"case_name": case_name, "scan_id": scan_id, "number": number}
     entry = atlas.insert().values(
         **values, digest=_digest(sample), state="proposed", serial=0, user=tx.user.name, at=now()
@@ -57,7 +59,7 @@ def propose(
 
 
 def approve_cell(
-    case: Case, number: int, sample: samples.Sample, facts: Facts, is_new_class: bool
+    case: Case, number: int, sample: samples.Sample, annotation: Annotation, is_new_class: bool
 ) -> int:
     """Add a scanned cell to the atlas. Its class must be known, or be said to be new."""
     tx, own_classes = case.tx, case.manifest.findings.classes
@@ -65,12 +67,12 @@ def approve_cell(
         raise RefusedError("Bacilli enter the atlas when their slide is signed.")
     if not ((item := case.item(number)).counts or item.undecided):
         raise RefusedError("This cell has been rejected, and so cannot enter the atlas.")
-    if not ((label := _known_class(tx, facts.label, own_classes)) or is_new_class):
+    if not ((label := _known_class(tx, annotation.label, own_classes)) or is_new_class):
         raise InputError(
-            f"The atlas has no class {facts.label}. Choose one of its classes, or tick “New class”."
+            f"The atlas has no class {annotation.label}. Choose one it has, or tick “New class”."
         )
-    facts = facts.model_copy(update={"label": label or facts.label})
-    entry = propose(tx, sample, facts, case.row["slide_id"], (case.scan_id, number))
+    annotation = annotation.model_copy(update={"label": label or annotation.label})
+    entry = propose(tx, sample, annotation, case.row["slide_id"], (case.scan_id, number))
     decide(tx, [entry], approved=True)
     return entry
 
@@ -86,23 +88,23 @@ def _known_class(tx: Transaction, typed: str, others: Sequence[str] = ()) -> str
     return next((each for each in known if identifier_key(each) == identifier_key(typed)), None)
 
 
-def holds(tx: Transaction, sample: samples.Sample) -> bool:
+def contains(tx: Transaction, sample: samples.Sample) -> bool:
     same = select(atlas.c.id).filter_by(digest=_digest(sample)).where(atlas.c.state != "withdrawn")
     return tx.db.scalar(same) is not None
 
 
 def decide(tx: Transaction, ids: Sequence[int], approved: bool) -> None:
     """A reviewer vouches for each one's label and outline, or takes it out."""
-    tx.user.need("reviewer")
+    tx.user.require("reviewer")
     state, open_states = (
         ("approved", ["proposed"]) if approved else ("withdrawn", ["proposed", "approved"])
     )
     if set_state(tx, state, atlas.c.id.in_(ids), atlas.c.state.in_(open_states)) < len(set(ids)):
         raise RefusedError("Someone has decided on one of these already. Reload the page.")
-    tx.note(f"atlas entries {state}", ids=list(ids))
+    tx.audit(f"atlas entries {state}", ids=list(ids))
 
 
-def learn_bacilli(session: UserSession, scan_id: str) -> None:
+def add_signed_bacilli(session: UserSession, scan_id: str) -> None:
     """A signature vouches for the bacilli accepted and rejected, which have no outline."""
     with session.transaction() as tx:
         case, found = Case(tx, scan_id), []
@@ -122,7 +124,7 @@ def learn_bacilli(session: UserSession, scan_id: str) -> None:
             set_state(tx, "withdrawn", atlas.c.scan_id == scan_id)
             name = case.row["slide_id"]
             ids = [
-                propose(tx, each, Facts(label=label), name, (scan_id, n))
+                propose(tx, each, Annotation(label=label), name, (scan_id, n))
                 for each, label, n in found
             ]
             set_state(tx, "approved", atlas.c.id.in_(ids))
@@ -139,7 +141,7 @@ def listing(
     )
 
 
-def census(tx: Transaction) -> list[dict[str, Any]]:
+def count_by_class(tx: Transaction) -> list[dict[str, Any]]:
     keys = atlas.c.kind, atlas.c.state, atlas.c.label
     query = select(*keys, func.count().label("entries")).where(atlas.c.state != "withdrawn")
     return list(map(dict, tx.db.execute(query.group_by(*keys).order_by(*keys)).mappings()))
@@ -150,7 +152,7 @@ def picture(tx: Transaction, entry: int) -> bytes:
     row = tx.db.execute(query).first()
     if row is None or identifier_key(row.case_name) in rechecks.hidden_from(tx):
         raise NotFoundError("The atlas has no such entry.")
-    return samples.shown(row.picture, row.outline)
+    return samples.with_outline(row.picture, row.outline)
 
 
 def _digest(sample: samples.Sample) -> str:

@@ -58,7 +58,7 @@ def of_crop(kind: Kind, pixels: np.ndarray, um_per_px: float) -> Sample:
     return Sample("bacillus", encode(pixels, ".jpg", 95), um_per_px, vector)
 
 
-def shown(picture: bytes, outline: bytes | None) -> bytes:
+def with_outline(picture: bytes, outline: bytes | None) -> bytes:
     """A JPEG, with the outline drawn if there is one."""
     if outline is None:
         return picture

@@ -24,7 +24,7 @@ MATCHES = 8
 _SAME_PICTURE = 0.03  # between embeddings
 
 
-class Likeness(Frozen):
+class SimilarObjects(Frozen):
     query: str  # a JPEG in base64, with the outline that an entry would get
     matches: list[dict[str, Any]]  # nearest first
     likeliest: str | None  # by the matches' vote
@@ -48,7 +48,7 @@ class AtlasIndex:
     ) -> dict[int, float]:
         """Distances by entry. A picture that is in the atlas gives away its case."""
         with self._lock:
-            self._catch_up(db)
+            self._load_changes(db)
             if not self._indexes:
                 return {}
             distances = self._indexes["embedding"].distances(sample.embedding)
@@ -62,7 +62,7 @@ class AtlasIndex:
             best = nearest(distances, ~np.isin(self._cases, barred), MATCHES)
             return dict(zip(self._ids[best].tolist(), distances[best].tolist(), strict=True))
 
-    def _catch_up(self, db: Connection) -> None:
+    def _load_changes(self, db: Connection) -> None:
         columns = (
             atlas.c[name]
             for name in ("id", "serial", "state", "case_name", "embedding", "signature")
@@ -100,7 +100,7 @@ def similar(
     by: Similarity,
     slide_id: str,
     patient_id: str,
-) -> Likeness:
+) -> SimilarObjects:
     if by == "pathminer" and sample.signature is None:
         raise InputError("PathMiner's distance is for cells.")
     own = {
@@ -115,8 +115,8 @@ def similar(
         key=lambda m: m["distance"],
     )
 
-    query = base64.b64encode(samples.shown(sample.picture, sample.outline)).decode()
-    return Likeness(
+    query = base64.b64encode(samples.with_outline(sample.picture, sample.outline)).decode()
+    return SimilarObjects(
         query=query,
         matches=matches,
         likeliest=vote(matches, "label"),

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from smearscope.atomic_files import private_folder, write_whole
 from smearscope.errors import InputError, RefusedError, StorageError
 from smearscope.lab.archive import databases, identity, merging, moving, snapshots
-from smearscope.lab.archive.audit import COMMAND_LINE, note
+from smearscope.lab.archive.audit import COMMAND_LINE, add_audit_entry
 from smearscope.lab.archive.databases import ARCHIVE
 from smearscope.lab.archive.identity import BACKUP_MARKER
 from smearscope.lab.archive.store import Archive, open_archive, open_database
@@ -33,7 +33,7 @@ _SIGNED_TWO_WAYS = (
 @dataclass
 class Report:
     new_scans: int = 0
-    mended_files: int = 0
+    repaired_files: int = 0
     archive_changed: bool = False
     is_copy: bool = False  # the restored archive is a copy of one that may still be live
     warnings: list[str] = field(default_factory=list)
@@ -41,7 +41,7 @@ class Report:
 
     def add(self, found: Comparison, scan: "_Filed | None") -> None:
         self.new_scans += found.is_new
-        self.mended_files += len(found.mended)
+        self.repaired_files += len(found.repaired)
         if scan and found.lost:
             # An image that is gone for good must not fail every later backup.
             lines = self.problems if MANIFEST in found.lost else self.warnings
@@ -63,14 +63,14 @@ def back_up(data: Path, backup: Path, progress: Progress) -> Report:
         raise InputError(f"{backup}: holds other files; name an empty folder or an earlier backup")
     report = Report()
     with suppress(StorageError, OSError), open_archive(data) as live:  # it may be full or read-only
-        report.warnings += Filer(live).catch_up()
+        report.warnings += Filer(live).file_new_scans()
         with live.transaction(writing=True) as db:
-            note(db, COMMAND_LINE, "backup begun", to=str(backup))
+            add_audit_entry(db, COMMAND_LINE, "backup begun", to=str(backup))
     (private_folder(backup) / BACKUP_MARKER).touch()
     # The archive is copied first and put in place last, so it never names a scan that is missing.
     with snapshots.scratch_folder(backup) as scratch:
         with snapshots.snapshot(data, scratch / "new", progress) as draft:
-            _check_holds_backup(draft, data, backup, private_folder(scratch / "old"))
+            _check_contains_backup(draft, data, backup, private_folder(scratch / "old"))
             with draft.transaction(writing=True) as db:
                 identity.mark_as_backup(db)
             filed = _filed_scans(draft)
@@ -101,7 +101,9 @@ def restore(backup: Path, data: Path, station_is_running: bool, progress: Progre
         report.warnings += _file_unknown_scans(archive)
         with archive.transaction(writing=True) as db:
             changed = report.archive_changed
-            note(db, COMMAND_LINE, "backup restored", source=str(backup), archive=changed)
+            add_audit_entry(
+                db, COMMAND_LINE, "backup restored", source=str(backup), archive=changed
+            )
             report.is_copy = not identity.is_live(db, data)
     return report
 
@@ -126,7 +128,7 @@ def _file_unknown_scans(archive: Archive) -> list[str]:
     """
     with archive.transaction() as db:
         known = set(db.scalars(select(cases.c.scan_id)))
-    problems = Filer(archive).catch_up()
+    problems = Filer(archive).file_new_scans()
     with archive.transaction(writing=True) as db:
         for scan_id in set(db.scalars(select(cases.c.scan_id))) - known:
             db.execute(cases.update().filter_by(scan_id=scan_id).values(aged_from=date.today()))
@@ -178,7 +180,7 @@ def _back_up_scans(
     write_whole(marker, last_verified.encode("ascii", "replace"))
 
 
-def _check_holds_backup(draft: Archive, data: Path, backup: Path, scratch: Path) -> None:
+def _check_contains_backup(draft: Archive, data: Path, backup: Path, scratch: Path) -> None:
     """Refuse to replace a backup's archive with one that lacks any of its work."""
     if not snapshots.is_sound(backup / ARCHIVE, scratch):
         moving.set_aside(backup)
@@ -210,11 +212,11 @@ def _filed_scans(archive: Archive) -> dict[str, _Filed]:
 
 def _copy_small_files(source: Path, target: Path, overwrite: bool) -> None:
     for file in (file for pattern in _SMALL_FILES for file in source.glob(pattern)):
-        twin = target / file.relative_to(source)
+        copy = target / file.relative_to(source)
         if file.is_file() and not file.name.startswith("."):
             content = file.read_bytes()
-            if not twin.exists() or (overwrite and twin.read_bytes() != content):
-                write_whole(twin, content)
+            if not copy.exists() or (overwrite and copy.read_bytes() != content):
+                write_whole(copy, content)
 
 
 def _describe(scan: _Filed, names: list[str], where: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy import Select, func, select, update
 
 from smearscope.lab.archive.tables import cases, scans
-from smearscope.lab.filing import record_holding
+from smearscope.lab.filing import record_storage
 from smearscope.lab.session import UserSession
 from smearscope.scans.checksums import CHECKSUMS, scan_files
 from smearscope.scans.folder import MANIFEST, REPORT
@@ -35,8 +35,8 @@ def prune(
                     file.unlink()
                 closed = {"state": "pruned", "version": cases.c.version + 1}
                 tx.db.execute(update(cases).filter_by(scan_id=scan_id).values(closed))
-                record_holding(tx.db, scan_id, tx.data / folder)
-                tx.note("images pruned", scan_id)
+                record_storage(tx.db, scan_id, tx.data / folder)
+                tx.audit("images pruned", scan_id)
     return count, freed_bytes
 
 

@@ -29,7 +29,7 @@ class Comparison:
     """The names of a scan's files, by what was found."""
 
     is_new: bool = False
-    mended: list[str] = field(default_factory=list)  # in the target
+    repaired: list[str] = field(default_factory=list)  # in the target
     bad_in_source: list[str] = field(default_factory=list)  # and sound in the target
     lost: list[str] = field(default_factory=list)  # sound in neither
 
@@ -49,7 +49,7 @@ def copy_scan(source: Path, target: Path, thorough: bool, only: Collection[str] 
         names |= _named_by_manifest(source) or _named_by_manifest(target)
     for name in sorted(names.intersection(only) if only else names):
         ours, theirs, checksum = source / name, target / name, checksums.get(name)
-        if not (thorough or found.is_new) and _look_alike(ours, theirs):
+        if not (thorough or found.is_new) and _same_size_and_time(ours, theirs):
             continue
         if not checksum and name != MANIFEST and _are_same(ours, theirs):
             continue
@@ -62,7 +62,7 @@ def copy_scan(source: Path, target: Path, thorough: bool, only: Collection[str] 
         elif (in_source, -_time_s(ours)) > (in_target, -_time_s(theirs)):
             with replacing_durably(theirs) as draft:
                 _copy_file(ours, draft)
-            found.mended.append(name)
+            found.repaired.append(name)
         else:
             found.bad_in_source.append(name)
     return found
@@ -117,7 +117,7 @@ def _named_by_manifest(folder: Path) -> set[str]:
     return set()
 
 
-def _look_alike(first: Path, second: Path) -> bool:
+def _same_size_and_time(first: Path, second: Path) -> bool:
     with suppress(FileNotFoundError):
         one, other = first.stat(), second.stat()
         return one.st_size == other.st_size and abs(one.st_mtime - other.st_mtime) <= _CLOCK_STEP_S

@@ -15,7 +15,7 @@ from smearscope.lab.settings import LabSettings
 MEDIA_TYPE = "application/fhir+json"
 _TERMS = "http://terminology.hl7.org/CodeSystem"
 _RESULTS = "urn:smearscope:result"  # the same local codes as in HL7, such as "WHO/IUATLD 2+"
-_SENSES = {  # an interpretation's code in HL7's own system, and in SNOMED CT
+_INTERPRETATIONS = {  # an interpretation's code in HL7's own system, and in SNOMED CT
     "positive": ("POS", "10828004"),
     "negative": ("NEG", "260385009"),
     "indeterminate": ("IND", "82334004"),
@@ -36,7 +36,7 @@ def report(
         "effectiveDateTime": (specimen.collected_on or signature.scanned_at).isoformat(),
         "issued": signature.signed_at.isoformat(),
     }
-    sense, snomed = _SENSES.get(signature.interpretation or "", (None, None))
+    interpretation, snomed = _INTERPRETATIONS.get(signature.interpretation or "", (None, None))
     codes = [
         (_RESULTS, signature.result_code),
         *([("http://snomed.info/sct", snomed)] if snomed else []),
@@ -49,7 +49,8 @@ def report(
             "coding": [{"system": system, "code": code} for system, code in codes],
             "text": signature.wording,
         },
-        "interpretation": sense and [_concept(f"{_TERMS}/v3-ObservationInterpretation", sense)],
+        "interpretation": interpretation
+        and [_concept(f"{_TERMS}/v3-ObservationInterpretation", interpretation)],
         "component": list(map(_component, signature.measures)),
     }
     sample = {
@@ -68,7 +69,7 @@ def report(
         "birthDate": specimen.birth_date and specimen.birth_date.isoformat(),
     }
     test_data = _concept(f"{_TERMS}/v3-ActReason", "HTEST")["coding"]
-    return _pruned(
+    return _without_empty_values(
         {
             "resourceType": "DiagnosticReport",
             "id": signature.scan_id,
@@ -119,11 +120,15 @@ def _concept(system: str, code: str, display: str | None = None) -> dict[str, An
     return {"coding": [{"system": system, "code": code, "display": display}]}
 
 
-def _pruned(value: Any) -> Any:
+def _without_empty_values(value: Any) -> Any:
     """FHIR forbids empty values."""
     empty: tuple = (None, "", [], {})
     if isinstance(value, dict):
-        return {key: kept for key, each in value.items() if (kept := _pruned(each)) not in empty}
+        return {
+            key: kept
+            for key, each in value.items()
+            if (kept := _without_empty_values(each)) not in empty
+        }
     if isinstance(value, list):
-        return [kept for each in value if (kept := _pruned(each)) not in empty]
+        return [kept for each in value if (kept := _without_empty_values(each)) not in empty]
     return value

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, select, update
 
 from smearscope.errors import RefusedError
-from smearscope.lab.archive.audit import note, now
+from smearscope.lab.archive.audit import add_audit_entry, now
 from smearscope.lab.archive.tables import outbox, scans, signatures
 from smearscope.lab.quality import lots
 from smearscope.lab.records import Signature
@@ -35,27 +35,27 @@ class Message(NamedTuple):
     is_retraction: bool = False
 
 
-def post(db: Connection, signature: Signature, channels: Iterable[str]) -> None:
+def queue_result(db: Connection, signature: Signature, channels: Iterable[str]) -> None:
     """Queue a new signature on these channels, and on any that has carried its scan before."""
     query = select(outbox).filter_by(scan_id=signature.scan_id).order_by(outbox.c.id)
     history = db.execute(query).all()
     for channel in sorted({*channels, *(row.channel for row in history)}):
-        _make_way(db, signature, [row for row in history if row.channel == channel])
+        _replace_earlier_messages(db, signature, [row for row in history if row.channel == channel])
         if not signature.control:
             lot = signature.lot if signature.is_conclusive else None
             _queue(db, signature, channel, "result", lot)
 
 
-def _make_way(db: Connection, signature: Signature, history: list[Row]) -> None:
+def _replace_earlier_messages(db: Connection, signature: Signature, history: list[Row]) -> None:
     """Deal with a channel's earlier messages about a scan, which a new signature outdates."""
-    held, misfiled = lots.held(db), None
+    held, misfiled = lots.held_lots(db), None
     for row in history:
         if row.kind == "retraction":
             misfiled = None
             if row.state in ("refused", "unconfirmed", "abandoned"):  # one more try, ahead of it
                 _set(db, row, state="waiting", due_at=now())
             continue
-        is_wrong = signature.disowns(earlier := _signature_of(db, row))
+        is_wrong = signature.corrects_identity_of(earlier := _signature_of(db, row))
         is_stuck = row.state in ("refused", "unconfirmed")
         if is_stuck or (row.state == "waiting" and (is_wrong or row.lot in held)):
             _set(db, row, state="replaced")
@@ -74,7 +74,7 @@ def next_due(db: Connection, channel: str) -> tuple[Row, Message] | None:
         older.c.id < outbox.c.id,
         older.c.state.in_(["waiting", "unconfirmed"]),
     )
-    free = outbox.c.lot.is_(None) | outbox.c.lot.not_in(lots.held(db))
+    free = outbox.c.lot.is_(None) | outbox.c.lot.not_in(lots.held_lots(db))
     # One that is due later than the longest wait was posted before the clock was set back.
     due = ~outbox.c.due_at.between(
         now() + timedelta(microseconds=1), now() + timedelta(seconds=_LONGEST_RETRY_S)
@@ -104,12 +104,12 @@ def record_attempt(db: Connection, row: Row, state: str, error: str | None = Non
     db.execute(update(outbox).filter_by(id=row.id).where(_TO_SEND).values(values))
     if state != row.state:
         action = f"{'message' if row.kind == 'result' else 'retraction'} {state}"
-        note(db, "", action, row.scan_id, channel=row.channel, revision=row.revision)
+        add_audit_entry(db, "", action, row.scan_id, channel=row.channel, revision=row.revision)
 
 
 def retry_now(tx: Transaction) -> None:
     tx.db.execute(update(outbox).where(_TO_SEND).values(due_at=now()))
-    tx.note("messages retried")
+    tx.audit("messages retried")
 
 
 def resolve(tx: Transaction, message_id: int, send: bool) -> None:
@@ -119,14 +119,14 @@ def resolve(tx: Transaction, message_id: int, send: bool) -> None:
         raise RefusedError("That message needs no such decision now. Reload the page.")
     _set(tx.db, row, state="waiting" if send else "discarded", due_at=now())
     action = "message confirmed" if send else "message discarded"
-    tx.note(action, row.scan_id, channel=row.channel, revision=row.revision)
+    tx.audit(action, row.scan_id, channel=row.channel, revision=row.revision)
 
 
 def listing(db: Connection, scan_id: str | None = None, limit: int = 200) -> list[dict[str, Any]]:
     """Return one scan's messages, or else the oldest that are undelivered."""
     which = outbox.c.scan_id == scan_id if scan_id else _TO_SEND | NEEDS_ATTENTION
     query = select(outbox, scans.c.slide_id).join(scans).where(which).order_by(outbox.c.id)
-    held = lots.held(db)
+    held = lots.held_lots(db)
     return [
         {**row, "state": "held"} if row["lot"] in held and row["state"] == "waiting" else dict(row)
         for row in db.execute(query.limit(limit)).mappings()

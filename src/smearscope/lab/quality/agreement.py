@@ -13,7 +13,7 @@ ERRORS = "HFP", "HFN", "LFP", "LFN", "QE"
 
 
 @dataclass(frozen=True)
-class Share:
+class Proportion:
     hits: int
     total: int
     interval_95: tuple[float, float]  # Clopper-Pearson
@@ -23,8 +23,8 @@ class Share:
 class Agreement:
     table: list[list[int]]  # rows are the first reader's grades, columns the reference's
     errors: dict[str, int]
-    sensitivity: Share
-    specificity: Share
+    sensitivity: Proportion
+    specificity: Proportion
 
 
 def error_class(first: str, reference: str) -> str | None:
@@ -47,12 +47,12 @@ def compare(counts: Mapping[tuple[str, str], int]) -> Agreement:
     return Agreement(
         table,
         {name: errors[name] for name in ERRORS},
-        _share(positives - sum(table[0][1:]), positives),
-        _share(table[0][0], negatives),
+        _proportion(positives - sum(table[0][1:]), positives),
+        _proportion(table[0][0], negatives),
     )
 
 
-def _share(hits: int, total: int) -> Share:
+def _proportion(hits: int, total: int) -> Proportion:
     low = betaincinv(hits, total - hits + 1, 0.025) if hits else 0
     high = betaincinv(hits + 1, total - hits, 0.975) if hits < total else 1
-    return Share(hits, total, (float(low), float(high)))
+    return Proportion(hits, total, (float(low), float(high)))

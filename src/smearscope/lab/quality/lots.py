@@ -33,14 +33,14 @@ def find(db: Connection, name: str) -> str:
     return name if name in found else found[0]
 
 
-def held(db: Connection) -> set[str]:
+def held_lots(db: Connection) -> set[str]:
     failed = db.scalars(select(cases.c.lot).filter_by(control_state="failed"))
     return set(spellings(db, *filter(None, failed)))
 
 
-def holds(db: Connection, details: Details) -> bool:
+def is_result_held(db: Connection, details: Details) -> bool:
     """Say whether a slide's result is held. That of a control never is."""
-    return bool(details.lot) and not details.control and details.lot in held(db)
+    return bool(details.lot) and not details.control and details.lot in held_lots(db)
 
 
 def control_state(control: Control | None, manifest: Manifest, result: str | None) -> str | None:
@@ -50,7 +50,7 @@ def control_state(control: Control | None, manifest: Manifest, result: str | Non
     return "passed" if rules_of(manifest.assay).control_passes(control, result) else "failed"
 
 
-def begin(tx: Transaction, name: str) -> None:
+def open_lot(tx: Transaction, name: str) -> None:
     """Put a lot into use, which may be an old one. Scans that start from now on belong to it."""
     serial = (tx.db.scalar(select(func.max(lots.c.serial))) or 0) + 1
     if known := spellings(tx.db, name):
@@ -58,7 +58,7 @@ def begin(tx: Transaction, name: str) -> None:
         tx.db.execute(update(lots).filter_by(name=name).values(opened_at=now(), serial=serial))
     else:
         tx.db.execute(lots.insert().values(name=name, opened_at=now(), serial=serial))
-    tx.note("lot opened", lot=name)
+    tx.audit("lot opened", lot=name)
     write_lot(tx.data, name)
 
 
@@ -76,7 +76,7 @@ def release(tx: Transaction, name: str, reason: str) -> None:
     failed = cases.c.lot.in_(spellings(tx.db, name)), cases.c.control_state == "failed"
     if not tx.db.execute(update(cases).where(*failed).values(control_state="waived")).rowcount:
         raise RefusedError(f"Lot {name} is not held.")
-    tx.note("lot released", lot=name, reason=reason)
+    tx.audit("lot released", lot=name, reason=reason)
 
 
 def overview(db: Connection) -> list[dict[str, Any]]:

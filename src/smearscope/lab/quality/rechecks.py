@@ -36,7 +36,7 @@ def draw(tx: Transaction, controller: str, count: int, since: date, until: date)
         cases.c.assay.in_(assays_with_quality_control()),
         cases.c.result.in_(GRADES),
         cases.c.scan_id.not_in(select(rechecks.c.scan_id)),
-        cases.c.scan_id.not_in(_seen_by(tx.db, controller)),
+        cases.c.scan_id.not_in(_signed_by(tx.db, controller)),
     )
     drawn = tx.db.execute(eligible.order_by(func.random()).limit(count)).all()
     if not drawn:
@@ -44,7 +44,7 @@ def draw(tx: Transaction, controller: str, count: int, since: date, until: date)
     shared = {"drawn_at": now(), "controller": controller}
     rows = [shared | {"scan_id": scan_id, "first_grade": grade} for scan_id, grade in drawn]
     tx.db.execute(rechecks.insert(), rows)
-    tx.note("rechecks drawn", controller=controller, count=len(drawn))
+    tx.audit("rechecks drawn", controller=controller, count=len(drawn))
     return len(drawn)
 
 
@@ -55,17 +55,17 @@ def reassign(tx: Transaction, old: str, new: str) -> int:
     theirs = (
         rechecks.c.controller == old,
         _UNREAD,
-        rechecks.c.scan_id.not_in(_seen_by(tx.db, new)),
+        rechecks.c.scan_id.not_in(_signed_by(tx.db, new)),
     )
     if not (
         count := tx.db.execute(update(rechecks).where(*theirs).values(controller=new)).rowcount
     ):
         raise RefusedError(f"No slide awaits {old} that {new} has not signed.")
-    tx.note("rechecks reassigned", old=old, new=new, count=count)
+    tx.audit("rechecks reassigned", old=old, new=new, count=count)
     return count
 
 
-def enter(tx: Transaction, scan_id: str, grade: Grade) -> None:
+def enter_reading(tx: Transaction, scan_id: str, grade: Grade) -> None:
     """Record the second reading or, after it, the third. Neither can be changed."""
     row = tx.db.execute(select(rechecks).filter_by(scan_id=scan_id)).mappings().first()
     if row is None or not (row["second_grade"] is None or _is_disputed(row)):
@@ -79,7 +79,7 @@ def enter(tx: Transaction, scan_id: str, grade: Grade) -> None:
         if not _may_settle(tx, row):
             raise ForbiddenError("A third person, who is a reviewer, must settle this.")
     tx.db.execute(update(rechecks).filter_by(scan_id=scan_id).values({column: grade}))
-    tx.note("slide rechecked", scan_id, **{column: grade})
+    tx.audit("slide rechecked", scan_id, **{column: grade})
 
 
 def overturned(db: Connection) -> dict[str, str]:
@@ -117,7 +117,7 @@ def listing(tx: Transaction, since: date) -> dict[str, list[dict[str, Any]]]:
     return found
 
 
-def _seen_by(db: Connection, name: str) -> Select:
+def _signed_by(db: Connection, name: str) -> Select:
     """Select the scans that a person cannot read blind, having signed or amended them."""
     if not db.scalar(select(users.c.name).filter_by(name=name, active=True)):
         raise InputError(f"There is no user {name}.")

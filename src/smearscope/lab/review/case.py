@@ -126,7 +126,7 @@ class Case:
             yield (case := Case(self.tx, scan_id))
             yield from case.later_reads()
 
-    def namesakes(self) -> list[dict[str, Any]]:
+    def scans_with_same_id(self) -> list[dict[str, Any]]:
         """Return the latest other scans with this slide ID."""
         others = select(cases).filter_by(slide_key=self.row["slide_key"])
         others = others.where(cases.c.scan_id != self.scan_id).order_by(cases.c.started_at.desc())
@@ -146,7 +146,7 @@ class Case:
     @property
     def is_held(self) -> bool:
         """Whether a failed control holds the stain lot of the result in force."""
-        return lots.holds(self.tx.db, self.in_force)
+        return lots.is_result_held(self.tx.db, self.in_force)
 
     def as_reviewed(self, unfit: bool = False) -> Review:
         counted = confirmed = unjudged = 0
@@ -165,7 +165,7 @@ class Case:
             assessment = assessment.model_copy(update={"obstacle": obstacle})
         return self.rules.outcome(assessment, settings.load(self.tx.db).scale)
 
-    def claim(self, version: int, *states: str) -> None:
+    def begin_change(self, version: int, *states: str) -> None:
         """Begin a change, which must name the version that its author saw."""
         if version != self.row["version"]:
             who = self.row["changed_by"] or "someone"
@@ -174,9 +174,9 @@ class Case:
             raise RefusedError(
                 _CLOSED.get(self.row["state"], f"This slide is {self.row['state']}.")
             )
-        self.outdate_views()
+        self.increment_version()
 
-    def outdate_views(self) -> None:
+    def increment_version(self) -> None:
         self.change(version=self.row["version"] + 1, changed_by=self.tx.user.name)
 
     def change(self, **values: Any) -> None:
@@ -198,7 +198,7 @@ class Case:
         """Bring the register's provisional result up to date, here and in the later reads."""
         for case in (self, *self.later_reads()):
             if case is not self and case.row["state"] in OPEN:
-                case.outdate_views()
+                case.increment_version()
             if case.row["result"] and not case.row["revision"]:
                 result = case.rules.assess(case.manifest, case.as_reviewed()).result
                 case.change(result=result, rules_version=RULES_VERSION)
@@ -210,7 +210,7 @@ class Case:
             return (
                 "The slide was not read in full, so it cannot be negative."  # by any assay's rules
             )
-        if lots.holds(self.tx.db, details := self.details):
+        if lots.is_result_held(self.tx.db, details := self.details):
             return f"A control of stain lot {details.lot} failed, so its results are held."
         if assessment.result not in self.rules.positive_results and (
             lost := self._lost_field_images()

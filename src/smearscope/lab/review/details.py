@@ -23,7 +23,7 @@ class DetailsChange(Frozen):
 
 def edit(case: Case, version: int, change: DetailsChange) -> None:
     """Change the details. Those of a signed slide stay in force until its amendment is signed."""
-    case.claim(version, *OPEN, "no result")
+    case.begin_change(version, *OPEN, "no result")
     old, given = case.details, change.model_fields_set
     specimen = old.specimen.model_copy(update=change.specimen.model_dump(exclude_unset=True))
     _check_dates(old.specimen, specimen)
@@ -46,7 +46,7 @@ def edit(case: Case, version: int, change: DetailsChange) -> None:
             case.change(control_state=control_state(control, case.manifest, case.row["result"]))
     shown = specimen.model_dump(mode="json", exclude_defaults=True)
     facts = {"lot": new.lot, "control": new.control, "reason": change.reason or None}
-    case.tx.note("details changed", case.scan_id, **facts, **shown)
+    case.tx.audit("details changed", case.scan_id, **facts, **shown)
 
 
 def _check_dates(old: Specimen, new: Specimen) -> None:
@@ -66,13 +66,15 @@ def _check_lot_and_control(case: Case, old: Details, new: Details, reason: str) 
     if new.control and not new.lot:
         raise InputError("A control needs a stain lot. A new one is opened on the Quality page.")
     order = case.manifest.order
-    undoes_a_slip = new.lot == old.lot and not new.control and not (order and order.control)
-    if case.row["control_state"] == "failed" and not (undoes_a_slip and not case.row["revision"]):
+    undoes_a_mistake = new.lot == old.lot and not new.control and not (order and order.control)
+    if case.row["control_state"] == "failed" and not (
+        undoes_a_mistake and not case.row["revision"]
+    ):
         if not (reason or case.row["amendment"]):
             raise RefusedError(
                 "This control failed, and holds its lot. If it was no control of that lot, a "
                 "reviewer can change it by giving a reason."
             )
-        case.tx.user.need("reviewer")
-    if lots.holds(case.tx.db, old):
-        case.tx.user.need("reviewer")
+        case.tx.user.require("reviewer")
+    if lots.is_result_held(case.tx.db, old):
+        case.tx.user.require("reviewer")

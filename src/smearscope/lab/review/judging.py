@@ -25,7 +25,7 @@ def judge(
     case: Case, version: int, number: int, verdict: Verdict | None, label: str | None = None
 ) -> None:
     """Accept or reject an object. None takes a verdict back; an added object is then rejected."""
-    _claim(case, version)
+    _begin_change(case, version)
     item, classes = case.item(number), case.manifest.findings.classes
     if verdict == "accepted" and classes:
         if (label := label or item.label or item.kind) not in classes:
@@ -37,7 +37,7 @@ def judge(
         change = {"verdict": verdict or "rejected", "label": label}
         mark = case.marks[number].model_copy(update=change)
     set_marks(case, {number: mark})
-    case.tx.note(f"object {verdict or 'reopened'}", case.scan_id, number=number, label=label)
+    case.tx.audit(f"object {verdict or 'reopened'}", case.scan_id, number=number, label=label)
 
 
 def add(case: Case, version: int, field: int, x_px: float, y_px: float) -> int:
@@ -48,16 +48,16 @@ def add(case: Case, version: int, field: int, x_px: float, y_px: float) -> int:
     if not (0 <= x_px < width and 0 <= y_px < height):
         raise InputError("That point lies outside the field.")
     for each in items:
-        apart_um = math.dist((each.x_px, each.y_px), (x_px, y_px)) * case.manifest.um_per_px
-        if each.field == field and apart_um < _SAME_OBJECT_UM:
+        distance_um = math.dist((each.x_px, each.y_px), (x_px, y_px)) * case.manifest.um_per_px
+        if each.field == field and distance_um < _SAME_OBJECT_UM:
             judge(case, version, each.number, "accepted")
             return each.number
     if len(items) - len(case.manifest.findings.objects) >= _MOST_ADDED:
         raise InputError(f"At most {_MOST_ADDED} objects can be added to a scan.")
-    _claim(case, version)
+    _begin_change(case, version)
     place = {"field": case.field(field).number, "x_px": x_px, "y_px": y_px}
     set_marks(case, {len(items): Mark.model_validate(place | {"verdict": "accepted"})})
-    case.tx.note("object added", case.scan_id, number=len(items), **place)
+    case.tx.audit("object added", case.scan_id, number=len(items), **place)
     return len(items)
 
 
@@ -78,5 +78,5 @@ def set_marks(case: Case, changes: dict[int, Mark | None]) -> None:
     case.refresh_result()
 
 
-def _claim(case: Case, version: int) -> None:
-    case.claim(version, *([case.row["state"]] if can_be_judged(case) else OPEN))
+def _begin_change(case: Case, version: int) -> None:
+    case.begin_change(version, *([case.row["state"]] if can_be_judged(case) else OPEN))

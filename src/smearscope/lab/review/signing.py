@@ -26,7 +26,7 @@ class Signing(Frozen):
 
 
 def sign(case: Case, version: int, signing: Signing) -> Signature:
-    case.claim(version)
+    case.begin_change(version)
     tx, row, manifest, details = case.tx, case.row, case.manifest, case.details
     unfit = case.was_signed_unfit if signing.unfit is None else signing.unfit
     if (comment := signing.comment) is None:
@@ -75,15 +75,15 @@ def sign(case: Case, version: int, signing: Signing) -> Signature:
     case.put_in_force(details)
     case.change(result=result, revision=signature.revision, control_state=state)
     _close(case)
-    outbox.post(tx.db, signature, lab.channels)
-    tx.note("signed", case.scan_id, revision=signature.revision, result=result)
+    outbox.queue_result(tx.db, signature, lab.channels)
+    tx.audit("signed", case.scan_id, revision=signature.revision, result=result)
     return signature
 
 
 def begin_amendment(case: Case, version: int, reason: str) -> None:
-    case.claim(version, "signed")
+    case.begin_change(version, "signed")
     case.change(state="amending", amendment=reason, amended_by=case.tx.user.name)
-    case.tx.note("amendment begun", case.scan_id, reason=reason)
+    case.tx.audit("amendment begun", case.scan_id, reason=reason)
 
 
 def may_drop_amendment(case: Case) -> bool:
@@ -93,7 +93,7 @@ def may_drop_amendment(case: Case) -> bool:
 
 def drop_amendment(case: Case, version: int) -> None:
     """Put the verdicts and the details back as they were signed."""
-    case.claim(version, "amending")
+    case.begin_change(version, "amending")
     if not may_drop_amendment(case):
         raise ForbiddenError(
             f"This amendment was begun by {case.row['amended_by']}. Only they or an "
@@ -102,11 +102,11 @@ def drop_amendment(case: Case, version: int) -> None:
     signed = case.signature().marks
     changed = (n for n in case.marks.keys() | signed.keys() if case.marks.get(n) != signed.get(n))
     judging.set_marks(case, {number: signed.get(number) for number in changed})
-    case.tx.note("amendment dropped", case.scan_id, reason=case.row["amendment"])
+    case.tx.audit("amendment dropped", case.scan_id, reason=case.row["amendment"])
     _close(case)
 
 
-def released(case: Case, revision: int | None = None) -> Signature:
+def result_to_send(case: Case, revision: int | None = None) -> Signature:
     """Return a signed result for a laboratory system, or refuse if its stain lot is held."""
     signature = case.signature(revision)
     if case.is_held and signature.is_conclusive:

@@ -13,7 +13,7 @@ from smearscope.lab.archive import identity
 from smearscope.lab.messages import outbox
 from smearscope.lab.session import User
 from smearscope.scope.daemon.messages import Status
-from smearscope.station.context import Administrator, Before, Here, Technician
+from smearscope.station.context import Administrator, Before, CurrentStation, Technician
 from smearscope.station.sign_in import check_password, start_session
 from smearscope.text import Identifier, Name, Words
 
@@ -42,7 +42,11 @@ def me(session: Technician) -> User:
 
 @router.put("/me/password", status_code=204)
 def change_password(
-    session: Technician, station: Here, request: Request, response: Response, given: NewPassword
+    session: Technician,
+    station: CurrentStation,
+    request: Request,
+    response: Response,
+    given: NewPassword,
 ) -> None:
     """Ends this person's other sessions, and their tokens."""
     check_password(request, station, session.user.name, given.old)
@@ -57,7 +61,7 @@ def make_token(session: Technician, request: Request, given: NewToken) -> dict[s
     if "authorization" in request.headers:  # or a token could outlive its own expiry
         raise ForbiddenError("A token is made by signing in, and not with another token.")
     with session.transaction(writing=True) as tx:
-        return {"token": accounts.issue(tx, timedelta(given.days), given.label)}
+        return {"token": accounts.issue_token(tx, timedelta(given.days), given.label)}
 
 
 @router.delete("/me/tokens/{digest}", status_code=204)
@@ -70,7 +74,7 @@ def revoke_token(session: Technician, digest: str) -> None:
 @router.get("/users")
 def users(session: Administrator) -> list[User]:
     with session.transaction() as tx:
-        return accounts.everyone(tx.db)
+        return accounts.all_users(tx.db)
 
 
 @router.post("/users", status_code=201)
@@ -87,7 +91,7 @@ def change_user(session: Administrator, account: accounts.Account) -> User:
 
 
 @router.get("/administration")
-def oversee(session: Administrator, station: Here) -> dict[str, Any]:
+def administration_overview(session: Administrator, station: CurrentStation) -> dict[str, Any]:
     """Who is signed in, each microscope with its queue, and what is stored."""
     shown = {"state", "slide_id", "slides_done", "slides_total", "undelivered", "controller"}
     microscopes = [
@@ -101,7 +105,7 @@ def oversee(session: Administrator, station: Here) -> dict[str, Any]:
         return {
             "signed_in": overview.signed_in(tx),
             "instruments": microscopes,
-            "stored": overview.stored(tx),
+            "stored": overview.storage_summary(tx),
         }
 
 

@@ -14,14 +14,14 @@ from smearscope.errors import InputError
 from smearscope.frozen import Frozen
 from smearscope.lab.atlas import entries, samples, search
 from smearscope.lab.review.case import Case
-from smearscope.station.context import Here, Reviewer, Technician
+from smearscope.station.context import CurrentStation, Reviewer, Technician
 from smearscope.text import Words
 
 router = APIRouter()
 EntryId = Annotated[int, Field(ge=0, lt=2**31)]
 
 
-class NewEntry(entries.Facts):
+class NewEntry(entries.Annotation):
     new_class: bool = False  # needed for a label that neither the slide nor the atlas has
 
 
@@ -31,9 +31,13 @@ class Decision(Frozen):
 
 
 @router.get("/slides/{scan_id}/objects/{number}/similar")
-def like_object(
-    session: Technician, station: Here, scan_id: str, number: int, by: Similarity = "embedding"
-) -> search.Likeness:
+def similar_to_object(
+    session: Technician,
+    station: CurrentStation,
+    scan_id: str,
+    number: int,
+    by: Similarity = "embedding",
+) -> search.SimilarObjects:
     """The eight nearest approved objects, from other slides and other patients."""
     with session.transaction() as tx:
         sample = samples.of_object(case := Case(tx, scan_id), number)
@@ -42,15 +46,15 @@ def like_object(
 
 
 @router.post("/atlas/search")
-def like_image(
+def similar_to_image(
     session: Technician,
-    station: Here,
+    station: CurrentStation,
     image: Annotated[bytes, Body(media_type="application/octet-stream")] = b"",
     name: Annotated[str, Query(max_length=255, description="The image's file name")] = "",
     case: Annotated[Words, Query(description="A slide or patient ID to leave out")] = "",
     um_per_px: Annotated[float | None, Query(ge=0.01, le=2)] = None,
     by: Similarity = "embedding",
-) -> search.Likeness:
+) -> search.SimilarObjects:
     """The same for the central cell of a JPEG, PNG, BMP or TIFF image, which is not stored."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / ("cell.tif" if name.lower().endswith((".tif", ".tiff")) else "cell")
@@ -70,10 +74,10 @@ def add_object(session: Reviewer, scan_id: str, number: int, given: NewEntry) ->
     """Approve a cell with this label, and with the outline that `similar` shows."""
     with session.transaction() as tx:
         sample = samples.of_object(Case(tx, scan_id), number)
-    facts = entries.Facts(**given.model_dump(exclude={"new_class"}))
+    annotation = entries.Annotation(**given.model_dump(exclude={"new_class"}))
     with session.transaction(writing=True) as tx:
         case = Case(tx, scan_id)
-        return {"id": entries.approve_cell(case, number, sample, facts, given.new_class)}
+        return {"id": entries.approve_cell(case, number, sample, annotation, given.new_class)}
 
 
 @router.get("/atlas")

@@ -29,8 +29,8 @@ from smearscope.lab.session import UserSession
 from smearscope.scans.slides import SlideId, same_id
 from smearscope.station.consultation import messages
 from smearscope.station.consultation.room import Room, Viewer
-from smearscope.station.consultation.subjects import Live, Stored, Subject
-from smearscope.station.context import Here, Station, Technician
+from smearscope.station.consultation.shared_slides import LiveSlide, SharedSlide, StoredSlide
+from smearscope.station.context import CurrentStation, Station, Technician
 from smearscope.station.middleware import token_of
 from smearscope.text import Words
 
@@ -54,16 +54,16 @@ class Place(Frozen):
         return self.scan_id, "" if self.scan_id else self.instrument
 
 
-class Likeness(Place):
+class SimilarQuery(Place):
     kind: samples.Kind = "cell"
     by: Similarity = "embedding"
 
 
 @router.get("")
-def listing(session: Technician, station: Here) -> list[dict[str, Any]]:
+def listing(session: Technician, station: CurrentStation) -> list[dict[str, Any]]:
     """Those under way."""
     return [
-        {"scan_id": scan_id, "instrument": instrument, "slide_id": room.subject.slide_id}
+        {"scan_id": scan_id, "instrument": instrument, "slide_id": room.slide.slide_id}
         | {"people": [each.session.user.full_name for each in room.viewers]}
         | {"may_end": room.may_end(session.user)}
         for (scan_id, instrument), room in station.rooms.copy().items()
@@ -71,34 +71,38 @@ def listing(session: Technician, station: Here) -> list[dict[str, Any]]:
 
 
 @router.delete("", status_code=204)
-async def end(session: Technician, station: Here, place: Annotated[Place, Query()]) -> None:
+async def end(
+    session: Technician, station: CurrentStation, place: Annotated[Place, Query()]
+) -> None:
     """End a consultation for everyone in it. This is for its host, or an administrator."""
     if (room := station.rooms.get(place.key)) is None:
         raise NotFoundError(_OVER)
     if not room.may_end(session.user):
         raise ForbiddenError("Only its host or an administrator can end a consultation.")
     room.ended.set()
-    await run_sync(_note, session, "consultation ended", room.scan_id, room.subject.slide_id)
+    await run_sync(_audit, session, "consultation ended", room.scan_id, room.slide.slide_id)
 
 
 @router.get("/chat")
 def history(session: Technician, slide_id: Annotated[SlideId, Query()]) -> list[dict[str, Any]]:
     """The latest 500 lines about a slide, oldest first."""
     with session.transaction() as tx:
-        return [line | {"at": line["at"].replace(tzinfo=UTC)} for line in chat.said(tx, slide_id)]
+        return [
+            line | {"at": line["at"].replace(tzinfo=UTC)} for line in chat.lines_about(tx, slide_id)
+        ]
 
 
 @router.get("/similar")
 def similar(
-    session: Technician, station: Here, asked: Annotated[Likeness, Query()]
-) -> search.Likeness:
+    session: Technician, station: CurrentStation, asked: Annotated[SimilarQuery, Query()]
+) -> search.SimilarObjects:
     """Objects like the one in the middle of a consultation's view."""
     if (room := station.rooms.get(asked.key)) is None:
         raise NotFoundError(_OVER)
     with session.transaction() as tx:
-        chat.said(tx, slide_id := room.subject.slide_id)
+        chat.lines_about(tx, slide_id := room.slide.slide_id)
         patient_id = Case(tx, room.scan_id).specimen.patient_id if room.scan_id else ""
-    pixels, um_per_px = room.subject.in_full()
+    pixels, um_per_px = room.slide.full_resolution()
     if um_per_px > COARSEST_UM_PER_PX:
         raise RefusedError("Centre the object at high power first.")
     side_px = round(samples.CROP_UM[asked.kind] / um_per_px)
@@ -111,7 +115,9 @@ def similar(
 
 
 @router.websocket("/socket")
-async def attend(socket: WebSocket, station: Here, place: Annotated[Place, Query()]) -> None:
+async def take_part(
+    socket: WebSocket, station: CurrentStation, place: Annotated[Place, Query()]
+) -> None:
     async def send(message: dict[str, Any] | bytes) -> None:
         if isinstance(message, bytes):
             return await socket.send_bytes(message)
@@ -120,13 +126,13 @@ async def attend(socket: WebSocket, station: Here, place: Annotated[Place, Query
     session = UserSession(station.archive, socket.state.user)
     await socket.accept()
     try:
-        subject, lines = await run_sync(_prepare, session, station, place)
+        slide, lines = await run_sync(_prepare, session, station, place)
         if place.join_only and place.key not in station.rooms:
             raise RefusedError(_OVER)
         if place.key not in station.rooms and len(station.rooms) < _MOST_ROOMS:
-            station.rooms[place.key] = Room(subject, session, lines, place.scan_id)
+            station.rooms[place.key] = Room(slide, session, lines, place.scan_id)
         room = station.rooms.get(place.key)
-        if room is None or not same_id(room.subject.slide_id, subject.slide_id):
+        if room is None or not same_id(room.slide.slide_id, slide.slide_id):
             raise RefusedError(
                 "This microscope is showing another slide, or there are too many consultations."
             )
@@ -135,9 +141,9 @@ async def attend(socket: WebSocket, station: Here, place: Annotated[Place, Query
         await send({"refused": str(error)})
         return await socket.close()
     if len(room.viewers) == 1:
-        room.hear(viewer, messages.Simple(do="ask"))
+        room.receive(viewer, messages.Simple(do="ask"))
     jobs = (
-        room.feed(viewer, send),
+        room.send_updates(viewer, send),
         _listen(socket, room, viewer),
         _stay_signed_in(station, socket, viewer),
         room.ended.wait(),
@@ -162,25 +168,25 @@ async def attend(socket: WebSocket, station: Here, place: Annotated[Place, Query
 
 def _prepare(
     session: UserSession, station: Station, place: Place
-) -> tuple[Subject, list[dict[str, Any]]]:
+) -> tuple[SharedSlide, list[dict[str, Any]]]:
     with session.transaction() as tx:
-        subject: Subject
+        slide: SharedSlide
         if place.scan_id:
-            subject = Stored(Case(tx, place.scan_id))
+            slide = StoredSlide(Case(tx, place.scan_id))
         elif place.slide_id:
-            subject = Live(
+            slide = LiveSlide(
                 station.link_to(place.instrument), place.slide_id, place.slot, place.oiled
             )
         else:
             raise InputError("Say which slide is on the microscope.")
-        lines = chat.said(tx, subject.slide_id)
-    _note(session, "consultation joined", place.scan_id, subject.slide_id)
-    return subject, lines
+        lines = chat.lines_about(tx, slide.slide_id)
+    _audit(session, "consultation joined", place.scan_id, slide.slide_id)
+    return slide, lines
 
 
-def _note(session: UserSession, action: str, scan_id: str | None, slide_id: str) -> None:
+def _audit(session: UserSession, action: str, scan_id: str | None, slide_id: str) -> None:
     with session.transaction(writing=True) as tx:
-        tx.note(action, scan_id, slide_id=slide_id)
+        tx.audit(action, scan_id, slide_id=slide_id)
 
 
 async def _listen(socket: WebSocket, room: Room, viewer: Viewer) -> None:
@@ -189,7 +195,7 @@ async def _listen(socket: WebSocket, room: Room, viewer: Viewer) -> None:
             return
         try:
             message = messages.parse(text)
-            room.hear(viewer, message)
+            room.receive(viewer, message)
             viewer.active |= message.do != "seen"
         except ValidationError as error:
             viewer.error = error.errors()[0]["msg"][:200]
@@ -199,6 +205,6 @@ async def _listen(socket: WebSocket, room: Room, viewer: Viewer) -> None:
 
 async def _stay_signed_in(station: Station, socket: WebSocket, viewer: Viewer) -> None:
     """Returns once this person has signed out, or been disabled or idle."""
-    while await run_sync(accounts.holder, station.archive, token_of(socket), viewer.active):
+    while await run_sync(accounts.user_of_token, station.archive, token_of(socket), viewer.active):
         viewer.active = False
         await asyncio.sleep(_RECHECK_S)

@@ -21,7 +21,7 @@ from smearscope.scans.slides import SlideId
 from smearscope.scope.batch.worklist import Entry, read_worklist
 from smearscope.scope.daemon.messages import FieldCount, Status
 from smearscope.scope.simulation import SAMPLE_NAMES
-from smearscope.station.context import Chosen, Here, Reviewer, Technician
+from smearscope.station.context import ChosenLink, CurrentStation, Reviewer, Technician
 from smearscope.station.link import Link
 from smearscope.text import Words, identifier_key
 
@@ -29,7 +29,7 @@ router = APIRouter()
 _LOW_DISK_BYTES = 5 * 10**9
 
 
-class Scene(Frozen):
+class MicroscopeState(Frozen):
     status: Status | None
     trouble: str | None  # why there is no status
     notices: list[str]
@@ -68,22 +68,22 @@ class MoreFields(Frozen):
 
 
 @router.get("/microscope")
-def look(session: Technician, link: Chosen) -> Scene:
+def microscope_state(session: Technician, link: ChosenLink) -> MicroscopeState:
     """What the microscope is doing. `status.result` is the latest slide's provisional result."""
     free = shutil.disk_usage(link.data).free
     low = f"Only {free / 1e9:.1f} GB of disk is left. Tell the administrator."
     stamps = {name: stamp for name, (stamp, _) in link.pictures.copy().items()}
     status = link.status
-    return Scene(
+    return MicroscopeState(
         status=status and _blinded(session, status),
-        trouble=None if status else link.trouble,
+        trouble=None if status else link.offline_reason,
         notices=[each for each in (*link.notices, free < _LOW_DISK_BYTES and low) if each],
         pictures={} if _shows_hidden_slide(session, link) else stamps,
     )
 
 
 @router.get("/microscope/{name}.jpg", response_class=Response)
-def picture(session: Technician, link: Chosen, name: Literal["frame", "map"]) -> Response:
+def picture(session: Technician, link: ChosenLink, name: Literal["frame", "map"]) -> Response:
     """The live field, or the map so far."""
     if (latest := link.pictures.get(name)) is None or _shows_hidden_slide(session, link):
         raise NotFoundError("There is no picture yet.")
@@ -91,7 +91,7 @@ def picture(session: Technician, link: Chosen, name: Literal["frame", "map"]) ->
 
 
 @router.post("/microscope/scan", status_code=202)
-def scan(session: Technician, link: Chosen, new: NewScan) -> Status:
+def scan(session: Technician, link: ChosenLink, new: NewScan) -> Status:
     """Start on one slide."""
     _check_sample(new.sample)
     assay = new.assay or (link.status.assay if link.status else DEFAULT_ASSAY)
@@ -105,7 +105,7 @@ def scan(session: Technician, link: Chosen, new: NewScan) -> Status:
 @router.post("/microscope/batch", status_code=202)
 def batch(
     session: Technician,
-    link: Chosen,
+    link: ChosenLink,
     new: Annotated[NewBatch, Depends()],
     worklist: Annotated[bytes, Body(media_type="application/octet-stream")] = b"",
 ) -> Status:
@@ -118,13 +118,13 @@ def batch(
         order = _order(session).model_dump()
         status = client.batch_of(new.name, entries, order=order, **new.for_daemon())
         link.begin_job(notes)
-    _note(session, "batch started", name=new.name, slides=len(entries), notes=notes or None)
+    _audit(session, "batch started", name=new.name, slides=len(entries), notes=notes or None)
     return _blinded(session, status)
 
 
 @router.post("/microscope/answer")
 def answer(
-    session: Technician, link: Chosen, prompt_id: Annotated[str, Body(embed=True)]
+    session: Technician, link: ChosenLink, prompt_id: Annotated[str, Body(embed=True)]
 ) -> Status:
     """Confirm that what `status.prompt` asks has been done."""
     with link.commanding() as client:
@@ -132,27 +132,27 @@ def answer(
         if prompt is None or prompt.prompt_id != prompt_id:
             raise RefusedError("That prompt is no longer open.")
         status = client.answer(prompt)
-    _note(session, "prompt confirmed", prompt=prompt.kind, slide_id=status.slide_id)
+    _audit(session, "prompt confirmed", prompt=prompt.kind, slide_id=status.slide_id)
     return _blinded(session, status)
 
 
 @router.post("/microscope/{command}")
-def steer(
+def control_job(
     session: Technician,
-    link: Chosen,
+    link: ChosenLink,
     command: Literal["pause", "resume", "cancel", "park"],
     job_id: Annotated[str | None, Body(embed=True, max_length=100)] = None,
 ) -> Status:
     """With `job_id`, the command is refused if another scan or batch has begun since."""
     with link.commanding() as client:
         status, _ = client.ask(command, job_id=job_id)
-    _note(session, f"microscope: {command}", slide_id=status.slide_id)
+    _audit(session, f"microscope: {command}", slide_id=status.slide_id)
     return _blinded(session, status)
 
 
 @router.post("/slides/{scan_id}/more-fields", status_code=202)
 def read_more(
-    session: Reviewer, station: Here, scan_id: str, given: MoreFields | None = None
+    session: Reviewer, station: CurrentStation, scan_id: str, given: MoreFields | None = None
 ) -> Status:
     """Read the slide in full, when its review leaves too little area for a grade.
 
@@ -170,15 +170,15 @@ def read_more(
 
 
 @router.post("/slides/{scan_id}/objects/{number}/visit", status_code=204)
-def visit(session: Reviewer, station: Here, scan_id: str, number: int) -> None:
+def visit(session: Reviewer, station: CurrentStation, scan_id: str, number: int) -> None:
     """Drive the microscope to an object, if its slide is still loaded."""
     with session.transaction() as tx:
         item = (case := Case(tx, scan_id)).item(number)
     link = station.link_to(case.instrument)
-    _note(session, "object visited", scan_id, number=number)
+    _audit(session, "object visited", scan_id, number=number)
     with link.commanding() as client:
         pixels = client.visit(scan_id, item.field, item.x_px, item.y_px)
-    link.show("frame", encode(pixels, ".jpg"))
+    link.store_picture("frame", encode(pixels, ".jpg"))
 
 
 def _start(
@@ -189,7 +189,7 @@ def _start(
         status = client.start(slide_id, order=order.model_dump(), **options)
         link.begin_job()
     options.pop("ask_about_oil", None)
-    _note(session, "scan started", order.continues, slide_id=slide_id, **options)
+    _audit(session, "scan started", order.continues, slide_id=slide_id, **options)
     return _blinded(session, status)
 
 
@@ -252,6 +252,6 @@ def _check_sample(sample: str | None) -> None:
         raise InputError(f"A simulated sample is one of {', '.join(SAMPLE_NAMES)}.")
 
 
-def _note(session: UserSession, action: str, scan_id: str | None = None, **detail: object) -> None:
+def _audit(session: UserSession, action: str, scan_id: str | None = None, **detail: object) -> None:
     with session.transaction(writing=True) as tx:
-        tx.note(action, scan_id, **detail)
+        tx.audit(action, scan_id, **detail)

@@ -53,7 +53,7 @@ def list_lots(session: Technician) -> list[dict[str, Any]]:
 def open_lot(session: Technician, lot: Lot) -> None:
     """Scans that start from now on belong to this stain lot."""
     with session.transaction(writing=True) as tx:
-        lots.begin(tx, lot.name)
+        lots.open_lot(tx, lot.name)
 
 
 @router.post("/lots/release", status_code=204)
@@ -87,4 +87,4 @@ def reassign(session: Reviewer, given: Reassignment) -> dict[str, int]:
 def recheck(session: Technician, scan_id: str, grade: Annotated[Grade, Body(embed=True)]) -> None:
     """The controller's reading, or a third reader's."""
     with session.transaction(writing=True) as tx:
-        rechecks.enter(tx, scan_id, grade)
+        rechecks.enter_reading(tx, scan_id, grade)

@@ -52,7 +52,7 @@ class Amendment(Change):
     reason: Reason
 
 
-class Progress(Outcome, Change):
+class ReviewState(Outcome, Change):
     """The result as signed or, while the slide is open, as a signature would now have it."""
 
     unfit: bool
@@ -60,7 +60,7 @@ class Progress(Outcome, Change):
     number: int | None = None  # of the object just judged or added
 
 
-class Slide(Progress):
+class Slide(ReviewState):
     scan_id: str
     slide_id: str
     assay: str
@@ -99,7 +99,7 @@ def export(session: Technician, wanted: Annotated[register.Filter, Query()]) -> 
             yield from register.export(tx, wanted)
 
     with session.transaction(writing=True) as tx:
-        tx.note("register exported", **wanted.model_dump(mode="json", exclude_defaults=True))
+        tx.audit("register exported", **wanted.model_dump(mode="json", exclude_defaults=True))
     headers = {"Content-Disposition": 'attachment; filename="register.csv"'}
     return StreamingResponse(pieces(), headers=headers, media_type="text/csv")
 
@@ -122,20 +122,20 @@ def objects(session: Technician, scan_id: str) -> Response:
 
 
 @router.put("/slides/{scan_id}/objects/{number}")
-def judge(session: Reviewer, scan_id: str, number: int, given: Judgement) -> Progress:
+def judge(session: Reviewer, scan_id: str, number: int, given: Judgement) -> ReviewState:
     """Accept or reject an object. A null verdict takes one back."""
     with session.transaction(writing=True) as tx:
         case = Case(tx, scan_id)
         judging.judge(case, given.version, number, given.verdict, given.label)
-        return _progress(case, number)
+        return _review_state(case, number)
 
 
 @router.post("/slides/{scan_id}/objects", status_code=201)
-def add(session: Reviewer, scan_id: str, given: Addition) -> Progress:
+def add(session: Reviewer, scan_id: str, given: Addition) -> ReviewState:
     """Add a bacillus that the machine missed."""
     with session.transaction(writing=True) as tx:
         case = Case(tx, scan_id)
-        return _progress(
+        return _review_state(
             case, judging.add(case, given.version, given.field, given.x_px, given.y_px)
         )
 
@@ -155,7 +155,7 @@ def sign(session: Reviewer, scan_id: str, given: Signing, later: BackgroundTasks
     """
     with session.transaction(writing=True) as tx:
         signing.sign(case := Case(tx, scan_id), given.version, given)
-        later.add_task(entries.learn_bacilli, session, scan_id)
+        later.add_task(entries.add_signed_bacilli, session, scan_id)
         return describe(case)
 
 
@@ -182,7 +182,7 @@ def report(session: Technician, scan_id: str, revision: int | None = None) -> Re
         warnings = ["Held: a control of this stain lot has failed."] * case.is_held
         warnings += ["Replaced by a later amendment."] * (signed.revision < case.row["revision"])
     with session.transaction(writing=True) as tx:
-        tx.note("report printed", scan_id, revision=signed.revision)
+        tx.audit("report printed", scan_id, revision=signed.revision)
     headers = {
         "Content-Disposition": f'inline; filename="{signed.assay}-{hl7.control_id(signed)}.pdf"'
     }
@@ -192,14 +192,19 @@ def report(session: Technician, scan_id: str, revision: int | None = None) -> Re
 @router.get("/slides/{scan_id}/report.hl7", response_class=Response)
 def as_hl7(session: Technician, scan_id: str, revision: int | None = None) -> Response:
     with session.transaction() as tx:
-        text = hl7.message(signing.released(Case(tx, scan_id), revision), settings.load(tx.db))
+        text = hl7.message(
+            signing.result_to_send(Case(tx, scan_id), revision), settings.load(tx.db)
+        )
     return Response(text, media_type="text/plain")
 
 
 @router.get("/slides/{scan_id}/report.fhir")
 def as_fhir(session: Technician, scan_id: str, revision: int | None = None) -> Response:
     with session.transaction() as tx:
-        signed, lab = signing.released(Case(tx, scan_id), revision), settings.for_sending(tx.db)
+        signed, lab = (
+            signing.result_to_send(Case(tx, scan_id), revision),
+            settings.for_sending(tx.db),
+        )
     return JSONResponse(fhir.report(signed, lab.fhir_patient_system), media_type=fhir.MEDIA_TYPE)
 
 
@@ -213,7 +218,7 @@ def history(session: Technician, scan_id: str, before: Before = None) -> list[di
 def describe(case: Case) -> Slide:
     manifest, findings = case.manifest, case.manifest.findings
     return Slide(
-        **dict(_progress(case)),
+        **dict(_review_state(case)),
         **dict(case.details),
         **{key: case.row[key] for key in ("scan_id", "assay", "state", "amendment", "amended_by")},
         **manifest.model_dump(include={"slide_id", "status", "started_at", "flags", "simulated"}),
@@ -229,9 +234,9 @@ def describe(case: Case) -> Slide:
     )
 
 
-def _progress(case: Case, number: int | None = None) -> Progress:
+def _review_state(case: Case, number: int | None = None) -> ReviewState:
     state, unfit = case.row["state"], case.was_signed_unfit
-    return Progress(
+    return ReviewState(
         **dict(case.signature().outcome if state == "signed" else case.outcome(unfit)),
         version=case.row["version"],
         unfit=unfit,

@@ -16,10 +16,10 @@ from smearscope.errors import RefusedError, SmearscopeError
 from smearscope.lab import chat
 from smearscope.lab.session import User, UserSession
 from smearscope.station.consultation import messages
-from smearscope.station.consultation.subjects import Subject
+from smearscope.station.consultation.shared_slides import SharedSlide
 
 MOST_VIEWERS = 50
-_KEEP_S = 3
+_RENEW_S = 3
 _MOST_BOXES = 300
 
 
@@ -43,24 +43,28 @@ class Room:
     """Lives on the event loop. A viewer is sent the latest of everything, and never a backlog."""
 
     def __init__(
-        self, subject: Subject, host: UserSession, lines: list[dict[str, Any]], scan_id: str | None
+        self,
+        slide: SharedSlide,
+        host: UserSession,
+        lines: list[dict[str, Any]],
+        scan_id: str | None,
     ) -> None:
-        self.subject, self.host, self.scan_id = subject, host, scan_id
+        self.slide, self.host, self.scan_id = slide, host, scan_id
         self.viewers: list[Viewer] = []
         self.ended = asyncio.Event()
         self._lines, self._numbers = lines, count(1)
         self._holder: Viewer | None = None
         self._found: tuple[int | None, list[dict[str, Any]]] | None = None  # by a picture's stamp
         self._granting = asyncio.Lock()
-        self._watch = partial(asyncio.get_running_loop().call_soon_threadsafe, self._wake)
-        self._tasks = {asyncio.create_task(self._keep())}
-        subject.watchers.add(self._watch)
+        self._watch = partial(asyncio.get_running_loop().call_soon_threadsafe, self._notify_viewers)
+        self._tasks = {asyncio.create_task(self._renew_control())}
+        slide.watchers.add(self._watch)
 
     def join(self, session: UserSession) -> Viewer:
         if len(self.viewers) >= MOST_VIEWERS:
             raise RefusedError(f"A consultation takes at most {MOST_VIEWERS} viewers.")
         self.viewers.append(viewer := Viewer(next(self._numbers), session))
-        self._wake()
+        self._notify_viewers()
         return viewer
 
     def may_end(self, user: User) -> bool:
@@ -69,25 +73,25 @@ class Room:
     async def leave(self, viewer: Viewer) -> None:
         """The last to leave ends it."""
         self.viewers.remove(viewer)
-        self._wake()
+        self._notify_viewers()
         if self.viewers:
             with suppress(SmearscopeError):
-                await self._give(None, only_from=viewer)
+                await self._grant_control(None, only_from=viewer)
             return
-        self.subject.watchers.discard(self._watch)
+        self.slide.watchers.discard(self._watch)
         async with self._granting:
             for task in self._tasks:
                 task.cancel()
-            await run_sync(self.subject.close)
+            await run_sync(self.slide.close)
 
-    async def feed(
+    async def send_updates(
         self, viewer: Viewer, send: Callable[[dict[str, Any] | bytes], Awaitable[None]]
     ) -> None:
         told = None
         while True:
             await viewer.changed.wait()
             viewer.changed.clear()
-            picture = self.subject.picture()
+            picture = self.slide.picture()
             if viewer.ready and picture and picture[0] != viewer.stamp_sent:
                 viewer.ready, viewer.stamp_sent = False, picture[0]
                 await send(picture[1])
@@ -98,7 +102,7 @@ class Room:
                 await send(state | {"chat": lines, "error": error})
                 await asyncio.sleep(0.03)  # however fast the others' pointers move
 
-    def hear(self, viewer: Viewer, message: messages.Message) -> None:
+    def receive(self, viewer: Viewer, message: messages.Message) -> None:
         """What takes time is done aside, one thing at a time for each viewer."""
         if isinstance(message, messages.Point):
             viewer.pointer = message.at
@@ -110,30 +114,32 @@ class Room:
             viewer.error = "Too much is being asked at once."
         else:
             viewer.working |= message.do in ("steer", "detect")
-            self._tasks.add(task := asyncio.create_task(self._do(viewer, message)))
+            self._tasks.add(task := asyncio.create_task(self._carry_out(viewer, message)))
             task.add_done_callback(self._tasks.discard)
-        self._wake()
+        self._notify_viewers()
 
-    async def _do(self, viewer: Viewer, message: messages.Message) -> None:
+    async def _carry_out(self, viewer: Viewer, message: messages.Message) -> None:
         try:
             if isinstance(message, messages.Steer):
-                await run_sync(self.subject.steer, viewer.token, message.how)
+                await run_sync(self.slide.steer, viewer.token, message.how)
             elif isinstance(message, messages.Say):
                 self._lines.append(await run_sync(self._say, viewer.session, message.text))
             elif isinstance(message, messages.Pass):
                 if not (
-                    heir := next((each for each in self.viewers if each.number == message.to), None)
+                    successor := next(
+                        (each for each in self.viewers if each.number == message.to), None
+                    )
                 ):
                     raise RefusedError("That person has left.")
-                await self._give(heir, only_from=viewer)
+                await self._grant_control(successor, only_from=viewer)
             elif message.do == "give up":
-                await self._give(None, only_from=viewer)
-            elif message.do == "ask" and (self.subject.begun or self._is_host(viewer)):
+                await self._grant_control(None, only_from=viewer)
+            elif message.do == "ask" and (self.slide.has_begun or self._is_host(viewer)):
                 viewer.asking = self._holder not in (None, viewer)
-                await self._give(viewer, only_if_free=True)
+                await self._grant_control(viewer, only_if_free=True)
             elif message.do == "detect":
-                stamp = (self.subject.picture() or (None,))[0]
-                self._found = stamp, await run_sync(_detect, self.subject)
+                stamp = (self.slide.picture() or (None,))[0]
+                self._found = stamp, await run_sync(_detect, self.slide)
             elif not self._is_host(viewer):
                 raise RefusedError(
                     f"Only {self.host.user.full_name}, who opened this consultation, can do "
@@ -141,38 +147,42 @@ class Room:
                 )
             else:
                 await (
-                    self._give(viewer) if message.do == "take" else run_sync(self.subject.confirm)
+                    self._grant_control(viewer)
+                    if message.do == "take"
+                    else run_sync(self.slide.confirm)
                 )
         except SmearscopeError as error:
             viewer.error = str(error)
         finally:
             viewer.working &= message.do not in ("steer", "detect")
-            self._wake()
+            self._notify_viewers()
 
-    async def _give(
-        self, heir: Viewer | None, only_from: Viewer | None = None, only_if_free: bool = False
+    async def _grant_control(
+        self, successor: Viewer | None, only_from: Viewer | None = None, only_if_free: bool = False
     ) -> None:
         async with self._granting:
             if only_from and self._holder is not only_from:
                 raise RefusedError("You do not have control.")
             if only_if_free and self._holder:
                 return
-            self._lapse()
-            token = await run_sync(self.subject.give, heir.session.user.full_name if heir else "")
-            if heir in self.viewers and heir:
-                self._holder, heir.token, heir.asking = heir, token, False
-                await run_sync(self._note, heir.session)
-        self._wake()
+            self._drop_control()
+            token = await run_sync(
+                self.slide.grant_control, successor.session.user.full_name if successor else ""
+            )
+            if successor in self.viewers and successor:
+                self._holder, successor.token, successor.asking = successor, token, False
+                await run_sync(self._audit, successor.session)
+        self._notify_viewers()
 
-    async def _keep(self) -> None:
+    async def _renew_control(self) -> None:
         while True:
-            await asyncio.sleep(_KEEP_S)
+            await asyncio.sleep(_RENEW_S)
             async with self._granting:
-                if not await run_sync(self.subject.keep):
-                    self._lapse()
-            self._wake()
+                if not await run_sync(self.slide.renew_control):
+                    self._drop_control()
+            self._notify_viewers()
 
-    def _lapse(self) -> None:
+    def _drop_control(self) -> None:
         if self._holder:
             self._holder.token, self._holder = None, None
 
@@ -189,7 +199,7 @@ class Room:
             for each in self.viewers
         ]
         found = self._found[1] if self._found and self._found[0] == viewer.stamp_sent else None
-        return self.subject.facts() | {
+        return self.slide.description() | {
             "you": viewer.number,
             "people": people,
             "found": found,
@@ -199,17 +209,17 @@ class Room:
     def _is_host(self, viewer: Viewer) -> bool:
         return viewer.session.user.name == self.host.user.name
 
-    def _wake(self) -> None:
+    def _notify_viewers(self) -> None:
         for viewer in self.viewers:
             viewer.changed.set()
 
     def _say(self, session: UserSession, text: str) -> dict[str, Any]:
         with session.transaction(writing=True) as tx:
-            return chat.say(tx, self.subject.slide_id, text)
+            return chat.add_line(tx, self.slide.slide_id, text)
 
-    def _note(self, session: UserSession) -> None:
+    def _audit(self, session: UserSession) -> None:
         with session.transaction(writing=True) as tx:
-            tx.note("control taken", self.scan_id, slide_id=self.subject.slide_id)
+            tx.audit("control taken", self.scan_id, slide_id=self.slide.slide_id)
 
 
 @cache
@@ -217,9 +227,9 @@ def _detector() -> Detector:
     return Detector(threads=1)
 
 
-def _detect(subject: Subject) -> list[dict[str, Any]]:
+def _detect(slide: SharedSlide) -> list[dict[str, Any]]:
     """Boxes as shares of the view."""
-    pixels, um_per_px = subject.in_full()
+    pixels, um_per_px = slide.full_resolution()
     if um_per_px > COARSEST_UM_PER_PX:
         raise RefusedError("Bacilli can be found only at high power.")
     found = [

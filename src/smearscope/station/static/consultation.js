@@ -39,7 +39,7 @@ function showState(state) {
   [$("#done").hidden, $("#ask").hidden, $("#take").hidden, $("#give-up").hidden] = [!me.host, me.control || me.host, me.control || !me.host, !me.control];
   $("#end").hidden = !me.host;
   $("#steering").disabled = !me.control || state.working;
-  $("#sight").classList.toggle("mine", me.control);
+  $("#shared-view").classList.toggle("mine", me.control);
   // Rebuilt only when it changes, or a moving pointer would take a button from under a click.
   if (listed !== (listed = JSON.stringify(state.people.map((each) => ({ ...each, pointer: 0 }))))) $("#people").replaceChildren(...state.people.map(personRow));
   $("#marks").replaceChildren(...(state.found ?? []).map(box), ...state.people.filter((each) => each.pointer && each !== me).map(arrow));
@@ -79,7 +79,7 @@ const share = ({ offsetX, offsetY }) => [offsetX / picture.clientWidth, offsetY 
 picture.onpointermove = (event) => (pointer = share(event));
 picture.onpointerleave = () => (pointer = null);
 picture.onclick = (event) => me?.control && send({ do: "steer", how: { action: "centre", at: share(event) } });
-picture.onload = () => $("#sight").style.setProperty("--shape", picture.naturalWidth / picture.naturalHeight);
+picture.onload = () => $("#shared-view").style.setProperty("--shape", picture.naturalWidth / picture.naturalHeight);
 setInterval(() => pointed !== (pointed = pointer) && send({ do: "point", at: pointer }), POINT_MS);
 for (const button of all("[data-steer]")) button.onclick = () => send({ do: "steer", how: JSON.parse(button.dataset.steer) });
 for (const button of all("[data-do]")) button.onclick = () => send({ do: button.dataset.do });

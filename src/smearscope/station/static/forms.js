@@ -106,10 +106,10 @@ export const PROMPTS = {
 };
 
 // The microscope may ask for a hand while someone is reviewing.
-if ($("#calling")) {
+if ($("#prompt-alert")) {
   setInterval(async () => {
-    const scene = await fetch("/api/microscope").then((reply) => reply.json()).catch(() => null);
-    const prompt = scene?.status?.prompt;
-    Object.assign($("#calling"), { hidden: !prompt, textContent: `Microscope: ${PROMPTS[prompt?.kind]}` });
+    const microscope = await fetch("/api/microscope").then((reply) => reply.json()).catch(() => null);
+    const prompt = microscope?.status?.prompt;
+    Object.assign($("#prompt-alert"), { hidden: !prompt, textContent: `Microscope: ${PROMPTS[prompt?.kind]}` });
   }, 2000);
 }

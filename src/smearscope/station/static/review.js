@@ -1,7 +1,7 @@
 // The review page: a gallery under the keys, and the result as the station works it out.
 
 import { $, all, attempt, call, make, toast } from "./forms.js";
-import { Scenes, lookOf } from "./scenes.js";
+import { ObjectViews, statusOf } from "./views.js";
 import { showSimilar } from "./similar.js";
 import { Viewer } from "./viewer.js";
 
@@ -11,13 +11,13 @@ const judging = "judging" in $("#case").dataset;
 const [slide, items, layout] = await Promise.all(["", "/objects", "/layout"].map((part) => call("GET", root + part)));
 const [gallery, fields, cards, undoable] = [$("#gallery"), layout.fields, new Map(), []];
 const viewer = new Viewer($("#view"), clickView);
-const scenes = new Scenes(viewer, root, layout, items);
+const views = new ObjectViews(viewer, root, layout, items);
 let [chosen, field, view, plane] = [undefined, fields[0], items.length ? "field" : "map", 0];
 let version = Number($("[name=version]").value); // that of the page, which is the oldest part
 let saving = Promise.resolve();
 let [latest, unsaved, lost] = [slide, 0, false];
 const byClass = slide.classes.length > 0;
-const classOf = (item) => (["rejected", "dismissed"].includes(lookOf(item)) ? "not counted" : (item.label ?? item.kind));
+const classOf = (item) => (["rejected", "dismissed"].includes(statusOf(item)) ? "not counted" : (item.label ?? item.kind));
 
 // Unclassified cells come first. A cell that is given another class moves there at once.
 function regroup() {
@@ -53,12 +53,12 @@ function showResult() {
   form.wording.value = outcome.wording;
 }
 
-function dress(item) {
+function updateCard(item) {
   const card = cards.get(item);
   const score = item.score?.toFixed(2) ?? "Added";
-  card.dataset.look = lookOf(item);
+  card.dataset.status = statusOf(item);
   card.ariaSelected = item === chosen;
-  card.lastChild.textContent = byClass && lookOf(item) === "doubtful" ? score : `${score} ${lookOf(item)}`;
+  card.lastChild.textContent = byClass && statusOf(item) === "doubtful" ? score : `${score} ${statusOf(item)}`;
   if (item.count > 1) card.dataset.count = item.count;
 }
 
@@ -66,7 +66,7 @@ function cardFor(item) {
   const card = make("div", { className: "object", role: "option", id: `object-${item.number}`, onclick: () => choose(item) });
   card.append(make("img", { loading: "lazy", alt: "", src: `${root}/objects/${item.number}/crop` }), make("span"));
   cards.set(item, card);
-  dress(item);
+  updateCard(item);
   return card;
 }
 
@@ -75,29 +75,29 @@ const growTo = (count) => gallery.append(...items.slice(cards.size, count).map(c
 function choose(item, inField = fields.find((each) => each.number === item?.field)) {
   const before = chosen;
   [chosen, field, plane] = [item, inField ?? field, Math.floor((item?.planes ?? 0) / 2)];
-  if (before) dress(before);
+  if (before) updateCard(before);
   if (item) {
     growTo(items.indexOf(item) + CARDS_AT_ONCE);
-    dress(item);
+    updateCard(item);
     cards.get(item).scrollIntoView({ block: "nearest" });
     gallery.setAttribute("aria-activedescendant", cards.get(item).id);
   }
   $("#no-objects").hidden = items.length > 0;
   $("#planes").replaceChildren(
     ...Array.from({ length: item?.planes ?? 0 }, (_, index) =>
-      make("img", { src: planeUrl(index), alt: `Plane ${index + 1}`, onclick: () => ((plane = index), look("focus")) }),
+      make("img", { src: planeUrl(index), alt: `Plane ${index + 1}`, onclick: () => ((plane = index), showView("focus")) }),
     ),
   );
-  look(view);
+  showView(view);
 }
 
 const planeUrl = (index) => `${root}/objects/${chosen.number}/${chosen.planes ? `planes/${index}` : "crop"}`;
 
-function look(wanted) {
+function showView(wanted) {
   view = !field ? "map" : wanted === "focus" && !chosen ? "field" : wanted;
   for (const tab of all("[data-view]")) tab.ariaPressed = tab.dataset.view === view;
-  if (view === "focus") scenes.focus(planeUrl(plane));
-  else scenes[view](field, chosen);
+  if (view === "focus") views.focus(planeUrl(plane));
+  else views[view](field, chosen);
   $("#about").textContent = [
     field ? `Frame ${fields.indexOf(field) + 1} of ${fields.length}${field.fault ? `: ${field.fault}` : ""}.` : "No field was read.",
     view === "focus" && (chosen.planes ? `Plane ${plane + 1} of ${chosen.planes}.` : "Only one plane was taken."),
@@ -131,7 +131,7 @@ function save(method, path, body) {
 function judge(item, verdict, label) {
   item.verdict = verdict ?? (item.machine ? null : "rejected");
   item.label = label;
-  dress(item);
+  updateCard(item);
   if (byClass) regroup();
   save("PUT", `/objects/${item.number}`, { verdict, label });
 }
@@ -165,20 +165,20 @@ async function add(x_px, y_px) {
 }
 
 function clickView(x, y) {
-  const [width, height] = scenes.size;
+  const [width, height] = views.size;
   if (view === "map") {
     const hit = fields.find((each) => Math.abs(each.x_um - x) < width / 2 && Math.abs(each.y_um - y) < height / 2);
     if (hit) (view = "field"), choose(undefined, hit);
   } else if (view === "field" && $("#view").classList.contains("adding")) {
     if (x > 0 && y > 0 && x < width && y < height) add(x / layout.um_per_px, y / layout.um_per_px);
   } else if (view === "field") {
-    const near = (each) => Math.hypot(...scenes.placeInField(each).map((um, axis) => um - [x, y][axis])) < scenes.ringUm;
+    const near = (each) => Math.hypot(...views.placeInField(each).map((um, axis) => um - [x, y][axis])) < views.ringUm;
     const hit = items.find((each) => each.field === field.number && near(each));
     if (hit) choose(hit);
   }
 }
 
-function leaf(by) {
+function stepField(by) {
   view = "field";
   choose(undefined, fields.at((fields.indexOf(field) + by) % fields.length));
 }
@@ -193,13 +193,13 @@ const actions = {
     judge(item, verdict, label);
     choose(item);
   },
-  doubtful: () => choose(items.find((each) => lookOf(each) === "doubtful") ?? chosen),
+  doubtful: () => choose(items.find((each) => statusOf(each) === "doubtful") ?? chosen),
   add() {
-    if (view !== "field") look("field");
+    if (view !== "field") showView("field");
     setAdding(view === "field" && $("#add").ariaPressed !== "true");
     if ($("#add").ariaPressed === "true") toast("Click it in the field.");
   },
-  async alike() {
+  async compare() {
     if (!chosen) return toast("Choose an object first.");
     const [item, form] = [chosen, $("#to-atlas")];
     $("#similar").showModal();
@@ -212,8 +212,8 @@ const actions = {
   },
   closer: () => viewer.zoom(1.6),
   further: () => viewer.zoom(1 / 1.6),
-  earlier: () => leaf(-1),
-  later: () => leaf(1),
+  earlier: () => stepField(-1),
+  later: () => stepField(1),
   async go() {
     visited = $("#go").disabled = true;
     const place = chosen?.number;
@@ -230,7 +230,7 @@ for (const button of all("[data-label]")) button.onclick = () => decide("accepte
 for (const tab of all("[data-view]")) {
   tab.onclick = () => {
     if (view === "focus" && tab.dataset.view === view) plane = (plane + 1) % (chosen.planes || 1);
-    look(tab.dataset.view);
+    showView(tab.dataset.view);
   };
 }
 $("#go-there").onclose = () => {

@@ -16,20 +16,20 @@ let shown = "";
 let lastKeyMs = -Infinity;
 let confirming;
 
-const say = (selector, text) => ($(selector).textContent = text ?? "");
+const setText = (selector, text) => ($(selector).textContent = text ?? "");
 const show = (selector, visible) => ($(selector).hidden = !visible);
-const steer = (command, body) => attempt(() => call("POST", api(`/${command}`), body)).then(refresh);
+const controlJob = (command, body) => attempt(() => call("POST", api(`/${command}`), body)).then(refresh);
 const assayOption = (name) => [...form.assay.options].find((each) => each.value === name) ?? form.assay.options[0];
 const assayName = (name) => assayOption(name).textContent;
 const localTime = (moment) => new Date(moment).toLocaleString("sv", { dateStyle: "short", timeStyle: "short" });
 
 async function refresh() {
-  const scene = await call("GET", api("")).catch((error) => ({ trouble: error.message, notices: [], pictures: stamps }));
-  if (shown === (shown = JSON.stringify(scene))) return;
-  status = scene.status;
+  const microscope = await call("GET", api("")).catch((error) => ({ trouble: error.message, notices: [], pictures: stamps }));
+  if (shown === (shown = JSON.stringify(microscope))) return;
+  status = microscope.status;
   const busy = Boolean(status) && status.state !== "idle";
   const owed = busy ? [] : [status?.wipe_owed && "The last slide was positive. Wipe the oil objective; the next scan asks whether you have.", status?.unfinished_batch];
-  const notices = [scene.trouble, status?.error, ...scene.notices, ...owed].filter(Boolean);
+  const notices = [microscope.trouble, status?.error, ...microscope.notices, ...owed].filter(Boolean);
   $("#notices").replaceChildren(...notices.map((textContent) => make("p", { className: "notice", textContent })));
   const wasBusy = $("#idle").hidden;
   show("#idle", !busy);
@@ -47,7 +47,7 @@ async function refresh() {
   showPrompt(status?.prompt);
   if (wasBusy && !busy) form.slide_id.focus();
   for (const name of ["map", "frame"]) {
-    const stamp = scene.pictures[name];
+    const stamp = microscope.pictures[name];
     if (stamp && stamp !== stamps[name]) $(`#${name}`).src = api(`/${name}.jpg`, { stamp });
     show(`#${name}`, (stamps[name] = stamp));
   }
@@ -56,7 +56,7 @@ async function refresh() {
 function showAssay(name) {
   const option = assayOption(name);
   option.selected = true;
-  say("#start-assay", option.textContent);
+  setText("#start-assay", option.textContent);
   form.control.parentElement.hidden = !("hasControls" in option.dataset);
   if (form.control.parentElement.hidden) form.control.value = "";
 }
@@ -66,14 +66,14 @@ const chooseAssay = (name) => showAssay((sessionStorage.assay = name));
 
 function showProgress() {
   const { done, total, left_s: left, state } = status;
-  say("#slide", status.slide_id);
-  say("#job-assay", status.controller === null && status.job_assay ? assayName(status.job_assay) : "");
-  say("#step", state === "paused" ? "Paused" : status.step);
-  say("#count", total ? `${Math.floor(Math.min(done, total))} of ${total}` : "");
-  say("#note", status.note);
+  setText("#slide", status.slide_id);
+  setText("#job-assay", status.controller === null && status.job_assay ? assayName(status.job_assay) : "");
+  setText("#step", state === "paused" ? "Paused" : status.step);
+  setText("#count", total ? `${Math.floor(Math.min(done, total))} of ${total}` : "");
+  setText("#note", status.note);
   const rounded = left > 90 ? `${Math.round(left / 60)} min` : `${Math.ceil(left / 5) * 5} s`;
-  say("#left", left && state === "busy" ? `Up to ${rounded} more for this step` : "");
-  say("#pause", state === "paused" ? "Resume" : "Pause");
+  setText("#left", left && state === "busy" ? `Up to ${rounded} more for this step` : "");
+  setText("#pause", state === "paused" ? "Resume" : "Pause");
   if (total) $("#bar").value = done / total;
   else $("#bar").removeAttribute("value");
 }
@@ -84,17 +84,17 @@ function showJob() {
   show("#outcome", result);
   show("#job", status?.slides_total > 1 || status?.result?.resumed);
   if (result) {
-    say("#outcome-slide", `${result.slide_id} · provisional`);
+    setText("#outcome-slide", `${result.slide_id} · provisional`);
     const [headline, detail = ""] = result.status === "complete" ? (result.headline?.split(/: (.*)/) ?? []) : [];
     const none = `No ${result.scale ? "grade" : "result"}: ${result.held ? "held" : result.status}`;
     // Bacilli confirmed in the read that this one replaces may rule out the machine's grade.
-    say("#outcome-result", result.continues ? "Read again: open it for the result" : result.grade ? `${result.grade} (${result.scale})` : (headline ?? none));
+    setText("#outcome-result", result.continues ? "Read again: open it for the result" : result.grade ? `${result.grade} (${result.scale})` : (headline ?? none));
     const counts = headline ? detail && `${detail}.` : `${result.tally}. Doubtful objects: ${result.doubtful_objects}.`;
-    say("#outcome-reason", [result.reason ?? counts, ...result.flags, ...result.advice].join(" "));
+    setText("#outcome-reason", [result.reason ?? counts, ...result.flags, ...result.advice].join(" "));
     $("#outcome-result").classList.toggle("positive", result.is_positive);
     $("#outcome-link").href = `/slides/${result.scan_id}`;
   }
-  say("#job-title", status && `Batch: ${status.slides_done} of ${status.slides_total}`);
+  setText("#job-title", status && `Batch: ${status.slides_done} of ${status.slides_total}`);
   $("#lines").replaceChildren(
     ...(status?.slides ?? []).map((line) => {
       const row = make("tr");
@@ -111,17 +111,17 @@ function showJob() {
 function showPrompt(prompt) {
   document.title = `${prompt ? `⚠ ${PROMPTS[prompt.kind]}` : "Scan"} · Smearscope`;
   if (!prompt) return $("#prompt").close();
-  say("#prompt-slide", prompt.kind === "slide" ? "" : status.slide_id);
-  say("#prompt-title", PROMPTS[prompt.kind]);
-  say("#prompt-text", prompt.message);
+  setText("#prompt-slide", prompt.kind === "slide" ? "" : status.slide_id);
+  setText("#prompt-title", PROMPTS[prompt.kind]);
+  setText("#prompt-text", prompt.message);
   if (!$("#prompt").open) $("#prompt").showModal();
 }
 
 // Resolves to what the chosen answer adds to the request, or to nothing if none is chosen.
 function ask({ question, message }) {
   const [[title, answers], dialog] = [QUESTIONS[question], $("#question")];
-  say("#question-title", title);
-  say("#question-text", message);
+  setText("#question-title", title);
+  setText("#question-text", message);
   $("#answers").replaceChildren(...["Back", ...Object.keys(answers)].map((text) => make("button", { textContent: text, value: text })));
   dialog.returnValue = "";
   dialog.showModal();
@@ -151,8 +151,8 @@ form.onsubmit = async (event) => {
   form.ariaBusy = null;
 };
 form.assay.onchange = () => chooseAssay(form.assay.value);
-$("#pause").onclick = () => steer(status.state === "paused" ? "resume" : "pause", { job_id: status.job_id });
-$("#done").onclick = () => status.prompt && steer("answer", { prompt_id: status.prompt.prompt_id });
+$("#pause").onclick = () => controlJob(status.state === "paused" ? "resume" : "pause", { job_id: status.job_id });
+$("#done").onclick = () => status.prompt && controlJob("answer", { prompt_id: status.prompt.prompt_id });
 $("#prompt").onclose = () => showPrompt(status?.prompt);
 // A barcode reader sends Enter, and may send spaces. Only a space that stands alone confirms.
 $("#prompt").onkeydown = (event) => {

@@ -6,7 +6,7 @@ let latest = 0;
 // `ask` takes the kind of distance. Gives whether there is something to show.
 export async function showSimilar(ask) {
   const mine = ++latest;
-  $("#likeness").hidden = true;
+  $("#similar-objects").hidden = true;
   $("#similar-by").onchange = () => showSimilar(ask);
   const found = await attempt(() => ask($("#similar-by").value), $("#similar"));
   if (!found || mine !== latest) return false;
@@ -24,6 +24,6 @@ export async function showSimilar(ask) {
       return figure;
     }),
   );
-  $("#likeness").hidden = false;
+  $("#similar-objects").hidden = false;
   return true;
 }

@@ -107,11 +107,11 @@ export class Viewer {
     const last = this.#pointers.get(event.pointerId);
     if (!last || !this.area) return;
     this.#pointers.set(event.pointerId, event);
-    const apart = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY) || 1;
+    const distance = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY) || 1;
     const other = [...this.#pointers.values()].find((each) => each !== event);
-    this.#dragged += apart(event, last);
+    this.#dragged += distance(event, last);
     this.x -= (event.clientX - last.clientX) / this.scale / this.#pointers.size;
     this.y -= (event.clientY - last.clientY) / this.scale / this.#pointers.size;
-    this.zoom(other ? apart(event, other) / apart(last, other) : 1);
+    this.zoom(other ? distance(event, other) / distance(last, other) : 1);
   }
 }

@@ -3,9 +3,9 @@
 const COLOURS = { accepted: "#12a150", counted: "#0b84e0", doubtful: "#ffb000", rejected: "#66717e", dismissed: "#66717e" };
 const [AROUND_OBJECT_UM, AROUND_FIELD_UM] = [70, 2500];
 
-export const lookOf = (item) => item.verdict ?? { accepted: "counted", rejected: "dismissed" }[item.machine] ?? item.machine;
+export const statusOf = (item) => item.verdict ?? { accepted: "counted", rejected: "dismissed" }[item.machine] ?? item.machine;
 
-export class Scenes {
+export class ObjectViews {
   constructor(viewer, root, layout, items) {
     Object.assign(this, { viewer, root, layout, items, ringUm: layout.crop_um / 3, size: layout.frame_px.map((px) => px * layout.um_per_px) });
   }
@@ -19,7 +19,7 @@ export class Scenes {
     const paint = () => {
       viewer.image(`${this.root}/fields/${field.number}`, 0, 0, ...size);
       for (const item of this.items.filter((each) => each.field === field.number)) {
-        viewer.outline(COLOURS[lookOf(item)], item === chosen ? 4 : 1.5, (pen) => pen.arc(...this.placeInField(item), this.ringUm, 0, 7));
+        viewer.outline(COLOURS[statusOf(item)], item === chosen ? 4 : 1.5, (pen) => pen.arc(...this.placeInField(item), this.ringUm, 0, 7));
       }
     };
     viewer.show(paint, [0, 0, ...size], chosen && this.placeInField(chosen), chosen && AROUND_OBJECT_UM);
@@ -30,7 +30,7 @@ export class Scenes {
     const [width, height] = this.size;
     const paint = () => {
       this.#slide();
-      const positive = new Set(this.items.filter((each) => ["accepted", "counted"].includes(lookOf(each))).map((each) => each.field));
+      const positive = new Set(this.items.filter((each) => ["accepted", "counted"].includes(statusOf(each))).map((each) => each.field));
       for (const each of layout.fields) {
         const colour = positive.has(each.number) ? "#e0144c" : each.fault ? "#f08c00" : "#10202f";
         viewer.outline(colour, each === field ? 3 : 1, (pen) => pen.rect(each.x_um - width / 2, each.y_um - height / 2, width, height));

@@ -20,37 +20,37 @@ _VIEW_PX = 960, 600
 _MOST_ZOOM = 8
 
 
-class Subject(Protocol):
+class SharedSlide(Protocol):
     slide_id: str
     watchers: set[Callable[[], object]]
 
     @property
-    def begun(self) -> bool:
+    def has_begun(self) -> bool:
         """Only the host may begin, since only they can see which slide is there."""
 
     def picture(self) -> tuple[int, bytes] | None:
         """The view as a JPEG, with a number that changes with it."""
 
-    def facts(self) -> dict[str, Any]:
+    def description(self) -> dict[str, Any]:
         """What viewers are told of it. Neither of these two waits."""
 
-    def give(self, holder: str) -> str:
+    def grant_control(self, holder: str) -> str:
         """A new token, which ends the one before."""
 
     def steer(self, token: str | None, how: Steering) -> None: ...
 
-    def keep(self) -> bool:
+    def renew_control(self) -> bool:
         """Called every few seconds. False if the token has been lost."""
 
     def confirm(self) -> None: ...
 
-    def in_full(self) -> tuple[np.ndarray, float]:
+    def full_resolution(self) -> tuple[np.ndarray, float]:
         """The view at its own resolution, and its pixel size."""
 
     def close(self) -> None: ...
 
 
-class Live:
+class LiveSlide:
     """The daemon keeps the token, and refuses whatever comes without it."""
 
     def __init__(self, link: Link, slide_id: str, slot: int | None, oiled: bool) -> None:
@@ -60,15 +60,15 @@ class Live:
         self._holder = ""
 
     @property
-    def begun(self) -> bool:
+    def has_begun(self) -> bool:
         return self._token is not None
 
     def picture(self) -> tuple[int, bytes] | None:
         return self._link.pictures.get("frame")
 
-    def facts(self) -> dict[str, Any]:
+    def description(self) -> dict[str, Any]:
         status, header = self._link.status, self._link.header
-        note = self._link.trouble
+        note = self._link.offline_reason
         if status and status.controller is None and status.step:
             note = f"{status.step}, slide {status.slide_id}. A scan can only be watched."
         elif status:
@@ -81,7 +81,7 @@ class Live:
             "place": header and f"x {header.x_um:.0f}, y {header.y_um:.0f}, z {header.z_um:.1f} µm",
         }
 
-    def give(self, holder: str) -> str:
+    def grant_control(self, holder: str) -> str:
         self._grant(token := secrets.token_urlsafe(24), holder)
         return token
 
@@ -89,7 +89,7 @@ class Live:
         with self._link.connection() as client:
             client.ask("steer", token=token or "", how=how.model_dump())
 
-    def keep(self) -> bool:
+    def renew_control(self) -> bool:
         try:
             if self._token:
                 self._grant(self._token, self._holder)
@@ -103,7 +103,7 @@ class Live:
             if self._token and (prompt := client.status().prompt):
                 client.ask("answer", token=self._token, prompt_id=prompt.prompt_id)
 
-    def in_full(self) -> tuple[np.ndarray, float]:
+    def full_resolution(self) -> tuple[np.ndarray, float]:
         with self._link.connection() as client:
             header, pixels = client.latest()
         return pixels, header.um_per_px or 1
@@ -122,10 +122,10 @@ class Live:
         self._token, self._holder = token, holder
 
 
-class Stored:
+class StoredSlide:
     """A microscope made of a scan's map and fields."""
 
-    begun = True
+    has_begun = True
 
     def __init__(self, case: Case) -> None:
         self.slide_id, self.watchers = case.manifest.slide_id, set[Callable[[], object]]()
@@ -149,7 +149,7 @@ class Stored:
     def picture(self) -> tuple[int, bytes] | None:
         return self._stamp, self._jpeg
 
-    def facts(self) -> dict[str, Any]:
+    def description(self) -> dict[str, Any]:
         place = f"Field {self._field + 1} of {len(self._fields)}"
         return {
             "live": False,
@@ -159,7 +159,7 @@ class Stored:
             "place": place,
         }
 
-    def give(self, holder: str) -> str:
+    def grant_control(self, holder: str) -> str:
         self._token = secrets.token_urlsafe()
         return self._token
 
@@ -172,10 +172,10 @@ class Stored:
             self._on_map = how.objective == "pilot"
         elif how.action == "centre" and self._on_map and self._manifest.map:
             low_um, high_um = np.reshape(self._manifest.map.area_um, (2, 2))
-            apart_um = [(f.x_um, f.y_um) for f in self._fields] - (
+            offsets_um = [(f.x_um, f.y_um) for f in self._fields] - (
                 low_um + how.at * (high_um - low_um)
             )
-            self._open(int(np.linalg.norm(apart_um, axis=1).argmin()))
+            self._open(int(np.linalg.norm(offsets_um, axis=1).argmin()))
         elif how.action == "centre":
             self._centre_px += np.subtract(how.at, 0.5) * self._manifest.frame_px / self._zoom
         elif how.action == "zoom":
@@ -189,13 +189,13 @@ class Stored:
             raise RefusedError("A stored slide has no lamp, and no focus.")
         self._draw()
 
-    def keep(self) -> bool:
+    def renew_control(self) -> bool:
         return True
 
     def confirm(self) -> None:
         """A stored slide asks for nothing."""
 
-    def in_full(self) -> tuple[np.ndarray, float]:
+    def full_resolution(self) -> tuple[np.ndarray, float]:
         pixels = decode(self._jpeg) if self._on_map else self._window()
         return pixels, self._width_um / pixels.shape[1]
 
