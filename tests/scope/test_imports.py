@@ -57,7 +57,7 @@ def test_a_section_is_imported_signed_and_analysed_again(lab, cli, tmp_path):
     )
     assert again["model"] != summary["model"] and slide.look() == signed
     second = Slide(lab.reviewer, again["scan_id"])
-    assert "only to look at" in second.sign(409)["detail"]
+    assert "cannot be changed or signed" in second.sign(409)["detail"]
     assert lab.reviewer.get(f"{second.url}/fields/1").is_success
     assert lab.reviewer.get(f"/slides/{second.id}").is_success
     assert (

@@ -1,4 +1,4 @@
-"""People, their passwords, and the tokens that stand for them. No secret is stored as it is."""
+"""Manage people, their passwords and their tokens. Only hashes of secrets are stored."""
 
 import hashlib
 import secrets
@@ -30,6 +30,7 @@ _HASHING = threading.BoundedSemaphore(2)  # each hash takes 64 MB, however many 
 
 
 def login_name(typed: str) -> str:
+    """Return the form in which a sign-in name is stored, whatever its letter case."""
     return unicodedata.normalize("NFKC", typed).casefold().strip()
 
 
@@ -38,6 +39,8 @@ Password = Annotated[str, Field(max_length=200)]
 
 
 class Account(Frozen):
+    """A person's account, as an administrator enters it."""
+
     name: Login
     full_name: Name
     role: Role
@@ -46,16 +49,21 @@ class Account(Frozen):
 
 
 def all_users(db: Connection) -> list[User]:
+    """Return every person, disabled or not, in order of name."""
     return [User(**row) for row in db.execute(select(*_SHOWN).order_by(users.c.name)).mappings()]
 
 
 def is_set_up(db: Connection) -> bool:
+    """Say whether an administrator with a password exists."""
     able = select(users.c.name).filter_by(role="administrator", active=True)
     return bool(db.scalar(able.where(users.c.password_hash.is_not(None))))
 
 
 def save(tx: Transaction, account: Account, new: bool) -> User:
-    """A new password, like a disabled account, ends every session and token."""
+    """Add or change an account.
+
+    Setting a password or disabling the account ends all its sessions and tokens.
+    """
     db, values, was_set_up = tx.db, account.model_dump(exclude={"password"}), is_set_up(tx.db)
     exists = db.scalar(select(users.c.name).filter_by(name=account.name))
     if new and exists:
@@ -79,7 +87,10 @@ def save(tx: Transaction, account: Account, new: bool) -> User:
 
 
 def verify(archive: Archive, name: str, password: str) -> User | None:
-    """Takes as long for a name that does not exist."""
+    """Return the person with this name and password, or None.
+
+    An unknown name takes as long as a wrong password, so the time gives no name away.
+    """
     with archive.transaction() as db:
         row = db.execute(select(users).filter_by(name=name, active=True)).mappings().first()
     if row is None or row["password_hash"] is None:
@@ -94,7 +105,7 @@ def verify(archive: Archive, name: str, password: str) -> User | None:
 
 
 def issue_token(tx: Transaction, lifetime: timedelta, label: str | None = None) -> str:
-    """A token for this person. Without a label it is a browser's session."""
+    """Make a token for the current person. One without a label is a browser's session."""
     token = secrets.token_urlsafe(32)
     tx.db.execute(delete(tokens).where(tokens.c.expires_at < now()))
     times = {"expires_at": now() + lifetime, "used_at": now()}
@@ -106,17 +117,22 @@ def issue_token(tx: Transaction, lifetime: timedelta, label: str | None = None) 
 
 
 def revoke(tx: Transaction, token_digest: str) -> None:
+    """End one of the current person's tokens or sessions."""
     tx.db.execute(delete(tokens).filter_by(digest=token_digest, user=tx.user.name))
     tx.audit("token or session ended")
 
 
 def tokens_of(tx: Transaction) -> list[dict[str, Any]]:
+    """Return the tokens that the current person has made for programs."""
     query = select(tokens).filter_by(user=tx.user.name).where(tokens.c.label.is_not(None))
     return [dict(row) for row in tx.db.execute(query.order_by(tokens.c.expires_at)).mappings()]
 
 
 def user_of_token(archive: Archive, token: str, is_activity: bool) -> User | None:
-    """Whose token this is, while it lasts. A page that only watches does not keep it alive."""
+    """Return the person whose token this is, or None if it has expired.
+
+    Only a request that `is_activity` postpones the end of an idle session.
+    """
     key = {"digest": digest(token)}
     query = select(tokens, *_SHOWN).filter_by(**key).join(users).where(users.c.active)
     with archive.transaction() as db:
@@ -128,12 +144,16 @@ def user_of_token(archive: Archive, token: str, is_activity: bool) -> User | Non
     ):
         return None
     if is_activity and row["used_at"] + _ACTIVITY_SAVED_EVERY < now():
-        with suppress(StorageError), archive.transaction(writing=True) as db:  # pages still open
+        with (
+            suppress(StorageError),
+            archive.transaction(writing=True) as db,
+        ):  # the disk may be full
             db.execute(update(tokens).filter_by(**key).values(used_at=now()))
     return User(**{name: row[name] for name in User.model_fields})
 
 
 def digest(token: str) -> str:
+    """Return the hash under which a token or a key is stored."""
     return hashlib.sha256(token.encode()).hexdigest()
 
 

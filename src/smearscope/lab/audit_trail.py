@@ -1,4 +1,4 @@
-"""Reading the audit trail."""
+"""Read the audit trail."""
 
 from datetime import UTC
 from typing import Any
@@ -13,7 +13,7 @@ from smearscope.lab.session import Transaction
 def entries(
     tx: Transaction, scan_id: str | None, before: int | None, limit: int, user: str | None = None
 ) -> list[dict[str, Any]]:
-    """Newest first. `before` is an entry's ID."""
+    """Return entries, newest first. With `before`, only those with a lower ID."""
     query = select(audit, scans.c.slide_id).outerjoin(scans, scans.c.scan_id == audit.c.scan_id)
     hidden = select(cases.c.scan_id).where(cases.c.slide_key.in_(rechecks.hidden_from(tx)))
     query = query.where(audit.c.scan_id.is_(None) | audit.c.scan_id.not_in(hidden))

@@ -1,4 +1,4 @@
-"""What was said in consultations, kept under the slide's ID."""
+"""Store the chat of consultations under the slide's ID."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ MOST_SHOWN = 500
 
 
 def add_line(tx: Transaction, slide_id: str, text: str) -> dict[str, Any]:
+    """Store one message of the current person's, and return it."""
     line = {"at": now(), "author": tx.user.full_name, "text": text}
     tx.db.execute(
         chat.insert().values(**line, slide_key=identifier_key(slide_id), user=tx.user.name)
@@ -23,11 +24,9 @@ def add_line(tx: Transaction, slide_id: str, text: str) -> dict[str, Any]:
 
 
 def lines_about(tx: Transaction, slide_id: str) -> list[dict[str, Any]]:
-    """The latest lines, oldest first."""
+    """Return the latest messages about a slide, oldest first."""
     if (key := identifier_key(slide_id)) in rechecks.hidden_from(tx):
-        raise ForbiddenError(
-            "You are to recheck this slide, so what is said of it is hidden until then."
-        )
+        raise ForbiddenError("You are to recheck this slide, so its chat is hidden until you have.")
     query = select(chat.c.at, chat.c.author, chat.c.text).filter_by(slide_key=key)
     return list(
         map(dict, tx.db.execute(query.order_by(chat.c.id.desc()).limit(MOST_SHOWN)).mappings())

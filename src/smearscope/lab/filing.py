@@ -91,7 +91,7 @@ def file_scan(archive: Archive, folder: Path) -> None:
                 _open_case(tx, manifest)
     except SmearscopeError:
         raise
-    except Exception as error:  # whatever is wrong with this scan must not hold up the others
+    except Exception as error:  # whatever is wrong with this scan must not stop the others
         logging.getLogger(__name__).debug("Could not file %s", folder, exc_info=error)
         raise InputError(f"{folder / MANIFEST}: damaged, and cannot be filed") from error
 

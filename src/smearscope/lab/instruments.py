@@ -1,4 +1,4 @@
-"""Microscopes on other computers: their keys, and the scans that they deliver."""
+"""Manage the keys of microscopes on other computers, and receive the scans that they send."""
 
 import secrets
 import shutil
@@ -35,22 +35,28 @@ def register(tx: Transaction, name: str, replace: bool) -> str:
 
 
 def revoke(tx: Transaction, name: str) -> None:
+    """Cancel a microscope's key."""
     if not tx.db.execute(update(instruments).filter_by(name=name).values(digest=None)).rowcount:
         raise NotFoundError(f"There is no instrument {name}.")
     tx.audit("instrument revoked", instrument=name)
 
 
 def names(db: Connection) -> list[str]:
+    """Return the names of the microscopes that have a key."""
     return sorted(db.scalars(select(instruments.c.name).where(instruments.c.digest.is_not(None))))
 
 
 def name_of_key(archive: Archive, key: str) -> str | None:
+    """Return the name of the microscope that this key belongs to, or None."""
     with archive.transaction() as db:
         return db.scalar(select(instruments.c.name).filter_by(digest=digest(key)))
 
 
 def check_offer(archive: Archive, instrument: str, scan_id: str, offer: Offer) -> Wanted:
-    """A scan takes its name only once every file is whole. One that is here is never replaced."""
+    """Return the files of an offered scan that are still wanted, and file it once none is.
+
+    A scan that is here already is never replaced.
+    """
     final = archive.data / "scans" / scan_id
     if not final.exists():
         draft, offsets = _draft(archive.data, instrument, scan_id), {}
@@ -81,6 +87,7 @@ def check_offer(archive: Archive, instrument: str, scan_id: str, offer: Offer) -
 def receive_chunk(
     data: Path, instrument: str, scan_id: str, name: str, offset: int, chunk: bytes
 ) -> None:
+    """Write one piece of a file of an offered scan."""
     file = (draft := _draft(data, instrument, scan_id)) / name
     if not draft.exists() or offset > (file.stat().st_size if file.exists() else 0):
         raise RefusedError(

@@ -1,4 +1,4 @@
-"""What an administrator oversees: who is here, and what is stored."""
+"""Gather what the administrator's page and the red bar of alerts show."""
 
 import shutil
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _RECENT_ENTRIES = 5000
 
 @dataclass(frozen=True)
 class Alerts:
-    """What every page shows until someone has seen to it."""
+    """The problems that every page shows until someone has dealt with them."""
 
     is_copy: bool  # of the live archive
     undelivered: int  # results whose message is stuck
@@ -27,6 +27,7 @@ class Alerts:
 
 
 def alerts(tx: Transaction) -> Alerts:
+    """Return the problems that need attention now."""
     stuck = select(func.count(outbox.c.scan_id.distinct())).where(NEEDS_ATTENTION)
     return Alerts(
         is_copy=not identity.is_live(tx.db, tx.data),
@@ -36,7 +37,7 @@ def alerts(tx: Transaction) -> Alerts:
 
 
 def signed_in(tx: Transaction) -> list[dict[str, Any]]:
-    """People and programs that were active within a session's idle time, with their last action."""
+    """Return the people who were active within the last hour, with their last action."""
     live = tokens.c.expires_at > now(), tokens.c.used_at > now() - IDLE_LIMIT
     keys = users.c.name, users.c.full_name, users.c.role
     query = select(
@@ -51,6 +52,7 @@ def signed_in(tx: Transaction) -> list[dict[str, Any]]:
 
 
 def storage_summary(tx: Transaction) -> dict[str, Any]:
+    """Return the number of cases and images, and the disk space that they take."""
     by_state = tx.db.execute(select(cases.c.state, func.count()).group_by(cases.c.state))
     sums = (func.sum(holdings.c[name]) for name in ("images", "size_bytes"))
     sites = tx.db.execute(

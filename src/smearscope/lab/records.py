@@ -1,4 +1,4 @@
-"""What the archive stores as JSON. A later release must still read all of it."""
+"""Define the records that the archive stores as JSON. Every later release must read them."""
 
 from datetime import date, datetime
 from typing import Literal, Self
@@ -18,6 +18,8 @@ from smearscope.text import OptionalIdentifier, Remark, Words, identifier_key
 
 
 class Specimen(Frozen):
+    """The details of a specimen and of the patient who gave it."""
+
     patient_id: OptionalIdentifier = ""
     family_name: Words = ""
     given_name: Words = ""
@@ -90,10 +92,12 @@ class Signature(Outcome):
 
     @property
     def is_conclusive(self) -> bool:
+        """Whether this is a real result, and not "inadequate" or "not graded"."""
         return self.rules.is_conclusive(self.assessment)
 
     @property
     def measures(self) -> list[Measure]:
+        """The figures that the report and the messages give."""
         return [] if self.assessment.result == INADEQUATE else self.rules.measures(self.assessment)
 
     @property
@@ -102,6 +106,7 @@ class Signature(Outcome):
 
     @property
     def notes(self) -> list[str]:
+        """The lines that are printed under the result."""
         return [
             text
             for text in (

@@ -1,4 +1,4 @@
-"""The list of all slides: searched, filtered and exported."""
+"""Search, filter and export the list of all slides."""
 
 import csv
 import io
@@ -36,6 +36,8 @@ _COLUMNS = (
 
 
 class Filter(Frozen):
+    """The conditions of a search of the register."""
+
     q: str = Field(default="", max_length=200, description="Words in an ID, a name or a facility")
     state: State | None = None
     result: str | None = Field(default=None, max_length=80, description='A result, or "positive"')
@@ -51,12 +53,14 @@ class Filter(Frozen):
 
 
 class Page(Filter):
+    """A search, and the part of its answer that is wanted."""
+
     limit: int = Field(default=50, ge=1, le=1000)
     offset: int = Field(default=0, ge=0, le=10**9)
 
 
 def search(tx: Transaction, page: Page) -> list[dict[str, Any]]:
-    """Newest first."""
+    """Return one page of the slides that match, newest first."""
     chosen = _matching(tx, page).limit(page.limit).offset(page.offset)
     return list(_rows(tx, chosen, page.scale))
 
@@ -71,7 +75,7 @@ def machine_results(tx: Transaction, slide_id: str | None, limit: int) -> list[d
 
 
 def longest_waiting(tx: Transaction) -> str | None:
-    """Among those that are not held."""
+    """Return the scan that has awaited review longest, unless its lot is held."""
     free = (
         cases.c.lot.is_(None)
         | cases.c.lot.not_in(lots.held_lots(tx.db))
@@ -84,7 +88,7 @@ def longest_waiting(tx: Transaction) -> str | None:
 def to_reanalyse(
     tx: Transaction, names: Sequence[str], assays: Sequence[str], model: str
 ) -> list[dict[str, Any]]:
-    """The scans with these scan or slide IDs, or else all, that this model has yet to see."""
+    """Return the named scans, or else all scans, that this model has not yet analysed."""
     query = select(cases, scans.c.folder, scans.c.model).join(scans).order_by(cases.c.started_at)
     query = query.where(
         cases.c.assay.in_(assays), cases.c.state.not_in(["re-analysis", "pruned", "no result"])
@@ -100,7 +104,7 @@ def to_reanalyse(
 
 
 def find_scan(tx: Transaction, name: str) -> str:
-    """The one with this scan ID or slide ID."""
+    """Return the ID of the one scan that has this scan ID or slide ID."""
     found = tx.db.scalars(
         select(cases.c.scan_id).where(_named(name), cases.c.state != "re-analysis")
     ).all()
@@ -117,7 +121,10 @@ def _named(name: str) -> ColumnElement[bool]:
 
 
 def export(tx: Transaction, wanted: Filter) -> Iterator[str]:
-    """CSV in pieces, led by the mark from which a spreadsheet knows UTF-8."""
+    """Yield the matching slides as pieces of a CSV file.
+
+    The file begins with the byte order mark by which a spreadsheet recognises UTF-8.
+    """
     yield "\ufeff" + ",".join(_COLUMNS) + "\r\n"
     rows = _rows(tx, _matching(tx, wanted), wanted.scale)
     while batch := [row | row["specimen"] for row in islice(rows, 1000)]:

@@ -1,4 +1,4 @@
-"""One person's access to the archive, a transaction at a time."""
+"""Give one person access to the archive, a transaction at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,31 +18,40 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 
 class User(Frozen):
+    """A person who can sign in."""
+
     name: str
     full_name: str
     role: Role
     active: bool = True
 
     def has(self, role: Role) -> bool:
+        """Say whether this person has the rights of a role."""
         return ROLES.index(self.role) >= ROLES.index(role)
 
     def require(self, role: Role) -> None:
+        """Raise `ForbiddenError` unless this person has the rights of a role."""
         if not self.has(role):
             raise ForbiddenError(f"This needs the role of {role}.")
 
 
 @dataclass(frozen=True)
 class Transaction:
+    """An open transaction, and the person for whom it runs."""
+
     db: Connection
     data: Path
     user: User
 
     def audit(self, action: str, scan_id: str | None = None, **detail: Any) -> None:
+        """Record an action of this person's in the audit trail."""
         add_audit_entry(self.db, self.user.name, action, scan_id, **detail)
 
 
 @dataclass(frozen=True)
 class UserSession:
+    """An archive and a person, from which that person's transactions are opened."""
+
     archive: Archive
     user: User
 
@@ -53,5 +62,5 @@ class UserSession:
 
 
 def command_line_session(archive: Archive) -> UserSession:
-    """For commands. Whoever can run them on the data folder has every right already."""
+    """Return a session with every right, as whoever can run commands has them already."""
     return UserSession(archive, User(name=COMMAND_LINE, full_name="", role="administrator"))

@@ -56,6 +56,8 @@ ServerUrl = Annotated[
 
 
 class LabSettings(Frozen):
+    """The laboratory's name, its grading scale, and where its results are sent."""
+
     name: Words = ""
     scale: Literal["WHO", "CDC"] = "WHO"
     hl7_host: Annotated[str, on_input(_host)] = ""
@@ -68,20 +70,23 @@ class LabSettings(Frozen):
 
     @property
     def channels(self) -> list[Channel]:
+        """The kinds of message that have an address to go to."""
         wanted: dict[Channel, object] = {"hl7": self.hl7_host, "fhir": self.fhir_url}
         return [channel for channel, address in wanted.items() if address]
 
     def shown(self) -> dict[str, object]:
+        """Return the settings without the secret token."""
         return self.model_dump(mode="json", exclude={"fhir_token"})
 
 
 class SettingsChange(LabSettings):
-    """Whatever is not given stays as it is. So does the token, if it is given as empty."""
+    """A change to the settings. What is not given stays, as does a token given as empty."""
 
     remove_fhir_token: bool = False
 
 
 def load(db: Connection) -> LabSettings:
+    """Return the stored settings, or the defaults."""
     stored = db.scalar(select(tables.settings.c.value).filter_by(name=_KEY))
     return LabSettings.from_stored(stored or {})
 
@@ -93,6 +98,7 @@ def for_sending(db: Connection) -> LabSettings:
 
 
 def save(tx: Transaction, change: SettingsChange) -> None:
+    """Apply a change to the settings."""
     old = load(tx.db)
     given = {key: getattr(change, key) for key in change.model_fields_set - {"remove_fhir_token"}}
     new = old.model_copy(update=given)

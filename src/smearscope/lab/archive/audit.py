@@ -1,4 +1,4 @@
-"""Writing the audit trail."""
+"""Write entries to the audit trail."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -18,6 +18,7 @@ def now() -> datetime:
 def add_audit_entry(
     db: Connection, user: str, action: str, scan_id: str | None = None, **detail: Any
 ) -> None:
+    """Record who did what, and to which scan."""
     db.execute(
         audit.insert().values(at=now(), user=user, action=action, scan_id=scan_id, detail=detail)
     )

@@ -1,4 +1,4 @@
-"""Which database a data folder uses, and what differs between SQLite and PostgreSQL."""
+"""Choose a data folder's database, and hide the differences between SQLite and PostgreSQL."""
 
 import sqlite3
 from pathlib import Path
@@ -19,7 +19,7 @@ def sqlite_url(file: Path) -> URL:
 
 
 def postgresql_url(text: str) -> URL:
-    """The message never repeats the text, which may hold a password."""
+    """Parse a PostgreSQL address. The error never repeats it, as it may hold a password."""
     try:
         if (url := make_url(text.strip())).get_backend_name() not in ("postgresql", "postgres"):
             raise ArgumentError
@@ -29,6 +29,7 @@ def postgresql_url(text: str) -> URL:
 
 
 def url_of(data: Path) -> URL:
+    """Return the address of the database that a data folder uses."""
     url_file = data / URL_FILE
     return (
         postgresql_url(url_file.read_text("utf-8"))
@@ -42,10 +43,12 @@ def is_sqlite(url: URL) -> bool:
 
 
 def name_of(url: URL) -> str:
+    """Return a database's name for a message, with no password."""
     return str(url.database if is_sqlite(url) else url.set(drivername="postgresql", query={}))
 
 
 def connect(url: URL) -> Engine:
+    """Make the engine for a database, with the time limits that the archive needs."""
     # Without `hide_parameters`, patients' details would reach the log with an error.
     if is_sqlite(url):
         return create_engine(
@@ -68,7 +71,7 @@ def is_damage(error: BaseException | None) -> bool:
 
 
 def begin(db: Connection, writing: bool) -> None:
-    """On both, a reader sees one moment and never waits, and writers take turns."""
+    """Begin a transaction. A reader sees one moment and never waits, and writers take turns."""
     if db.dialect.name == "sqlite":
         # Left to the driver, neither a read nor a change of schema would be in a transaction.
         db.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")

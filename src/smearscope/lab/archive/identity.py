@@ -22,6 +22,7 @@ _OLD_LOCK_FILE = "archive.lock"  # releases up to 0.3.0 left this beside every a
 
 
 def lost_archive_error(data: Path, what_happened: str) -> LostArchiveError:
+    """Make the error that says that an archive is lost, and what to do about it."""
     return LostArchiveError(
         f"The archive of {data} {what_happened}. It holds the signed results, so nothing is "
         "made in its place. Stop the station, and run `smearscope restore` with the latest "
@@ -49,6 +50,7 @@ def check(db: Connection, data: Path) -> None:
 
 
 def is_live(db: Connection, data: Path) -> bool:
+    """Say whether this is the archive in use, and not a copy of it."""
     return db.scalar(select(identity.c.stamp)) == _stamp(data)
 
 
@@ -72,6 +74,7 @@ def make_live_if_moved(db: Connection, data: Path) -> None:
 
 
 def make_live(db: Connection, data: Path, user: str) -> None:
+    """Make this archive the one in use, which alone may send results."""
     _record(db, data, db.scalar(select(identity.c.archive_id)) or uuid.uuid4().hex)
     suspend_messages(db)
     add_audit_entry(db, user, "archive made live", folder=str(data))
@@ -84,6 +87,7 @@ def mark_folder(db: Connection, data: Path) -> None:
 
 
 def mark_as_backup(db: Connection) -> None:
+    """Remove the stamp from a copied archive, so that it can never pass for the live one."""
     db.execute(update(identity).values(stamp=""))
 
 

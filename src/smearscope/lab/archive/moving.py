@@ -16,6 +16,7 @@ _ROWS_AT_ONCE = 2000
 
 
 def is_empty(db: Connection) -> bool:
+    """Say whether no table of an archive has any row."""
     return not any(db.execute(select(t).limit(1)).first() for t in tables.metadata.sorted_tables)
 
 
@@ -42,7 +43,10 @@ def copy_archive(source: Archive, target: Archive, progress: Progress) -> None:
 
 
 def move_archive(data: Path, url: URL | None, attach: bool, progress: Progress) -> str:
-    """Move to PostgreSQL, or with no URL to SQLite. Name the old database, which is kept."""
+    """Move the archive to PostgreSQL, or to SQLite if there is no URL.
+
+    The old database is kept, and its name is returned.
+    """
     url = url or databases.sqlite_url(data / databases.ARCHIVE)
     if url == (before := databases.url_of(data)):
         raise InputError(f"{data} uses {databases.name_of(url)} already")

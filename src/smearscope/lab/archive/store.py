@@ -1,4 +1,4 @@
-"""Opening the archive, and its transactions."""
+"""Open the archive, migrate it, and run its transactions."""
 
 import shutil
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _SHARED_MEMORY_BYTES = 100_000  # that SQLite needs on the disk before it can ev
 
 
 class Archive:
-    """For any number of threads and processes. Readers never wait, and writers take turns."""
+    """An open archive, which any number of threads and processes may use at once."""
 
     def __init__(self, engine: Engine, data: Path) -> None:
         self._engine, self.data, self.url = engine, data, engine.url
@@ -26,6 +26,7 @@ class Archive:
 
     @contextmanager
     def transaction(self, writing: bool = False) -> Iterator[Connection]:
+        """Give a connection in a transaction, which is committed unless an error is raised."""
         self._check_file()
         with self._explaining_errors(), self._engine.begin() as db:
             databases.begin(db, writing)
@@ -44,7 +45,7 @@ class Archive:
         self._inode = self._file.stat().st_ino
 
     def _check_file(self) -> None:
-        """SQLite would go on writing to a deleted file, and all of that would be lost."""
+        """Refuse to go on if the file was deleted, since SQLite would write to it in vain."""
         if self._file and (_is_empty(self._file) or self._file.stat().st_ino != self._inode):
             raise identity.lost_archive_error(
                 self.data, "has been deleted or replaced while it was open"
@@ -91,7 +92,7 @@ def open_database(data: Path, url: URL, check_identity: bool = False) -> Iterato
             archive._prepare_file()
             with archive.transaction(writing=True) as db:
                 _migrate(db, url)
-                if check_identity:  # within the transaction, so a stranger is left as it was
+                if check_identity:  # within the transaction, so another's archive is unchanged
                     identity.check(db, data)
         yield archive
     finally:

@@ -200,7 +200,7 @@ instruments = Table(
     Column("digest", Text, unique=True),  # of its key; none once that is revoked
 )
 
-holdings = Table(
+holdings = Table(  # what each scan's folder takes up on the disk
     "holdings",
     metadata,
     Column("scan_id", Text, primary_key=True),

@@ -1,1 +1,1 @@
-"""The ground-truth database: approved objects, and the search for those like a query."""
+"""The atlas stores objects that reviewers have approved, and finds those most like a query."""

@@ -1,4 +1,4 @@
-"""Proposing, approving and withdrawing entries. Only approved ones are ever found or trained on."""
+"""Propose, approve and withdraw atlas entries. Only approved ones are found or trained on."""
 
 import hashlib
 from collections.abc import Sequence
@@ -26,6 +26,8 @@ _MOST_BACILLI = 20  # of each verdict, from one slide
 
 
 class Annotation(Frozen):
+    """What a person states about an entry: its class, and what is known of its case."""
+
     label: Name
     diagnosis: Words = ""
     case_data: Remark = ""  # such as the immunophenotype
@@ -38,7 +40,10 @@ def propose(
     case_name: str,
     origin: tuple[str, int] | None = None,
 ) -> int:
-    """`origin` is a scan and an object's number in it. Its earlier entry is withdrawn."""
+    """Add an entry that awaits approval, and return its ID.
+
+    `origin` is a scan's ID and an object's number. That object's earlier entry is withdrawn.
+    """
     if identifier_key(annotation.label) == UNCLASSIFIED:
         raise InputError("Give the cell a class first.")
     scan_id, number = origin or (None, None)
@@ -78,6 +83,7 @@ def approve_cell(
 
 
 def classes(tx: Transaction) -> list[str]:
+    """Return the classes of cell that the atlas has."""
     query = select(atlas.c.label).filter_by(kind="cell").where(atlas.c.state != "withdrawn")
     return sorted(tx.db.scalars(query.distinct()))
 
@@ -89,12 +95,13 @@ def _known_class(tx: Transaction, typed: str, others: Sequence[str] = ()) -> str
 
 
 def contains(tx: Transaction, sample: samples.Sample) -> bool:
+    """Say whether the atlas has this very picture already."""
     same = select(atlas.c.id).filter_by(digest=_digest(sample)).where(atlas.c.state != "withdrawn")
     return tx.db.scalar(same) is not None
 
 
 def decide(tx: Transaction, ids: Sequence[int], approved: bool) -> None:
-    """A reviewer vouches for each one's label and outline, or takes it out."""
+    """Approve the labels and outlines of these entries, or withdraw them."""
     tx.user.require("reviewer")
     state, open_states = (
         ("approved", ["proposed"]) if approved else ("withdrawn", ["proposed", "approved"])
@@ -105,7 +112,7 @@ def decide(tx: Transaction, ids: Sequence[int], approved: bool) -> None:
 
 
 def add_signed_bacilli(session: UserSession, scan_id: str) -> None:
-    """A signature vouches for the bacilli accepted and rejected, which have no outline."""
+    """Add to the atlas the hardest of the bacilli that a signer accepted and rejected."""
     with session.transaction() as tx:
         case, found = Case(tx, scan_id), []
         if case.rules.atlas_kind != "bacillus":
@@ -133,6 +140,7 @@ def add_signed_bacilli(session: UserSession, scan_id: str) -> None:
 def listing(
     tx: Transaction, state: str, label: str | None = None, limit: int = 200
 ) -> list[dict[str, Any]]:
+    """Return the newest cells in a state."""
     query = (
         select(*SHOWN).filter_by(kind="cell", state=state).order_by(atlas.c.id.desc()).limit(limit)
     )
@@ -142,12 +150,14 @@ def listing(
 
 
 def count_by_class(tx: Transaction) -> list[dict[str, Any]]:
+    """Return the number of entries of each kind, state and class."""
     keys = atlas.c.kind, atlas.c.state, atlas.c.label
     query = select(*keys, func.count().label("entries")).where(atlas.c.state != "withdrawn")
     return list(map(dict, tx.db.execute(query.group_by(*keys).order_by(*keys)).mappings()))
 
 
 def picture(tx: Transaction, entry: int) -> bytes:
+    """Return an entry's picture as a JPEG, with its outline drawn."""
     query = select(atlas.c.picture, atlas.c.outline, atlas.c.case_name).filter_by(id=entry)
     row = tx.db.execute(query).first()
     if row is None or identifier_key(row.case_name) in rechecks.hidden_from(tx):

@@ -1,4 +1,4 @@
-"""An object as the atlas keeps and compares it."""
+"""Turn a picture of an object into the form in which the atlas stores and compares it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -21,7 +21,10 @@ CROP_UM: dict[Kind, float] = {"cell": 30, "bacillus": 11}
 
 @dataclass(frozen=True)
 class Sample:
-    """Its measures always come from the shipped models, whichever model read its slide."""
+    """An object's picture and its measurements.
+
+    They always come from the shipped models, so that all entries can be compared.
+    """
 
     kind: Kind
     picture: bytes  # JPEG
@@ -32,6 +35,7 @@ class Sample:
 
 
 def of_cell(pixels: np.ndarray, um_per_px: float | None) -> Sample:
+    """Outline and measure the cell in the middle of a picture."""
     if (cell := segmentation.central_cell(pixels, um_per_px)) is None:
         raise InputError("No cell could be outlined in the middle of this picture.")
     library = np.asarray(shipped_classifier("textons").model.textons)
@@ -46,12 +50,14 @@ def of_cell(pixels: np.ndarray, um_per_px: float | None) -> Sample:
 
 
 def of_object(case: Case, number: int) -> Sample:
+    """Measure one object of a stored scan."""
     if (kind := case.rules.atlas_kind) is None:
         raise InputError(f"The atlas holds no {case.rules.noun[1]}.")
     return of_crop(kind, decode(pictures.crop(case, number)), case.manifest.um_per_px)
 
 
 def of_crop(kind: Kind, pixels: np.ndarray, um_per_px: float) -> Sample:
+    """Measure the cell or the bacillus in the middle of a picture."""
     if kind == "cell":
         return of_cell(pixels, um_per_px)
     vector = embed(pixels, um_per_px)
@@ -59,7 +65,7 @@ def of_crop(kind: Kind, pixels: np.ndarray, um_per_px: float) -> Sample:
 
 
 def with_outline(picture: bytes, outline: bytes | None) -> bytes:
-    """A JPEG, with the outline drawn if there is one."""
+    """Return a JPEG with the outline drawn on it, if there is one."""
     if outline is None:
         return picture
     return encode(

@@ -1,4 +1,4 @@
-"""The approved entries most like a query, never from its own case."""
+"""Find the approved entries that are most like a query, leaving out those of its own case."""
 
 import base64
 import threading
@@ -25,6 +25,8 @@ _SAME_PICTURE = 0.03  # between embeddings
 
 
 class SimilarObjects(Frozen):
+    """The answer to a search of the atlas."""
+
     query: str  # a JPEG in base64, with the outline that an entry would get
     matches: list[dict[str, Any]]  # nearest first
     likeliest: str | None  # by the matches' vote
@@ -32,7 +34,7 @@ class SimilarObjects(Frozen):
 
 
 class AtlasIndex:
-    """One kind's vectors, in memory."""
+    """The vectors of one kind of entry, kept in memory so that a search is quick."""
 
     def __init__(self, kind: samples.Kind) -> None:
         self._kind, self._serial, self._lock = kind, 0, threading.Lock()
@@ -46,7 +48,10 @@ class AtlasIndex:
     def search(
         self, db: Connection, sample: samples.Sample, by: Similarity, own_cases: Collection[str]
     ) -> dict[int, float]:
-        """Distances by entry. A picture that is in the atlas gives away its case."""
+        """Return the distances of the nearest entries, by their IDs.
+
+        If the query's picture is in the atlas, the case that it belongs to is left out too.
+        """
         with self._lock:
             self._load_changes(db)
             if not self._indexes:
@@ -101,6 +106,7 @@ def similar(
     slide_id: str,
     patient_id: str,
 ) -> SimilarObjects:
+    """Search the atlas, leaving out entries from the same slide or the same patient."""
     if by == "pathminer" and sample.signature is None:
         raise InputError("PathMiner's distance is for cells.")
     own = {
@@ -134,7 +140,7 @@ def vote(matches: list[dict[str, Any]], key: str) -> str | None:
 
 
 def _slides_of(tx: Transaction, patient_key: str) -> set[str]:
-    """With the patient's own ID, under which a folder of their cells may have been proposed."""
+    """Return a patient's slide IDs and own ID, under which cells may have been proposed."""
     if not patient_key:
         return set()
     query = select(cases.c.slide_key, cases.c.specimen).where(

@@ -32,6 +32,8 @@ _SIGNED_TWO_WAYS = (
 
 @dataclass
 class Report:
+    """What a backup or a restore did, and what it could not do."""
+
     new_scans: int = 0
     repaired_files: int = 0
     archive_changed: bool = False
@@ -40,6 +42,7 @@ class Report:
     problems: list[str] = field(default_factory=list)  # what is still missing or damaged
 
     def add(self, found: Comparison, scan: "_Filed | None") -> None:
+        """Add the outcome of copying one scan."""
         self.new_scans += found.is_new
         self.repaired_files += len(found.repaired)
         if scan and found.lost:

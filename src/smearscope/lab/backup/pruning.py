@@ -17,7 +17,10 @@ KEPT = MANIFEST, CHECKSUMS, REPORT, "overview.jpg", "overview.png"
 def prune(
     session: UserSession, older_than_days: int, unreviewed: bool, really: bool
 ) -> tuple[int, int]:
-    """Return the number of scans and of bytes that are freed, or would be if it is not `really`."""
+    """Delete the images of old scans, and return the number of scans and of bytes freed.
+
+    Unless `really` is true, they are only counted.
+    """
     query, count, freed_bytes = _prunable(older_than_days, unreviewed), 0, 0
     with session.transaction() as tx:
         chosen = tx.db.execute(query).all()

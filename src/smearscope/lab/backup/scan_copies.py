@@ -1,4 +1,4 @@
-"""Keeping two copies of a scan folder whole, by mending one from the other."""
+"""Keep two copies of a scan folder whole, by repairing one from the other."""
 
 import os
 import shutil
@@ -18,6 +18,8 @@ _CLOCK_STEP_S = 2  # FAT keeps a file's time no more finely
 
 
 class Condition(IntEnum):
+    """How far a file can be trusted, from worst to best."""
+
     MISSING = 0
     BROKEN = 1
     OPENS = 2  # but has no checksum, or does not match it
@@ -26,7 +28,7 @@ class Condition(IntEnum):
 
 @dataclass
 class Comparison:
-    """The names of a scan's files, by what was found."""
+    """What a comparison of two copies of a scan found, as lists of file names."""
 
     is_new: bool = False
     repaired: list[str] = field(default_factory=list)  # in the target

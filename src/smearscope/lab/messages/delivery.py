@@ -1,4 +1,4 @@
-"""Takes messages from the outbox to where they are going, at least once each."""
+"""Send the messages in the outbox, each at least once."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""FHIR R4 DiagnosticReport, and its delivery."""
+"""Write a signed result as a FHIR R4 DiagnosticReport, and send it."""
 
 import ssl
 from typing import Any
@@ -121,7 +121,7 @@ def _concept(system: str, code: str, display: str | None = None) -> dict[str, An
 
 
 def _without_empty_values(value: Any) -> Any:
-    """FHIR forbids empty values."""
+    """Remove empty values at every depth, because FHIR forbids them."""
     empty: tuple = (None, "", [], {})
     if isinstance(value, dict):
         return {

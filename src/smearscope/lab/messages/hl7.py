@@ -1,4 +1,4 @@
-"""HL7 v2.5 ORU^R01, and its delivery over MLLP."""
+"""Write a signed result as an HL7 v2.5 ORU^R01 message, and send it over MLLP."""
 
 import asyncio
 import hashlib
@@ -32,6 +32,7 @@ def control_id(signature: Signature, is_retraction: bool = False) -> str:
 
 
 def message(signature: Signature, lab: LabSettings, is_retraction: bool = False) -> str:
+    """Return the text of the message that reports a signed result, or retracts it."""
     specimen, rules = signature.specimen, signature.rules
     test, status = (*rules.test, "LN"), "C" if signature.revision > 1 else "F"
     # Tables 0123 and 0085: the order has no result, and the observations were wrong.

@@ -1,4 +1,4 @@
-"""Messages waiting for a laboratory system. Each is posted in its signature's transaction.
+"""Keep the messages for a laboratory system. Each is queued in its signature's transaction.
 
 A message is a signed result, or the retraction of one. Its state is one of these:
 
@@ -31,6 +31,8 @@ _FIRST_RETRY_S, _LONGEST_RETRY_S = 2, 600
 
 
 class Message(NamedTuple):
+    """A signed result to send, or the retraction of one."""
+
     signature: Signature
     is_retraction: bool = False
 
@@ -108,6 +110,7 @@ def record_attempt(db: Connection, row: Row, state: str, error: str | None = Non
 
 
 def retry_now(tx: Transaction) -> None:
+    """Make every waiting or refused message due at once."""
     tx.db.execute(update(outbox).where(_TO_SEND).values(due_at=now()))
     tx.audit("messages retried")
 

@@ -1,4 +1,4 @@
-"""How two readers' grades of the same slides compare."""
+"""Compare two readers' grades of the same slides."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -14,6 +14,8 @@ ERRORS = "HFP", "HFN", "LFP", "LFN", "QE"
 
 @dataclass(frozen=True)
 class Proportion:
+    """A number of hits out of a total, with its 95% confidence interval."""
+
     hits: int
     total: int
     interval_95: tuple[float, float]  # Clopper-Pearson
@@ -21,6 +23,8 @@ class Proportion:
 
 @dataclass(frozen=True)
 class Agreement:
+    """The table of two readers' grades, and the errors that it shows."""
+
     table: list[list[int]]  # rows are the first reader's grades, columns the reference's
     errors: dict[str, int]
     sensitivity: Proportion
@@ -28,6 +32,7 @@ class Agreement:
 
 
 def error_class(first: str, reference: str) -> str | None:
+    """Return the class of error that a grade makes against the reference's, if any."""
     ours, theirs = GRADES.index(first), GRADES.index(reference)
     if ours and not theirs:
         return "HFP" if ours > 1 else "LFP"
@@ -37,7 +42,7 @@ def error_class(first: str, reference: str) -> str | None:
 
 
 def compare(counts: Mapping[tuple[str, str], int]) -> Agreement:
-    """`counts` is by the first reader's grade and the reference's."""
+    """Tabulate counts of slides, keyed by the first reader's grade and the reference's."""
     table = [[counts.get((first, reference), 0) for reference in GRADES] for first in GRADES]
     errors: Counter[str | None] = Counter()
     for row, first in zip(table, GRADES, strict=True):

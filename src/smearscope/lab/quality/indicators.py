@@ -1,4 +1,4 @@
-"""Workload, positivity and agreement of sputum smears over recent weeks. Controls are left out."""
+"""Work out the workload, positivity and agreement of recent sputum smears, without controls."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from smearscope.lab.session import Transaction
 
 @dataclass
 class Week:
+    """The slides scanned in one week, and what became of them."""
+
     monday: date
     scanned: int = 0
     signed: int = 0
@@ -25,6 +27,8 @@ class Week:
 
 @dataclass(frozen=True)
 class Quality:
+    """The figures of the Quality page."""
+
     weeks: list[Week]
     machine_against_signed: Agreement
     signed_against_recheck: Agreement
@@ -32,10 +36,12 @@ class Quality:
 
 
 def first_monday(weeks: int) -> date:
+    """Return the day on which a period of so many weeks, ending with this one, began."""
     return date.today() - timedelta(date.today().weekday(), weeks=weeks - 1)
 
 
 def measure(tx: Transaction, weeks: int) -> Quality:
+    """Work out the figures of the last so many weeks."""
     since = first_monday(weeks)
     recent = (
         cases.c.day.between(since, date.today()),

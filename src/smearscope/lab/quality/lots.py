@@ -1,4 +1,4 @@
-"""Stain lots. A failed control holds its lot's results until a reviewer releases them."""
+"""Manage stain lots. A failed control holds its lot's results until a reviewer releases them."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ from smearscope.text import identifier_key
 
 
 def in_use(db: Connection) -> str | None:
+    """Return the lot that was opened last, if any."""
     return db.scalar(select(lots.c.name).order_by(lots.c.serial.desc()).limit(1))
 
 
@@ -34,6 +35,7 @@ def find(db: Connection, name: str) -> str:
 
 
 def held_lots(db: Connection) -> set[str]:
+    """Return the lots that have a failed control which nobody has released."""
     failed = db.scalars(select(cases.c.lot).filter_by(control_state="failed"))
     return set(spellings(db, *filter(None, failed)))
 
@@ -73,6 +75,7 @@ def of_new_scan(db: Connection, recorded: str | None) -> str | None:
 
 
 def release(tx: Transaction, name: str, reason: str) -> None:
+    """Set a lot's failed controls aside, so that its results can be signed and sent."""
     failed = cases.c.lot.in_(spellings(tx.db, name)), cases.c.control_state == "failed"
     if not tx.db.execute(update(cases).where(*failed).values(control_state="waived")).rowcount:
         raise RefusedError(f"Lot {name} is not held.")

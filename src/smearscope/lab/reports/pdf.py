@@ -1,4 +1,4 @@
-"""A signed result on one page."""
+"""Print a signed result as a PDF of one page."""
 
 import io
 import tempfile

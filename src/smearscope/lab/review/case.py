@@ -35,8 +35,8 @@ _CLOSED = {
     "signed": "This result is signed. A reviewer can amend it.",
     "superseded": "A later read of this slide has taken this one's place.",
     "no result": "This scan gave nothing to review. Scan the slide again.",
-    "re-analysis": "A re-analysis is only to look at. Change or amend the scan that it is of.",
-    "pruned": "This scan's images have been pruned.",
+    "re-analysis": "A re-analysis cannot be changed or signed. Open the original scan.",
+    "pruned": "This scan's images have been deleted to make room.",
 }
 
 
@@ -47,6 +47,8 @@ def _scan(folder: Path) -> tuple[Manifest, list[ReviewedObject]]:
 
 
 class Case:
+    """A filed scan, read within one transaction. Every change to its review goes through this."""
+
     def __init__(self, tx: Transaction, scan_id: str) -> None:
         self.tx, self.scan_id = tx, scan_id
         query = select(
@@ -57,7 +59,7 @@ class Case:
             raise NotFoundError("There is no such scan.")
         if row["slide_key"] in rechecks.hidden_from(tx):
             raise ForbiddenError(
-                "You are to recheck this slide, so its result is hidden until then."
+                "You are to recheck this slide, so its result is hidden until you have."
             )
         self.row: dict[str, Any] = dict(row)
         self.folder: Path = tx.data / row["folder"]
@@ -85,10 +87,12 @@ class Case:
 
     @cached_property
     def marks(self) -> dict[int, Mark]:
+        """The verdicts that people have given, by the object's number."""
         rows = self.tx.db.execute(select(marks).filter_by(scan_id=self.scan_id)).mappings()
         return {r["number"]: Mark(**{k: r[k] for k in Mark.model_fields}) for r in rows}
 
     def items(self) -> list[ReviewedObject]:
+        """Return the scan's objects with their verdicts, and any that a person has added."""
         return with_verdicts(*_scan(self.folder), self.marks)
 
     def item(self, number: int) -> ReviewedObject:
@@ -103,6 +107,7 @@ class Case:
         raise NotFoundError(f"This scan has no field {number}.")
 
     def signatures(self) -> list[Signature]:
+        """Return every signature of this scan, oldest first."""
         query = select(signatures.c.record).filter_by(scan_id=self.scan_id)
         records = self.tx.db.scalars(query.order_by(signatures.c.revision))
         return list(map(Signature.from_stored, records))
@@ -121,6 +126,7 @@ class Case:
             yield (case := Case(self.tx, case.row["continues"]))
 
     def later_reads(self) -> Iterator["Case"]:
+        """Yield the reads that continue this one, and those that continue them."""
         later = select(cases.c.scan_id).filter_by(continues=self.scan_id)
         for scan_id in self.tx.db.scalars(later).all():
             yield (case := Case(self.tx, scan_id))
@@ -134,6 +140,7 @@ class Case:
 
     @property
     def was_signed_unfit(self) -> bool:
+        """Whether the last signer chose to give no grade."""
         if not self.row["revision"]:
             return False
         if (signed := self.signature()).unfit is not None:
@@ -149,6 +156,7 @@ class Case:
         return lots.is_result_held(self.tx.db, self.in_force)
 
     def as_reviewed(self, unfit: bool = False) -> Review:
+        """Return the verdicts, with those of earlier reads, as the assay's rules take them."""
         counted = confirmed = unjudged = 0
         for case in self.earlier_reads():
             review = Review(case.items(), unfit=case.was_signed_unfit)
@@ -177,13 +185,16 @@ class Case:
         self.increment_version()
 
     def increment_version(self) -> None:
+        """Count a change, so that pages opened before it can no longer make theirs."""
         self.change(version=self.row["version"] + 1, changed_by=self.tx.user.name)
 
     def change(self, **values: Any) -> None:
+        """Store new values in this case's row."""
         self.row |= values
         self.tx.db.execute(update(cases).filter_by(scan_id=self.scan_id).values(values))
 
     def put_in_force(self, details: Details) -> None:
+        """Make these the details that the register shows, and drop any draft."""
         specimen = details.specimen
         words = specimen.patient_id, specimen.name, specimen.order_number, specimen.facility
         self.change(

@@ -13,7 +13,7 @@ from smearscope.text import OptionalIdentifier, Remark
 
 
 class DetailsChange(Frozen):
-    """Whatever is not given stays as it is, within the specimen too."""
+    """A change to a slide's details. Whatever is not given stays as it is."""
 
     specimen: Specimen = Specimen()
     lot: OptionalIdentifier | None = None
@@ -41,7 +41,7 @@ def edit(case: Case, version: int, change: DetailsChange) -> None:
     else:
         case.put_in_force(new)
         if is_reassigned or not case.row["control_state"]:
-            # A patient's slide may be marked by a slip, so that tests a lot only once it is signed.
+            # A patient's slide may be marked by mistake, so it tests a lot only once signed.
             control = None if specimen.has_patient else new.control
             case.change(control_state=control_state(control, case.manifest, case.row["result"]))
     shown = specimen.model_dump(mode="json", exclude_defaults=True)
@@ -72,7 +72,7 @@ def _check_lot_and_control(case: Case, old: Details, new: Details, reason: str) 
     ):
         if not (reason or case.row["amendment"]):
             raise RefusedError(
-                "This control failed, and holds its lot. If it was no control of that lot, a "
+                "This control failed, so its lot is held. If it was not a control of that lot, a "
                 "reviewer can change it by giving a reason."
             )
         case.tx.user.require("reviewer")

@@ -1,4 +1,4 @@
-"""A reviewer's verdicts on the objects of a scan."""
+"""Record a reviewer's verdicts on the objects of a scan."""
 
 import math
 

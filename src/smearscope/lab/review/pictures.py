@@ -1,4 +1,4 @@
-"""The images of a case."""
+"""Find and read the images of a case."""
 
 from contextlib import suppress
 from functools import lru_cache
@@ -17,7 +17,10 @@ _GONE = "This image has been pruned or lost, or was never stored."
 
 
 def stored(case: Case, name: str | None) -> Path:
-    """A manifest may have come from anywhere, so its paths must stay in its folder."""
+    """Return the path of a scan's file.
+
+    A manifest may have come from anywhere, so a path that leaves its folder is refused.
+    """
     for folder in (case.folder, case.images):
         file = (folder / (name or "")).resolve()
         if file.is_file() and file.is_relative_to(folder.resolve()):
@@ -49,13 +52,14 @@ def confirmed_crops(case: Case, signed: Signature, most: int) -> list[bytes]:
 
 
 def plane(case: Case, number: int, index: int) -> Path:
+    """Return the file of one focal plane of an object's second look."""
     if not 0 <= index < case.item(number).planes:
         raise NotFoundError(_GONE)
     return stored(case, case.manifest.findings.objects[number].stack[index])
 
 
 def map_levels(case: Case) -> list[dict[str, int]]:
-    """The pyramid's sizes, finest first. Empty where there is only an overview."""
+    """Return the sizes of the map's levels, finest first, or none if it is only an overview."""
     try:
         with _map(case) as tiff:
             pages = [level.keyframe for level in tiff.series[0].levels]
@@ -68,7 +72,7 @@ def map_levels(case: Case) -> list[dict[str, int]]:
 
 
 def map_tile(case: Case, level: int, column: int, row: int) -> bytes:
-    """The map's tiles are whole JPEG files, so none is decoded."""
+    """Return one tile of the map. It is stored as a whole JPEG, so nothing is decoded."""
     with _map(case) as tiff:
         levels = tiff.series[0].levels
         page = levels[min(level, len(levels) - 1)].keyframe

@@ -1,4 +1,4 @@
-"""Signatures and amendments. A signed result stands until another is signed in its place."""
+"""Sign and amend results. A signed result stands until another is signed in its place."""
 
 from datetime import UTC, datetime
 
@@ -18,7 +18,7 @@ from smearscope.version import VERSION
 
 
 class Signing(Frozen):
-    """In an amendment, `unfit` and `comment` stay as last signed unless they are given."""
+    """What a signer chooses. In an amendment, whatever is not given stays as last signed."""
 
     unfit: bool | None = None  # the slide or its stain supports no result
     comment: Remark | None = None
@@ -26,6 +26,7 @@ class Signing(Frozen):
 
 
 def sign(case: Case, version: int, signing: Signing) -> Signature:
+    """Sign a slide's result as the current person, and queue its messages."""
     case.begin_change(version)
     tx, row, manifest, details = case.tx, case.row, case.manifest, case.details
     unfit = case.was_signed_unfit if signing.unfit is None else signing.unfit
@@ -81,12 +82,14 @@ def sign(case: Case, version: int, signing: Signing) -> Signature:
 
 
 def begin_amendment(case: Case, version: int, reason: str) -> None:
+    """Reopen a signed slide. Its result stays in force until the next signature."""
     case.begin_change(version, "signed")
     case.change(state="amending", amendment=reason, amended_by=case.tx.user.name)
     case.tx.audit("amendment begun", case.scan_id, reason=reason)
 
 
 def may_drop_amendment(case: Case) -> bool:
+    """Say whether the current person began this amendment, or is an administrator."""
     user = case.tx.user
     return case.row["amended_by"] == user.name or user.has("administrator")
 

@@ -1,4 +1,4 @@
-"""Run by Alembic, on the connection that `Archive` hands it."""
+"""Run the migrations on the connection that `store.py` gives to Alembic."""
 
 from alembic import context
 
