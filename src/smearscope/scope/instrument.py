@@ -27,6 +27,7 @@ from smearscope.scope.simulation import Sample, Simulation
 class Instrument:
     def __init__(self, file: RigFile, data: Path, simulation: Simulation | None) -> None:
         self.file, self.data, self.simulation = file, data, simulation
+        self.zero_file = _state_file(file, data, _resources(file.rig)[0], ".zero.json")
         self._connection = ExitStack()
         self._microscope: Microscope | None = None
 
@@ -48,7 +49,7 @@ class Instrument:
             except BaseException as error:
                 self.disconnect()
                 if isinstance(error, InputError):
-                    raise InputError(f"{self.file.path}: {error}") from error
+                    raise type(error)(f"{self.file.path}: {error}") from error
                 raise
         self._microscope.ask_person = ask_person
         return self._microscope
@@ -93,8 +94,7 @@ class Instrument:
         if rig.usb_camera and not simulation:
             devices[rig.devices.camera] = enter(open_usb_camera(rig.usb_camera))
         clock = simulation.bench.clock if simulation else RealClock()
-        zero_file = _state_file(self.file, self.data, _resources(rig)[0], ".zero.json")
-        microscope = Microscope(enter(open_core(rig, devices)), rig, clock, zero_file)
+        microscope = Microscope(enter(open_core(rig, devices)), rig, clock, self.zero_file)
         calibration, sensor_px = self.file.calibration, microscope.camera.sensor_px
         if calibration and calibration.sensor_px != sensor_px:
             raise InputError(

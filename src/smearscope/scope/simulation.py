@@ -11,7 +11,8 @@ from typing import Any
 from smearscope.assays.catalogue import DEFAULT_ASSAY, assay_named, scannable_assays
 from smearscope.drivers.rig import Rig
 from smearscope.errors import InputError
-from smearscope.scope.settings_files import validate
+from smearscope.scope.rig_file import RigFile, load_rig
+from smearscope.scope.settings_files import merged, shipped, validate
 from smearscope.simulators.bench import Bench
 from smearscope.simulators.blood import PracticeCell, practice_cells
 from smearscope.simulators.practice import PracticeField, practice_fields
@@ -25,6 +26,7 @@ from smearscope.simulators.tray import Specimen
 from smearscope.simulators.window import FINEST_UM
 
 GENERATED_UM_PER_PX = FINEST_UM  # of practice cells
+PRACTICE = "practice"  # the shipped microscope on which to try the set-up
 SAMPLE_NAMES = tuple(SAMPLES)
 _EMULATORS: dict[str, type[Emulator]] = {
     "prior": PriorEmulator,
@@ -45,6 +47,11 @@ class Sample:
 
 class Simulation:
     def __init__(self, rig: Rig, table: Any, path: Path) -> None:
+        if isinstance(table, dict) and "built_from" in table:
+            # The simulated hardware follows another file, whatever this one says of it.
+            hardware = load_simulated_hardware(str(table["built_from"]), path.parent)
+            own = {key: value for key, value in table.items() if key != "built_from"}
+            rig, table, path = hardware.stated, merged(hardware.simulator, own), hardware.path
         self.bench = Bench(rig, validate(SimulatorSettings, table, path, "simulator"))
         self.emulator: Emulator | None = None
 
@@ -85,6 +92,15 @@ class Simulation:
             bench.tray.cassette[slot] = specimen
         else:
             bench.place(slot or 1, specimen)
+
+
+def load_simulated_hardware(name: str, folder: Path) -> RigFile:
+    """Return the simulated rig that `name` stands for: `PRACTICE`, or a file from `folder`."""
+    path = shipped(PRACTICE) if name == PRACTICE else folder / name
+    file = load_rig(str(path), folder, calibrated=False)
+    if not isinstance(file.simulator, dict) or "built_from" in file.simulator:
+        raise InputError(f"{path}: this rig file does not describe a simulated microscope.")
+    return file
 
 
 def assay_for_sample(sample: str) -> str:

@@ -270,6 +270,12 @@ class Bench:
         if self._dry[self.slot] and self.tray.is_oiled(self.specimen):
             self.tray.collide(f"dry objective brought to oiled slide {self.specimen.label}")
 
+    def gap_um(self) -> float:
+        """Return the room between the objective in place and the slide, as a person sees it."""
+        is_detail = self.slot == len(self.lenses) - 1
+        in_focus_um = _WORKING_DISTANCE_UM if is_detail else _PILOT_WORKING_DISTANCE_UM
+        return in_focus_um - self._past_focus_um(self.z.load_um()[0])
+
     def _past_focus_um(self, z_um: float) -> float:
         """Positive when the objective is nearer the slide than sharp focus needs."""
         return float(z_um - self.sharp_um(*self.xy.load_um())) * self.toward_slide
