@@ -1,4 +1,4 @@
-"""Writes that outlast a crash or a power cut, and that only their owner can read."""
+"""Writes files so that they outlast a crash or a power cut, and only their owner can read them."""
 
 import os
 import shutil
@@ -45,12 +45,14 @@ def make_private(path: Path) -> None:
 
 
 def private_folder(folder: Path) -> Path:
+    """Create a folder that only its owner can read, and return it."""
     folder.mkdir(parents=True, exist_ok=True)
     make_private(folder)
     return folder
 
 
 def sync_file(file: Path) -> None:
+    """Flush a file's contents to the disk."""
     with file.open("r+b") as stream:
         os.fsync(stream.fileno())
 
@@ -63,7 +65,8 @@ def sync_files(folder: Path) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    if sys.platform != "win32":  # which has no way to ask
+    """Flush a folder's list of names to the disk, so that a rename outlasts a power cut."""
+    if sys.platform != "win32":  # Windows has no call for this
         handle = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(handle)

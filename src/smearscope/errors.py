@@ -1,4 +1,4 @@
-"""Errors whose message is meant for the user. Any other exception is a defect."""
+"""Defines the errors whose message is meant for the user. Any other exception is a defect."""
 
 
 class SmearscopeError(Exception):
@@ -22,7 +22,7 @@ class LostArchiveError(SmearscopeError):
 
 
 class RefusedError(SmearscopeError):
-    """The request is well formed, and does not fit the state of things."""
+    """The request is well formed, but cannot be carried out in the present state."""
 
 
 class QuestionError(RefusedError):
@@ -34,7 +34,7 @@ class QuestionError(RefusedError):
 
 
 class NotFoundError(InputError):
-    pass
+    """The record that was asked for does not exist."""
 
 
 class ForbiddenError(SmearscopeError):

@@ -1,4 +1,4 @@
-"""The base of every validated setting and stored record."""
+"""Defines the base class of every validated setting and stored record."""
 
 from pathlib import Path
 from typing import Annotated, Self
@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
 
 
 class Frozen(BaseModel):
-    """Immutable, and strict about keys so that a misspelt setting is never ignored."""
+    """An immutable record that refuses unknown keys, so a misspelt setting is never ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -18,6 +18,7 @@ class Frozen(BaseModel):
 
 
 def is_stored(info: ValidationInfo) -> bool:
+    """Say whether the value being validated comes from a stored record, and not from a person."""
     return bool(info.context and info.context.get("stored"))
 
 

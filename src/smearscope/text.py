@@ -1,4 +1,4 @@
-"""Typed text as the product keeps and compares it: identifiers, names and remarks."""
+"""Cleans and compares the text that people type: identifiers, names and remarks."""
 
 import re
 import unicodedata

@@ -1,3 +1,3 @@
-"""The number of this release."""
+"""Holds the number of this release."""
 
 VERSION = "0.4.0"

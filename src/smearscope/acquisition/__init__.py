@@ -1,1 +1,1 @@
-"""The scan loop. It knows devices through the facade, and assays through `Assay`."""
+"""Runs a scan. It reaches devices through `Microscope`, and assays through `SlideReader`."""

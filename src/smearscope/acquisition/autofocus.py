@@ -1,4 +1,8 @@
-"""A focused frame at any place, from as few exposures as what is known of the slide allows."""
+"""Takes a focused frame at any position, with as few exposures as the focus surface allows.
+
+The surface predicts the height of focus and says how uncertain that is. The less certain it is, the
+more frames are taken: one frame, two frames whose blur is compared, a hill climb, or a sweep.
+"""
 
 import math
 from collections.abc import Iterator
@@ -16,35 +20,38 @@ from smearscope.frozen import Frozen
 
 Miss = Literal["empty", "out of focus", "blurred", "repeated"]  # blurred: only slightly
 
-# In depths of field. Below each doubt in the forecast, in turn:
+# Limits on the prediction's standard deviation, in depths of field. Below each of them:
 _MOVE_ON_SD = 0.4  # the stage moves on before the frame has been checked
 _ONE_FRAME_SD = 0.7  # one frame will do if it looks right
 _BLUR_SD = 1.5  # crispness can stand in for a climb
 _VISIBLE_SD = 4  # smear cannot be blurred beyond notice
 _PEAK_SD = 0.12
-_STEP, _LEAD = 0.7, 0.25  # between two frames; the share of that by which the first falls short
+_STEP, _LEAD = 0.7, 0.25  # the step between two frames, and the first's share of it
 _NEAR_SWEEP = 24
 
 _SURE_CHANCE = 0.94  # that a frame is in focus
 _HOPEFUL_CHANCE = 0.4  # with which one more frame should settle it
-_LEAST_CHANCE = 0.8  # with which a hasty frame still counts
-_MOST_UNCHECKED_TILES = 25  # at smear, between measurements
+_LEAST_CHANCE = 0.8  # with which a frame still counts once the stage has moved on
+_MOST_UNCHECKED_TILES = 25  # that show smear, between two measurements of focus
 _CLIMB_STEPS = 10
 _MISSES_BEFORE_SWEEP = 3
 _WIDEST_SWEEP_UM = 60
 
 
 class AutofocusSettings(Frozen):
+    """The `[autofocus]` table of a protocol file."""
+
     measure: MeasureName = "vollath4"
 
 
 def with_next(places_um: np.ndarray) -> Iterator[tuple[Point, Point | None]]:
+    """Pair each position with the one after it, and the last with None."""
     points: list[Point] = [(x_um, y_um) for x_um, y_um in places_um.tolist()]
     return zip(points, [*points[1:], None], strict=True)
 
 
 class Autofocus:
-    """Works through one objective, on a surface that it may share with others."""
+    """Focuses through one objective, using a focus surface that other objectives may share."""
 
     def __init__(self, focus_camera: FocusCamera, surface: FocusSurface) -> None:
         self.focus_camera = focus_camera
@@ -52,13 +59,13 @@ class Autofocus:
         self._focus = focus_camera.microscope.rig.focus
         self._depth_um = focus_camera.objective.depth_of_field_um
         self._blur = BlurModel(self._depth_um)
-        self._doubtful = False  # of the last single frame
+        self._doubtful = False  # the last single frame may have been out of focus
         self._misses = self._unchecked_tiles = 0
         self._offset_um = focus_camera.objective.offset_um[2]
         self.sharpest: Shot | None = None  # the latest peak among those that show most smear
 
     def acquire_tile(self, x_um: float, y_um: float, then: Point | None) -> Shot:
-        """A frame for a map, which slight blur does not harm."""
+        """Take a frame for a map. Slight blur does no harm there, so focus is seldom measured."""
         forecast = self.forecast(x_um, y_um)
         if (
             forecast.sd_um < _MOVE_ON_SD * self._depth_um
@@ -77,7 +84,7 @@ class Autofocus:
     def acquire(
         self, x_um: float, y_um: float, on_smear: bool, then: Point | None = None
     ) -> tuple[Shot, Miss | None]:
-        """The best frame here, and why it is no focused field, if it is not.
+        """Return the best frame at a position, and the reason if it is not a focused field.
 
         `on_smear` says that smear is expected, so that a string of empty fields means lost focus.
         The stage may already be on its way to `then` when this returns.
@@ -98,7 +105,7 @@ class Autofocus:
         return shot, miss or (None if self.focus_camera.is_new(shot) else "repeated")
 
     def find(self, x_um: float, y_um: float, far_um: float, near_um: float) -> bool:
-        """Search between two heights, knowing nothing."""
+        """Sweep between two heights with no prediction, and say whether focus was found."""
         self.focus_camera.microscope.move(x_um, y_um, self._focus.clip(far_um))
         if peak := self._sweep(far_um, near_um):
             self._learn(peak)
@@ -106,7 +113,7 @@ class Autofocus:
         return peak is not None
 
     def refocus(self, x_um: float, y_um: float) -> search.Peak | None:
-        """Measure the peak at a place seen before, however good the forecast."""
+        """Measure the height of focus at a position, however certain the prediction is."""
         forecast = self.forecast(x_um, y_um)
         if peak := self._search(
             [self._start_climb(x_um, y_um, forecast)], forecast, on_smear=False
@@ -115,13 +122,17 @@ class Autofocus:
         return peak
 
     def forecast(self, x_um: float, y_um: float) -> Forecast:
+        """Predict the height of focus at a position, through this objective."""
         known = self._surface.predict(self._place(x_um, y_um))
         return Forecast(known.z_um + self._offset_um, known.sd_um)
 
     def _by_blur(
         self, x_um: float, y_um: float, forecast: Forecast, on_smear: bool, then: Point | None
     ) -> tuple[Shot, Miss | None]:
-        """The focus steps on while the first frame is read out, in case a second is needed."""
+        """Focus by the blur of one or two frames.
+
+        The focus steps on while the first frame is read out, in case the second is needed.
+        """
         step_um, one_may_do = (
             _STEP * self._depth_um * self._focus.toward_slide,
             forecast.sd_um < _ONE_FRAME_SD * self._depth_um,
@@ -139,7 +150,10 @@ class Autofocus:
         return self._climb(shots, forecast, on_smear)
 
     def _pick_best(self, shots: list[Shot], forecast: Forecast) -> tuple[Shot, Miss | None]:
-        """Going back for a blurred field would cost more than the next field does."""
+        """Return the sharpest frame, and add what the frames show to the surface.
+
+        A blurred field is given up, since going back would take longer than the next field does.
+        """
         if not all(shot.shows_smear for shot in shots):
             return shots[0], "empty"
         belief = self._estimate(shots, forecast)
@@ -158,7 +172,7 @@ class Autofocus:
         )
 
     def _start_climb(self, x_um: float, y_um: float, forecast: Forecast) -> Shot:
-        """The first frame of a climb."""
+        """Take the first frame of a hill climb."""
         return self.focus_camera.at(x_um, y_um, self._before(forecast.z_um), forecast.z_um)
 
     def _climb(
@@ -228,7 +242,7 @@ class Autofocus:
         return self._place(shot.frame.x_um, shot.frame.y_um)
 
     def _before(self, z_um: float) -> float:
-        """Where a climb should start, so that its second frame falls on this height."""
+        """Return where a climb should start, so that its second frame falls on this height."""
         return z_um - search.CLIMB_STEP * self._depth_um * self._focus.toward_slide
 
     def _place(self, x_um: float, y_um: float) -> Place:

@@ -1,4 +1,4 @@
-"""Finding the smear and its focus, knowing only the search area and the usual height."""
+"""Finds the smear and its focus, knowing only the search area and the usual height."""
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ from smearscope.errors import DeviceError
 _BLIND_SWEEPS = 2
 _MOST_SWEEPS = 12
 _SAMPLES = 50
-_BLIND_DEPTH_UM = 25  # past the usual height; with its doubt of 100 um, still clear of glass
+_BLIND_DEPTH_UM = 25  # past the usual height; clear of the glass even if that is 100 um wrong
 _CAUTIOUS_STEP = 4  # in depths of field
 _PASSED_FOCUS = 3  # the fall in outline that shows a focus to have been passed
 
@@ -43,7 +43,10 @@ def check_zero(focus_camera: FocusCamera) -> None:
 
 
 def find_focus_dry(autofocus: Autofocus, places_um: np.ndarray) -> bool:
-    """Sweep at the first places whatever they show, and then wherever a blurred smear shows."""
+    """Search for focus through a dry objective, and say whether it was found.
+
+    It sweeps at the first few places whatever they show, and then only where a blurred smear shows.
+    """
     focus, sweeps = autofocus.focus_camera.microscope.rig.focus, 0
     reach_um = focus.search_um * focus.toward_slide
     for index in spread(places_um):
@@ -61,7 +64,7 @@ def find_focus_dry(autofocus: Autofocus, places_um: np.ndarray) -> bool:
 
 
 def sample_slide(focus_camera: FocusCamera, operator: Operator) -> SmearMap:
-    """Survey through the detail objective, on a grid, staying well short of the glass."""
+    """Map the slide coarsely through the detail objective, well short of the glass."""
     rig = focus_camera.microscope.rig
     low_um, high_um = np.reshape(rig.slide.search_area_um, (2, 2))
     cell_um = max(
@@ -82,7 +85,10 @@ def sample_slide(focus_camera: FocusCamera, operator: Operator) -> SmearMap:
 
 
 def find_focus_close(autofocus: Autofocus, samples: SmearMap) -> bool:
-    """Over bare glass nothing would stop the lens in time, so go deep only over stain."""
+    """Search for focus through the detail objective, and say whether it was found.
+
+    Over bare glass no picture would stop the lens in time, so it goes deep only over stain.
+    """
     rig = autofocus.focus_camera.microscope.rig
     stained, density = samples.smear(), samples.thickness()
     # Among stained places, so that a corner of the holder cannot pass for smear.

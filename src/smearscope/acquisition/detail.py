@@ -1,4 +1,4 @@
-"""The high-power pass: visit an assay's targets until it has seen enough."""
+"""Runs the high-power pass, which visits an assay's targets until the assay has seen enough."""
 
 from smearscope.acquisition.autofocus import Autofocus, with_next
 from smearscope.acquisition.frames import FrameStream
@@ -18,7 +18,11 @@ def read_fields(
     folder: ScanFolder,
     operator: Operator,
 ) -> None:
-    """The assay is asked only when analysis has caught up, so timing never changes a result."""
+    """Visit the reader's targets, and send each focused frame to be analysed and stored.
+
+    The reader is asked whether to go on only when analysis has caught up, so timing never changes a
+    result.
+    """
 
     def write(field: Frame) -> None:
         folder.save_image(field_image(field.number), field.pixels)

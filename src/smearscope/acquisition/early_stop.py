@@ -1,4 +1,4 @@
-"""The ways in which a scan ends early."""
+"""Turns the errors that end a scan early into a status and a reason."""
 
 import logging
 from dataclasses import dataclass
@@ -30,11 +30,13 @@ def no_smear(microscope: Microscope) -> SmearscopeError:
 
 
 class HeldError(SmearscopeError):
-    """A person must look at this slide before it is read."""
+    """The slide is left unread, because a person must check it first."""
 
 
 @dataclass(frozen=True)
 class EarlyStop:
+    """Why a scan ended early."""
+
     status: Status
     reason: str
     held: bool = False
@@ -42,6 +44,7 @@ class EarlyStop:
 
 
 def explain(error: Exception) -> EarlyStop:
+    """Return the status and the reason to record for an error that stopped a scan."""
     if isinstance(error, CancelledError):
         return EarlyStop("cancelled", str(error))
     if isinstance(error, NoSmearError):

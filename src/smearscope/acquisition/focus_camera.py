@@ -1,4 +1,4 @@
-"""Frames through one objective, each measured and checked for a dead lamp or a stuck stage."""
+"""Takes frames through one objective, measures each, and notices a dead lamp or a stuck stage."""
 
 import math
 from dataclasses import dataclass
@@ -24,20 +24,26 @@ STUCK = (
 
 @dataclass(frozen=True)
 class Shot:
+    """A frame with its focus measures."""
+
     frame: Frame
     measures: FocusMeasures
     z_um: float  # as commanded; a drive may report more coarsely
 
     @property
     def is_lit(self) -> bool:
+        """Say whether the frame shows any light."""
         return self.measures.brightest_dn >= DARK_DN
 
     @property
     def shows_smear(self) -> bool:
+        """Say whether the frame shows enough structure to focus on."""
         return self.measures.structure >= _LEAST_STRUCTURE and self.is_lit
 
 
 class FocusCamera:
+    """Takes measured frames through one objective, and lets the operator stop between them."""
+
     def __init__(
         self, microscope: Microscope, objective: Objective, measure: MeasureName, operator: Operator
     ) -> None:
@@ -54,20 +60,24 @@ class FocusCamera:
         self.latest: Shot | None = None
 
     def at(self, x_um: float, y_um: float, z_um: float, then: Next = None) -> Shot:
-        """`then` is a height or a place to make for while this frame is read out."""
+        """Move to a position and take a frame.
+
+        `then` is a height or a position to start toward while the frame is read out.
+        """
         self._operator.check()
         z_um = self.microscope.rig.focus.clip(z_um)
         self.microscope.move(x_um, y_um, z_um)
         return self._snap(z_um, then)
 
     def at_height(self, z_um: float, then: Next = None) -> Shot:
+        """Move only the focus, and take a frame. `then` is as for `at`."""
         self._operator.check()
         z_um = self.microscope.rig.focus.clip(z_um)
         self.microscope.focus(z_um)
         return self._snap(z_um, then)
 
     def is_new(self, shot: Shot) -> bool:
-        """Whether the view has changed with the position. A stage without encoders may stick."""
+        """Say whether the view has changed with the position. A stage may stick unnoticed."""
         last, self._last = self._last, shot
         if last is None:
             return True
@@ -82,7 +92,10 @@ class FocusCamera:
         return False
 
     def retract_and_verify(self, sharp: Shot) -> None:
-        """Retract over a place seen in focus. A drive without an encoder may only claim to."""
+        """Retract over a place that was in focus, and check that the picture blurs.
+
+        A drive without an encoder may report a move that it did not make.
+        """
         self.microscope.move(sharp.frame.x_um, sharp.frame.y_um)
         self.microscope.retract()
         now = self._snap(self.microscope.rig.focus.retract_um).measures

@@ -1,4 +1,4 @@
-"""Frames travel over ZeroMQ to worker threads, so that the stage can move on."""
+"""Sends frames over ZeroMQ to worker threads, so that the stage can move on."""
 
 import threading
 from collections.abc import Callable
@@ -27,9 +27,10 @@ class _Header(Frozen):
 
 
 class FrameStream:
-    """Every consumer gets every frame, in order and uncopied. A full queue holds the sender back.
+    """Gives every frame to every consumer, in order and without copying it.
 
-    A consumer's exception is raised again in the sender.
+    Each consumer has its own thread. A full queue makes the sender wait, and a consumer's exception
+    is raised again in the sender.
     """
 
     def __init__(self, **consumers: Consumer) -> None:
@@ -51,6 +52,7 @@ class FrameStream:
             self._threads[-1].start()
 
     def send(self, frame: Frame) -> None:
+        """Queue a frame for the consumers, waiting if they are too far behind."""
         self._wait_for(self._sent - _MOST_WAITING + 1)
         place = {key: getattr(frame, key) for key in _Header.model_fields if key != "shape"}
         header = _Header(shape=frame.pixels.shape, **place).model_dump_json().encode()
@@ -59,6 +61,7 @@ class FrameStream:
         self._sent += 1
 
     def drain(self) -> None:
+        """Wait until every frame sent so far has been consumed."""
         self._wait_for(self._sent)
 
     def __enter__(self) -> Self:
@@ -67,7 +70,7 @@ class FrameStream:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        """Frames already sent are still consumed, even when the scan has failed."""
+        """Stop the threads once they have consumed what was sent, even if the scan has failed."""
         for outlet, thread in zip(self._outlets, self._threads, strict=True):
             outlet.send(b"")
             thread.join(_STALL_S)

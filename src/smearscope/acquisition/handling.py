@@ -1,4 +1,4 @@
-"""Bringing a slide to the objective, reading its label, and oiling it."""
+"""Brings a slide to the objective, reads its label, and oils it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,23 +16,26 @@ _LABEL_TRIES, _LABEL_PAUSE_S = 7, 0.15
 
 
 def slot_count(microscope: Microscope) -> int:
+    """Return how many slides the loader or the holder takes."""
     return microscope.loader_slots or len(microscope.rig.slide.slots_um)
 
 
 def check_slot(microscope: Microscope, slot: int | None, place: str) -> None:
+    """Raise if the rig has no such slot. `place` says where the number was given."""
     count = slot_count(microscope)
     if slot is not None and not 1 <= slot <= count:
         raise InputError(f"{place}: there is no slot {slot}; this rig has {count}")
 
 
 def go_to_exchange_position(microscope: Microscope) -> None:
-    """Go to where slides are put on and taken off."""
+    """Retract, and go to where slides are put on and taken off."""
     microscope.retract()
     if place_um := microscope.rig.slide.exchange_um:
         microscope.move(*place_um)
 
 
 def unload(microscope: Microscope) -> None:
+    """Have the loader take its slide off the stage, if the rig has a loader."""
     if loader := microscope.rig.devices.loader:
         go_to_exchange_position(microscope)
         microscope.set_state(loader, 0)
@@ -40,18 +43,23 @@ def unload(microscope: Microscope) -> None:
 
 @dataclass
 class SlideHandler:
+    """Moves one slide between the loader, the label camera, the oiler and the objective."""
+
     microscope: Microscope
     slot: int | None  # None for a slide that a person has just put on the stage
     _loaded: bool = False
 
     @property
     def rig(self) -> Rig:
-        """With its search area on this slide."""
+        """Return the rig with its search area on this slide."""
         rig = self.microscope.rig
         return rig.at_slot(1 if rig.devices.loader else self.slot or 1)
 
     def load(self, oiled: bool) -> None:
-        """The oil objective comes in before an oiled slide does."""
+        """Bring the slide under the objective.
+
+        If the slide is oiled, the oil objective is turned in first, so that no dry one meets it.
+        """
         microscope, loader = self.microscope, self.microscope.rig.devices.loader
         microscope.retract()
         microscope.rig = self.rig

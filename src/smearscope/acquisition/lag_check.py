@@ -1,4 +1,4 @@
-"""Check with real moves that each frame shows where the microscope now stands.
+"""Checks with real moves that each frame shows where the microscope now stands.
 
 The camera's lag is first measured by changing the exposure. Some cameras ignore that, or apply it
 to frames already under way, so the first moves over a smear are checked too.

@@ -1,4 +1,4 @@
-"""The person at the microscope, as a scan sees them."""
+"""Defines how a scan talks to the person at the microscope."""
 
 from typing import Protocol
 
@@ -13,13 +13,16 @@ class CancelledError(SmearscopeError):
 
 
 class Operator(Protocol):
-    def begin(self, slide_id: str) -> None:
-        """The microscope turns to this slide."""
+    """Shows a scan's progress and prompts to a person, and lets them stop it."""
 
-    def progress(self, step: str, done: float, total: float | None, note: str = "") -> None: ...
+    def begin(self, slide_id: str) -> None:
+        """Say that work on this slide begins."""
+
+    def progress(self, step: str, done: float, total: float | None, note: str = "") -> None:
+        """Report how far a step has come. `total` is None if it is not known."""
 
     def confirm(self, prompt: Prompt, message: str) -> None:
-        """Return once the operator has done it, or raise `CancelledError`."""
+        """Ask for a manual step. Return once it is done, or raise `CancelledError`."""
 
     def check(self) -> None:
         """Raise `CancelledError` if asked to stop. Called only where stopping is safe."""

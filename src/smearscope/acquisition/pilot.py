@@ -1,4 +1,4 @@
-"""The low-power pass: tile the search area, and turn the tiles into a map."""
+"""Runs the low-power pass, which tiles the search area and turns the tiles into a map."""
 
 import shutil
 from collections.abc import Callable
@@ -31,11 +31,16 @@ _SPOT_UM = 8  # sightings closer than this are one
 
 
 class SurveySettings(Frozen):
+    """The `[survey]` table of a protocol file."""
+
     overlap: float = Field(default=0.07, ge=0.03, le=0.5)
 
 
 def tile_centres(microscope: Microscope, settings: SurveySettings) -> np.ndarray:
-    """A serpentine that steps along the frame's short side, which is the quicker move."""
+    """Return the stage positions of the pilot's tiles, in the order of their visits.
+
+    The path is a serpentine that steps along the frame's short side, which is the quicker move.
+    """
     rig = microscope.rig
     if rig.objectives.pilot is None:
         return np.empty((0, 2))
@@ -59,7 +64,7 @@ def tile_centres(microscope: Microscope, settings: SurveySettings) -> np.ndarray
 
 @dataclass(frozen=True)
 class Survey:
-    """The pilot's tiles, placed, and spooled on disk until the map is written."""
+    """The pilot's tiles and their positions. The tiles stay on disk until the map is written."""
 
     smear_map: smear_map.SmearMap
     corners_px: np.ndarray  # stage coordinates, in pilot pixels
@@ -70,7 +75,10 @@ class Survey:
     spool: Path
 
     def write_map(self, folder: ScanFolder, check: Callable[[], None]) -> MapRecord:
-        """`check` may raise to abandon the map, which then leaves nothing behind."""
+        """Stitch the tiles into the scan's map, and delete them.
+
+        `check` may raise to abandon the map, which then leaves nothing behind.
+        """
         correct, file = FlatField(self.light, self.size_px), folder.path / "map.ome.tif"
 
         def load(index: int) -> np.ndarray:
@@ -101,6 +109,7 @@ def survey(
     operator: Operator,
     reader: SlideReader,
 ) -> Survey:
+    """Take a tile at each position, and work out where the tiles and the smear lie."""
     size_px, um_per_px = (
         autofocus.focus_camera.microscope.frame_px,
         autofocus.focus_camera.objective.um_per_px,
@@ -114,9 +123,8 @@ def survey(
     spots_px: list[np.ndarray] = []
 
     def spot(tile: Frame) -> None:
-        found = reader.spot(
-            tile.pixels, um_per_px
-        )  # what a tile cuts off, its neighbour sees whole
+        found = reader.spot(tile.pixels, um_per_px)
+        # An object that a tile's edge cuts is seen whole in the next tile.
         spots_px.append(
             found[np.all(np.abs(found - half_px) < half_px - _SPOT_UM / um_per_px, axis=1)]
         )

@@ -1,4 +1,4 @@
-"""What the scan loop needs from an assay: a reader that chooses and analyses a slide's fields."""
+"""Defines what a scan needs from an assay: a reader that chooses and analyses a slide's fields."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from smearscope.scans.manifest import FieldRecord, Findings
 
 
 class SlideReader(ABC):
-    """One instance reads one slide."""
+    """Chooses the fields of one slide, analyses them, and decides when enough are read."""
 
     def spot(self, tile: np.ndarray, um_per_px: float) -> np.ndarray:
         """Return places in a pilot tile to mark on the map, as x and y. It runs on a worker thread.

@@ -1,4 +1,4 @@
-"""Drive back to a place in a stored scan, for a person to look through the eyepieces."""
+"""Drives back to a place in a stored scan, so that a person can use the eyepieces."""
 
 from pathlib import Path
 
@@ -26,7 +26,7 @@ def return_to(
     place_px: tuple[float, float],
     operator: Operator,
 ) -> Frame:
-    """Centre a point of a stored field. The picture must show that it is the same slide."""
+    """Centre and focus a point of a stored field, after checking that the view matches it."""
     manifest, detail = read_manifest(folder), microscope.rig.objectives.detail
     field = next((each for each in manifest.findings.fields if each.number == field_number), None)
     if field is None:

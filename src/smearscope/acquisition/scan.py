@@ -1,4 +1,4 @@
-"""One slide, in a dry part and an oiled part. After each, the objective is clear of the slide."""
+"""Scans one slide, first dry and then under oil. Each part ends with the objective retracted."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -28,6 +28,8 @@ _NO_BARCODE = "No barcode could be read. Check that this is the right slide."
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a scan found, and how it ended."""
+
     early_stop: EarlyStop | None  # None if the scan ran its course
     findings: Findings
     map: MapRecord | None
@@ -35,6 +37,11 @@ class Outcome:
 
 
 class Scan:
+    """The scan of one slide. Call `survey` and then `read`.
+
+    Neither raises on a fault. The first fault is kept in `early_stop`, and later parts are skipped.
+    """
+
     def __init__(
         self,
         handler: SlideHandler,
@@ -65,6 +72,7 @@ class Scan:
         self._run_part(self._dry_part)
 
     def read(self) -> Outcome:
+        """Oil the slide, read its fields, and return the outcome."""
         self._run_part(self._oiled_part)
         map_record = None
         try:
@@ -81,6 +89,7 @@ class Scan:
         return Outcome(self.early_stop, findings, map_record, self._rig_time_s)
 
     def close(self) -> None:
+        """Wait until the map has been written."""
         self._background.shutdown()
 
     def _run_part(self, part: Callable[[], None]) -> None:

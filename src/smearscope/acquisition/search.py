@@ -1,4 +1,4 @@
-"""Two ways to find the sharpest plane at one place: a wide sweep, and a short climb."""
+"""Finds the sharpest plane at one position, by a wide sweep or by a short hill climb."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ _CLIMB_DROP = 0.96
 
 @dataclass(frozen=True)
 class Peak:
+    """The height of best focus, and the frames from which it was found."""
+
     shot: Shot  # the sharpest taken
     z_um: float  # interpolated
     shots: Sequence[Shot]
@@ -25,9 +27,10 @@ class Peak:
 def sweep(
     focus_camera: FocusCamera, far_um: float, near_um: float, inside: bool = False
 ) -> float | None:
-    """Roughly where focus lies. Works toward the slide, and turns back once past a clear peak.
+    """Return roughly where focus lies between two heights, or None if no peak shows.
 
-    With `inside`, the sharpest frame does not count if it lies at an end.
+    The sweep works toward the slide, and stops once it is past a clear peak. With `inside`, the
+    sharpest frame does not count if it lies at an end.
     """
     focus = focus_camera.microscope.rig.focus
     far_um, near_um = focus.clip(far_um), focus.clip(near_um)

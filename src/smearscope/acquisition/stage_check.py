@@ -1,4 +1,4 @@
-"""The grade rests on area, so the pixel size and the axes are checked against the stage."""
+"""Checks the pixel size and the camera's axes against the stage, because a grade rests on area."""
 
 import math
 
@@ -21,6 +21,8 @@ _REMEDY = "The grade would be wrong. Check which objective is in place, and run 
 
 
 class StageCheck:
+    """Moves the stage a known distance, and checks that the picture moves to match."""
+
     def __init__(self, focus_camera: FocusCamera) -> None:
         self._focus_camera = focus_camera
         self._unchecked_axes = [0, 1]
@@ -28,10 +30,11 @@ class StageCheck:
 
     @property
     def passed(self) -> bool:
+        """Say whether both axes have been checked."""
         return not self._unchecked_axes
 
     def check_at(self, focused: Shot) -> None:
-        """Check from this place, unless that is done. Raises on a disagreement."""
+        """Check any unchecked axis from this focused place. Raise if picture and stage disagree."""
         attempt, skip = divmod(self._fields_seen, _FIELDS_BETWEEN_ATTEMPTS)
         self._fields_seen += 1
         if self._fields_seen == 1:
@@ -40,7 +43,7 @@ class StageCheck:
             self._unchecked_axes = [a for a in self._unchecked_axes if not self._agrees(focused, a)]
 
     def verify_still_moves(self, focused: Shot) -> None:
-        """An axis without an encoder may have stalled since, and shown the same fields again."""
+        """Raise if an axis has stalled since it was checked, and so repeated its fields."""
         for axis in (0, 1):
             probes = (
                 probe_axis(self._focus_camera, focused, axis, moves)
@@ -50,12 +53,9 @@ class StageCheck:
                 raise DeviceError(STUCK)
 
     def _measure_ringing(self, focused: Shot) -> None:
-        """A shaken frame looks out of focus, and would send every focus search astray."""
-        focus_camera, microscope, frame = (
-            self._focus_camera,
-            self._focus_camera.microscope,
-            focused.frame,
-        )
+        """Find how long the slide shakes after a move, since shaking looks like defocus."""
+        focus_camera, frame = self._focus_camera, focused.frame
+        microscope = focus_camera.microscope
         width_um = frame.pixels.shape[1] * focus_camera.objective.um_per_px
         aside_um = math.copysign(width_um, microscope.rig.slide.middle_um[0] - frame.x_um)
         for longer_s in (each for each in _RINGING_S if each > microscope.ringing_s):
@@ -85,7 +85,9 @@ class StageCheck:
             return STUCK
         seen = f"Through the {objective.label}, moves of the stage in {'xy'[axis]}"
         if angle > _MOST_ANGLE_RAD + slack:
-            cause = f"{math.degrees(angle):.0f} degrees astray: the camera is turned or mirrored"
+            cause = (
+                f"{math.degrees(angle):.0f} degrees off course: the camera is turned or mirrored"
+            )
             return f"{seen} send the picture {cause}. {_REMEDY}"
         if abs(scale - 1) > _MOST_SCALE_ERROR + slack:
             sizes = f"{objective.um_per_px / scale:.3g} um, and not {objective.um_per_px:.3g}"

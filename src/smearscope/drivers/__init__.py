@@ -1,1 +1,1 @@
-"""One typed facade over the Micro-Manager core."""
+"""Drives a microscope through the Micro-Manager core. Callers use `microscope.Microscope`."""

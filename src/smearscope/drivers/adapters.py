@@ -1,4 +1,4 @@
-"""What device adapters say about themselves, and what their source says for them."""
+"""Reads what Micro-Manager device adapters report about themselves, and knows their quirks."""
 
 import re
 from collections.abc import Sequence
@@ -74,7 +74,7 @@ def travel_um(core: UniMMCore, rig: Rig) -> dict[str, tuple[float, float]]:
 
 
 def runs_free(core: UniMMCore, camera: str) -> bool:
-    """Say whether a camera is known to stream. Any other may still prove to."""
+    """Say whether a camera is known to stream frames. Others may be found to do so later."""
     library = core.getDeviceLibrary(camera)
     return library in _FREE_RUNNING_ADAPTERS or core.hasProperty(camera, RUNS_FREE)
 

@@ -1,4 +1,4 @@
-"""A camera that gives a current, corrected frame or an error."""
+"""Takes up-to-date, colour-corrected frames from the microscope's camera."""
 
 from collections.abc import Callable
 
@@ -19,12 +19,14 @@ DARK_DN = 20
 _CLIPPED_DN = 245
 _VIEW_PX = (96, 64)
 _ASSUMED_LAG = Lag(seconds=0.3, frames=5)  # of a streaming camera, until it can be measured
-_QUICK_PAUSES_S = (0.011, 0.023)  # put further trials at other phases of a stream
+_QUICK_PAUSES_S = (0.011, 0.023)  # so that trials meet a stream at different phases
 
 
 class Camera:
+    """The main camera. It measures its own lag, and skips frames that are out of date."""
+
     def __init__(self, core: UniMMCore, rig: Rig, clock: Clock) -> None:
-        self.objective: Objective | None = None  # the one that it was last set for
+        self.objective: Objective | None = None  # the last one given to `set_objective`
         self._core, self._clock = core, clock
         self._label = label = rig.devices.camera
         self._timeout_s = rig.timing.timeout_s
@@ -52,27 +54,30 @@ class Camera:
 
     @property
     def frames(self) -> int:
-        """The number of frames so far, wanted or not."""
+        """Return the number of frames fetched so far, including those that were discarded."""
         return self.grabber.frames
 
     @property
     def may_hide_lag(self) -> bool:
-        """Whether only moves of the stage can tell this camera's lag."""
+        """Say whether the camera may have a lag that only moves of the stage can reveal."""
         streams = self.grabber.waits > 0 and not self.lag
         return self.lag_is_assumed or streams or not self.obeys_exposure
 
     def configure(self, rig: Rig) -> None:
+        """Apply the rig's Bayer pattern and orientation, and drop the flat-field correction."""
         self._bayer = rig.camera.bayer
         self._orient = Orientation(rig.camera, self.sensor_px)
         self._gain: Gain | None = None
         self.frame_px = self._orient.frame_px
 
     def set_objective(self, objective: Objective) -> None:
+        """Use an objective's exposure and flat-field correction for the next frames."""
         self.objective = objective
         self._gain = Gain(np.array(objective.gain), self.sensor_px) if objective.gain else None
         self.expose_for(objective.exposure_ms)
 
     def expose_for(self, exposure_ms: float) -> None:
+        """Set the exposure, and skip any frames that were begun with the old one."""
         self._set_exposure(exposure_ms)
         if self.lag and exposure_ms != self._exposure_ms:  # let the frames under way pass
             self._skip_stale()
@@ -92,7 +97,7 @@ class Camera:
         return self._orient(self._gain(pixels) if self._gain else pixels)
 
     def still_view(self) -> np.ndarray:
-        """Return a thumbnail of a scene in which nothing has moved since the last frame."""
+        """Return a thumbnail of a new frame. Nothing may have moved since the last one."""
         if self.lag:
             self._skip_stale()
         self._view = self._thumbnail(self.grabber.grab_new())
@@ -129,7 +134,10 @@ class Camera:
             self._skip_stale()
 
     def measure_lag(self, move: Change, hidden_s: float) -> None:
-        """Measure the lag from moves of the stage, whose own settling hides `hidden_s` of it."""
+        """Measure the lag by moving the stage.
+
+        `hidden_s` is the part of the lag that passes unseen while the stage settles.
+        """
         self._view = before = self._thumbnail(self.grabber.grab())
         lag = LagMeter(self.grabber, self._clock, self._grab_view).measure(move, before)
         if lag is not None:
@@ -166,7 +174,7 @@ class Camera:
         self.lag_is_assumed, self._lag_exposure_ms = False, self._exposure_ms
 
     def _skip_stale(self) -> None:
-        """A longer exposure than the lag was measured with delays each frame, and the next."""
+        """Discard old frames, allowing for an exposure longer than the lag was measured with."""
         longer_s = 2 * max(self._exposure_ms - self._lag_exposure_ms, 0) / 1000
         skip_stale(self.grabber, self._clock, Lag(self.lag.seconds + longer_s, self.lag.frames))
 
@@ -192,5 +200,6 @@ class Camera:
 
 
 def make_current(core: UniMMCore, label: str) -> None:
+    """Make a camera the one that the core takes frames from."""
     core.setCameraDevice("")  # a C++ camera cannot become current while a Python one is
     core.setCameraDevice(label)

@@ -1,4 +1,4 @@
-"""Bring up a Micro-Manager core, and check that it holds the devices the rig names."""
+"""Starts a Micro-Manager core, and checks that it holds the devices that the rig file names."""
 
 import codecs
 import locale
@@ -35,7 +35,7 @@ _TYPES = {
 
 
 class Core(UniMMCore):
-    """Keeps a .cfg file's FocusDirection, which a Python stage may refuse or forget."""
+    """A core that keeps a .cfg file's FocusDirection, which a Python stage may refuse or forget."""
 
     def __init__(self) -> None:
         self._focus_directions: dict[str, int] = {}
@@ -55,6 +55,7 @@ class Core(UniMMCore):
         return FocusDirection(stated) if stated else super().getFocusDirection(stageLabel)
 
     def installation_advice(self) -> str:
+        """Return a sentence that says which Micro-Manager to install."""
         return (
             f"Install Micro-Manager for {self.getAPIVersionInfo()}, with the maker's drivers, "
             "and set MICROMANAGER_PATH to its folder."
@@ -63,7 +64,7 @@ class Core(UniMMCore):
 
 @contextmanager
 def open_core(rig: Rig, ready_made: Mapping[str, Device] | None = None) -> Iterator[UniMMCore]:
-    """A core with the rig's .cfg file and any ready-made Python devices loaded."""
+    """Open a core with the rig's .cfg file and any ready-made Python devices loaded."""
     core = Core()
     try:
         if rig.devices.config:
@@ -79,9 +80,8 @@ def open_core(rig: Rig, ready_made: Mapping[str, Device] | None = None) -> Itera
         core.setAutoShutter(False)
         yield core
     finally:
-        wait(
-            [call_in_thread(core.unloadAllDevices)], rig.timing.timeout_s
-        )  # a hung device never lets go
+        # A hung device would block unloading for ever, so the wait has a limit.
+        wait([call_in_thread(core.unloadAllDevices)], rig.timing.timeout_s)
 
 
 @contextmanager

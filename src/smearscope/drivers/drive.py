@@ -1,4 +1,4 @@
-"""Moves of the stage or the focus, each read back, and repeated only from a known position."""
+"""Moves the stage or the focus, reads each move back, and repeats it only from a known position."""
 
 import math
 from contextlib import suppress
@@ -53,7 +53,7 @@ class Drive:
         return self._rest_um
 
     def resting_um(self) -> Position:
-        """Return the position at rest. One that has changed by itself may mean a lost zero."""
+        """Return the position at rest, and tell the zero guard if it has changed by itself."""
         if self._rest_um is None or not self._is_near(here_um := self.read_um(), self._rest_um):
             here_um = self._wait_for_rest()
             self._zero.observe(self.key, here_um)
@@ -73,7 +73,7 @@ class Drive:
                 self._core.setPosition(self.label, *to_um)
         except DeviceError as error:
             self._refusal = error
-        except Exception as error:  # an adapter's own words, which name no key of the rig file
+        except Exception as error:  # an adapter's own message names no key of the rig file
             self._refusal = DeviceError(
                 f"Device {self.label!r} did not go to {_in_words(to_um)}: {error_text(error)}. "
                 f"Check its cable, that it has been homed, and that {_KEYS[self.key]} lie within "
@@ -119,7 +119,7 @@ class Drive:
         return last_um
 
     def _halt(self, cause: DeviceError) -> Position:
-        """Stop, and find out where. Raises `cause` if that stays unknown."""
+        """Stop the drive and return its position. Raise `cause` if the position cannot be read."""
         with suppress(Exception):  # not every drive can be stopped
             self._core.stop(self.label)
         try:
@@ -130,7 +130,7 @@ class Drive:
         return here_um
 
     def _may_have_restarted(self, here_um: Position) -> bool:
-        """Say whether the focus took a command at 0 and reads 0, however far it has gone."""
+        """Say whether the focus accepted a move and still reads 0, as after a restart."""
         restarted = self.key == "focus" and not self._refusal and is_origin(self.key, here_um)
         if restarted:
             self._zero.doubt(self.key)

@@ -1,4 +1,4 @@
-"""Raw frames from a camera's adapter, with a time limit, and with repeated buffers told apart."""
+"""Fetches raw frames from a camera's adapter, with a time limit, and detects repeated frames."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -19,16 +19,18 @@ _SAMPLED = np.s_[::16, ::16]
 
 
 class LostFrameError(Exception):
-    """The frame did not come, and the microscope has moved on since its exposure."""
+    """A frame was lost, and the microscope has moved on since it was exposed."""
 
 
 class Grabber:
+    """Fetches raw frames from one camera, and keeps count of how it behaves."""
+
     def __init__(self, core: UniMMCore, label: str, clock: Clock, timeout_s: float) -> None:
-        self.frames = 0  # handed over so far, wanted or not
+        self.frames = 0  # fetched so far, including those that were discarded
         self.repeated = False  # the latest frame was the one before it again
         self.waits = 0  # times that a new frame took more than one further request
         self.frozen = True  # every frame so far has been the same
-        self.noisy = False  # two exposures of one scene have been seen to differ
+        self.noisy = False  # two exposures of one view have been seen to differ
         self._core, self._label, self._clock, self._timeout_s = core, label, clock, timeout_s
         self._sample = self._still_values = np.empty(0)
         self._busy_until_read = False
@@ -83,9 +85,11 @@ class Grabber:
         self._still_values = now
 
     def reset_noise_reference(self) -> None:
+        """Forget the last still frame, because the view is about to change."""
         self._still_values = np.empty(0)
 
     def frozen_error(self) -> DeviceError:
+        """Return the error to raise when the camera gives no new frames."""
         return DeviceError(
             f"The camera {self._label!r} keeps giving the same frame, as its adapter does when no "
             "new one arrives. Check the camera's cable and power, and that it is not set to wait "
@@ -93,6 +97,7 @@ class Grabber:
         )
 
     def check_alive(self) -> None:
+        """Raise if an earlier call to the adapter has still not returned."""
         if self._call_under_way and not self._call_under_way.done():
             waited_s = _HUNG_TIMEOUTS * self._timeout_s
             raise DeviceError(
@@ -101,7 +106,7 @@ class Grabber:
             )
 
     def _is_old_buffer(self) -> bool:
-        """Two black or clipped frames may be equal, since they hold no noise."""
+        """Say whether the last frame was a repeat. Black or clipped frames are equal by nature."""
         if not self.repeated:
             return False
         values = _values(self._sample)

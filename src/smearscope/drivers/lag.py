@@ -1,8 +1,8 @@
-"""Measure how old a camera's frames are when it hands them over.
+"""Measures how old a camera's frames are when its adapter returns them.
 
 A triggered camera exposes when it is asked to. A free-running one streams, and its adapter gives
-the newest finished frame, which is old by some time, or the oldest queued one, which is old by
-some number of frames. Both are measured by changing the picture and watching for the change.
+the newest finished frame, which is old by some time, or the oldest queued one, which is old by some
+number of frames. Both are measured by changing the picture and watching for the change.
 """
 
 import statistics
@@ -26,10 +26,13 @@ _STALE_SHARE = 0.1  # of the whole change, that a stale frame still lacks
 
 @dataclass(frozen=True)
 class Lag:
-    """A frame is current if one requested `seconds` after a change came before it."""
+    """How far a camera's frames are behind.
+
+    After a change, wait for `seconds` and discard one frame. The next new frame shows the change.
+    """
 
     seconds: float = 0
-    frames: int = 0  # queued ones, which are skipped however long they have waited
+    frames: int = 0  # frames in the adapter's queue, which stay stale however long the wait
 
     def __bool__(self) -> bool:
         return bool(self.seconds or self.frames)
@@ -52,8 +55,10 @@ class _Trial:
 
 
 class LagMeter:
+    """Measures a camera's lag from repeated trials."""
+
     def __init__(self, grabber: Grabber, clock: Clock, view: Callable[[], np.ndarray]) -> None:
-        """`view` grabs a frame, and gives it so small that noise hardly shows."""
+        """Set up the meter. `view` grabs a frame and shrinks it until noise hardly shows."""
         self._grabber, self._clock, self._view = grabber, clock, view
         self._latest, self._changed = np.empty(0), False
         self._least_dn = _VISIBLE_DN

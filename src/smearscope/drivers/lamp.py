@@ -1,4 +1,4 @@
-"""Switch the lamp, and wait until the camera sees a steady light."""
+"""Switches the lamp, and waits until the camera sees a steady light."""
 
 from collections.abc import Callable
 
@@ -10,12 +10,14 @@ from smearscope.drivers.rig import Rig
 from smearscope.drivers.waiting import Waiter, device_errors
 from smearscope.errors import DeviceError
 
-_STEADY_SHARE = 0.005  # a lamp's change between two looks at it
+_STEADY_SHARE = 0.005  # the most that a steady lamp brightens between two frames
 _LONGEST_WARM_UP_S = 60
-_DARK_TRIES, _DARK_PAUSE_S = 10, 0.2  # a lagging camera shows the dark for so long at most
+_DARK_TRIES, _DARK_PAUSE_S = 10, 0.2  # enough for a lagging camera to show the light
 
 
 class Lamp:
+    """The microscope's lamp, switched by a device or by the operator."""
+
     def __init__(self, core: UniMMCore, rig: Rig, clock: Clock, camera: Camera) -> None:
         self._core, self._clock, self._camera = core, clock, camera
         self._wait = Waiter(core, clock, rig.timing.timeout_s)
@@ -23,7 +25,10 @@ class Lamp:
         self._lit = False
 
     def turn_on(self, ask_for_light: Callable[[], None]) -> None:
-        """Return once the light is steady. A lamp without a switch is asked for only if dark."""
+        """Switch the lamp on, and return once its light is steady.
+
+        If the rig has no lamp device and the view is dark, `ask_for_light` asks the operator.
+        """
         if self._lit:
             return
         clock = self._clock
@@ -47,6 +52,7 @@ class Lamp:
         self._lit = True
 
     def turn_off(self) -> None:
+        """Switch the lamp off, if the rig has a device for it."""
         self._lit = False
         if self._label:
             self._switch(self._label, False)

@@ -1,4 +1,4 @@
-"""The one way to move and expose. Limits, waits, backlash and read-backs are handled here."""
+"""Moves the microscope and takes frames. All limits, waits and backlash are handled here."""
 
 import math
 from collections.abc import Callable
@@ -27,7 +27,7 @@ _EXCHANGE_S = 120  # allowed to a loader or an oil dispenser
 
 @dataclass(frozen=True)
 class Frame:
-    """RGB bytes, and where the stage said it was just before the exposure."""
+    """An RGB image, and the position that the drives reported just before it was exposed."""
 
     number: int
     pixels: np.ndarray
@@ -42,8 +42,10 @@ def _refuse_manual_step(step: ManualStep) -> None:
 
 
 class Microscope:
+    """A connected microscope. Every move goes through it, so none can pass the rig's limits."""
+
     def __init__(self, core: UniMMCore, rig: Rig, clock: Clock, zero_file: Path) -> None:
-        """Nothing moves on connecting. `zero_file` keeps where the drives were left."""
+        """Connect without moving anything. `zero_file` records where the drives were left."""
         adapters.check_focus_direction(core, rig)
         self.rig = rig
         self.clock = clock
@@ -51,16 +53,15 @@ class Microscope:
         self.camera = Camera(core, rig, clock)
         self._lamp = Lamp(core, rig, clock, self.camera)
         self.slide_is_oiled = False
-        self.ask_person: Callable[[ManualStep], None] = (
-            _refuse_manual_step  # returns once a person has done it
-        )
+        # Returns once a person has done the step.
+        self.ask_person: Callable[[ManualStep], None] = _refuse_manual_step
         self.on_frame: Callable[[Frame], None] = lambda frame: None
         self.prompts_s = 0.0  # spent waiting for people
         self.ringing_s = 0.0  # waited after a move, beyond the rig file's settling time
         self._core = core
         self._labels = labels = rig.devices
         self._z_target_um: float | None = None
-        self._z_backlash_taken_up = False  # it ended its last move as `focus` does
+        self._z_backlash_taken_up = False  # its last move ended toward the slide
         self._xy_target_um = math.inf, math.inf
         self._turned_by_hand: str | None = None
         self.self_correcting = {
@@ -80,22 +81,26 @@ class Microscope:
 
     @property
     def frame_px(self) -> tuple[int, int]:
+        """Return the width and height of a frame."""
         return self.camera.frame_px
 
     @property
     def loader_slots(self) -> int:
+        """Return how many slides the loader holds, or 0 if there is no loader."""
         return self._core.getNumberOfStates(self._labels.loader) - 1 if self._labels.loader else 0
 
     def configure(self, rig: Rig) -> None:
-        """Other settings for the same devices. The camera's are whole again after `select`."""
+        """Apply other settings to the same devices. Call `select` before the next frame."""
         self.rig = rig
         self.camera.configure(rig)
 
     def xy_um(self) -> Point:
+        """Return the position that the stage reports."""
         x_um, y_um = self._stage.read_um()
         return x_um, y_um
 
     def z_um(self) -> float:
+        """Return the position that the focus drive reports."""
         return self._focus.read_um()[0]
 
     def travel_um(self) -> dict[str, tuple[float, float]]:
@@ -103,11 +108,11 @@ class Microscope:
         return adapters.travel_um(self._core, self.rig)
 
     def accept_zero(self) -> None:
-        """Take a person's word that the drives count as they did when the rig was measured."""
+        """Accept a person's statement that the drives' zero is as the rig file assumes."""
         self.zero.accept(self._find_drives())
 
     def objective(self) -> Objective | None:
-        """The one in the light path, if that is known."""
+        """Return the objective in the light path, or None if that is not known."""
         fitted, label = self.rig.objectives.fitted.values(), self._turned_by_hand
         if self._labels.turret:
             with device_errors(self._labels.turret):
@@ -117,7 +122,10 @@ class Microscope:
         return next((each for each in fitted if each.label == label), None)
 
     def move(self, x_um: float, y_um: float, z_um: float | None = None) -> None:
-        """Travel at the safer of the two heights, and return once settled at the target."""
+        """Move to a position, and return once settled there.
+
+        The stage travels at whichever of the old and new heights is further from the slide.
+        """
         rig, target_um = self.rig, (x_um, y_um)
         if not rig.reaches(x_um, y_um):
             raise DeviceError(
@@ -129,7 +137,7 @@ class Microscope:
             self._finish_move()
         from_um = self._stage.target_um or self._stage.resting_um()
         if rig.slide.slot_at(*from_um) != rig.slide.slot_at(*target_um):
-            self.retract()  # a holder's frame stands proud of its slides
+            self.retract()  # a holder's frame is higher than its slides
         approach_um = 0.0
         if z_um is not None:
             approach_um = (z_um - self._focus.resting_um()[0]) * rig.focus.toward_slide
@@ -148,7 +156,10 @@ class Microscope:
             self.focus(z_um)
 
     def start_move(self, x_um: float, y_um: float) -> None:
-        """Start toward a place nearby, where that takes one level move. `move` finishes it."""
+        """Start toward a nearby position without waiting. `move` finishes the move.
+
+        Nothing happens if the move is long, changes slots, or needs an overshoot.
+        """
         rig, to_um, from_um = self.rig, (x_um, y_um), self._xy_target_um
         near = math.dist(from_um, to_um) < _NEAR_UM and rig.reaches(*to_um)
         if (
@@ -159,7 +170,7 @@ class Microscope:
             self._start_stage(to_um)
 
     def focus(self, z_um: float) -> None:
-        """Always finish by moving toward the slide, so that backlash is the same every time."""
+        """Move the focus. It always ends moving toward the slide, so that backlash is constant."""
         self._check_height(z_um)
         focus, last_um = self.rig.focus, self._z_target_um
         here_um = self._focus.resting_um()[0]
@@ -198,7 +209,7 @@ class Microscope:
             self.prompts_s += self.clock.now_s() - asked_s
 
     def select(self, objective: Objective) -> None:
-        """Retract, verify it, then turn the turret."""
+        """Retract, verify the retraction, and then bring an objective into the light path."""
         if self.slide_is_oiled and objective.immersion != "oil":
             raise DeviceError(f"Refused to bring the dry {objective.label} over an oiled slide.")
         self.retract()
@@ -214,11 +225,11 @@ class Microscope:
         self.camera.set_objective(objective)
 
     def lamp_on(self) -> None:
-        """Return once the light is steady, and the camera's lag is known."""
+        """Switch the lamp on. Return once the light is steady and the camera's lag is known."""
         self._lamp.turn_on(lambda: self.ask(ManualStep("lamp", "Switch the lamp on.")))
 
     def snap(self, meanwhile: Callable[[], None] | None = None) -> Frame:
-        """`meanwhile` may begin the next move, during the readout."""
+        """Take a frame. `meanwhile` runs during the readout, and may begin the next move."""
         self._finish_move()
         (x_um, y_um), (z_um,) = self._stage.resting_um(), self._focus.resting_um()
         time_s, place_um = self.clock.now_s(), (*self._xy_target_um, self._z_target_um)
@@ -235,7 +246,7 @@ class Microscope:
         return frame
 
     def set_state(self, label: str, state: int) -> None:
-        """Work a loader or an oil dispenser, with the objective clear of the slide."""
+        """Operate a loader or an oil dispenser, with the objective clear of the slide."""
         self.retract()
         with device_errors(label):
             self._core.setState(label, state)
@@ -253,6 +264,7 @@ class Microscope:
             self.lamp_off()
 
     def lamp_off(self) -> None:
+        """Switch the lamp off."""
         self._lamp.turn_off()
 
     def _return_to_origin(self) -> None:
@@ -270,7 +282,7 @@ class Microscope:
             self.move(*self._stage.target_um)
 
     def _run_up_um(self, target_um: Point) -> np.ndarray:
-        """Each axis ends on its way up, as focus ends toward the slide."""
+        """Return how far to overshoot, so that each axis ends moving in its positive direction."""
         needed = self._labels.xy_stage not in self.self_correcting
         return needed * self.rig.stage.overshoot_um * np.less(target_um, self._xy_target_um)
 

@@ -1,4 +1,4 @@
-"""From what a camera gives to evenly lit RGB bytes whose x and y run with the stage's."""
+"""Converts a camera's raw frames to evenly lit RGB images whose axes match the stage's."""
 
 import math
 
@@ -19,6 +19,7 @@ _GAIN_UNIT = 64
 
 
 def to_rgb8(raw: np.ndarray, bit_depth: int, bayer: str | None = None) -> np.ndarray:
+    """Convert a raw frame of any supported format to 8-bit RGB."""
     if bayer:
         raw = cv2.cvtColor(raw, _BAYER[bayer])
     elif raw.ndim == 2:  # a C++ adapter packs B, G, R and A into one integer
@@ -31,7 +32,7 @@ def to_rgb8(raw: np.ndarray, bit_depth: int, bayer: str | None = None) -> np.nda
 
 
 class Gain:
-    """White balance and flat field in one. No gain is under 1, so clipped pixels stay clipped."""
+    """Applies white balance and flat field. No gain is under 1, so clipping stays visible."""
 
     def __init__(self, coarse: np.ndarray, sensor_px: tuple[int, int]) -> None:
         fine = cv2.resize(coarse.astype(np.float32), sensor_px) * _GAIN_UNIT
@@ -44,7 +45,10 @@ class Gain:
 
 
 class Orientation:
-    """Mirrors and quarter turns lose nothing. Any other angle costs the frame's corners."""
+    """Mirrors and turns frames to match the stage's axes.
+
+    Mirroring and quarter turns lose nothing. Any other angle crops the frame's corners.
+    """
 
     def __init__(self, camera: Camera, sensor_px: tuple[int, int]) -> None:
         quarters = round(camera.angle_deg / 90)

@@ -1,4 +1,4 @@
-"""The rig file: which devices make up a microscope, and how far they may go."""
+"""Defines the rig file, which says what devices a microscope has and how far they may move."""
 
 import math
 from itertools import combinations
@@ -16,6 +16,8 @@ _LONGEST_SEARCH_UM = 80_000  # a slide is 76 mm long
 
 
 class Focus(Frozen):
+    """The `[focus]` table: the focus drive's limits, and the height at which slides lie."""
+
     limits_um: tuple[float, float]
     retract_um: float
     slide_um: float
@@ -30,6 +32,7 @@ class Focus(Frozen):
 
     @property
     def toward_slide(self) -> int:
+        """Return the sign of a move that brings the objective nearer to the slide."""
         return 1 if self.larger_is_nearer else -1
 
     def is_retracted(self, z_um: float) -> bool:
@@ -37,6 +40,7 @@ class Focus(Frozen):
         return (z_um - self.retract_um) * self.toward_slide <= self.tolerance_um
 
     def clip(self, z_um: float) -> float:
+        """Return the nearest height that is within the limits."""
         return min(max(z_um, self.limits_um[0]), self.limits_um[1])
 
     @model_validator(mode="after")
@@ -56,6 +60,8 @@ class Focus(Frozen):
 
 
 class Stage(Frozen):
+    """The `[stage]` table: the XY stage's limits and mechanics."""
+
     limits_um: Rect | None = None
     tolerance_um: PositiveFloat = 10
     settle_ms: NonNegativeFloat = 0
@@ -65,26 +71,29 @@ class Stage(Frozen):
 
 
 class SlideArea(Frozen):
+    """The `[slide]` table: where on the stage smears, labels and slots lie."""
+
     search_area_um: Rect
     slots_um: tuple[Point, ...] = Field(default=((0, 0),), min_length=1, max_length=50)
-    # Where the stage must be, from where it shows a place on the slide to the objective.
+    # How far the stage moves to take a point from the objective to the label camera or the oiler.
     label_offset_um: Point = (0, 0)
     oiler_offset_um: Point = (0, 0)
     exchange_um: Point | None = None  # where slides are put on and taken off
 
     @property
     def middle_um(self) -> Point:
+        """Return the middle of the search area."""
         x0, y0, x1, y1 = self.search_area_um
         return (x0 + x1) / 2, (y0 + y1) / 2
 
     @property
     def holder_um(self) -> Rect:
-        """Around the search areas of all slots."""
+        """Return the rectangle around the search areas of all slots."""
         (x0, y0, x1, y1), (xs, ys) = self.search_area_um, zip(*self.slots_um, strict=True)
         return x0 + min(xs), y0 + min(ys), x1 + max(xs), y1 + max(ys)
 
     def slot_at(self, x_um: float, y_um: float) -> int:
-        """The nearest slot. Slots count from 1."""
+        """Return the slot nearest to a position. Slots count from 1."""
         offset_um = x_um - self.middle_um[0], y_um - self.middle_um[1]
         return 1 + self.slots_um.index(min(self.slots_um, key=lambda at: math.dist(at, offset_um)))
 
@@ -102,6 +111,8 @@ class SlideArea(Frozen):
 
 
 class Objective(Frozen):
+    """One objective, and the camera settings to use with it."""
+
     label: str
     na: float = Field(ge=0.02, le=1.7)
     um_per_px: float = Field(ge=0.01, le=20)
@@ -112,16 +123,20 @@ class Objective(Frozen):
 
     @property
     def depth_of_field_um(self) -> float:
+        """Return the range of heights that looks sharp in green light."""
         refractive_index = 1.515 if self.immersion == "oil" else 1
         return 0.55 * refractive_index / self.na**2
 
 
 class Objectives(Frozen):
+    """The `[objectives]` tables: `pilot` maps the slide, and `detail` reads the fields."""
+
     pilot: Objective | None = None
     detail: Objective
 
     @property
     def fitted(self) -> dict[str, Objective]:
+        """Return the objectives that the rig has, by their keys."""
         return {key: objective for key, objective in self if objective}
 
     @model_validator(mode="after")
@@ -138,6 +153,8 @@ class Objectives(Frozen):
 
 
 class Camera(Frozen):
+    """The `[camera]` table: how to interpret and orient the camera's frames."""
+
     bit_depth: int | None = Field(default=None, ge=8, le=16)  # if the adapter overstates it
     bayer: Literal["RGGB", "BGGR", "GRBG", "GBRG"] | None = None  # the top left four pixels
     # Frames are mirrored left to right and then turned, so that they run with the stage.
@@ -146,11 +163,15 @@ class Camera(Frozen):
 
 
 class Timing(Frozen):
+    """The `[timing]` table: how long to wait for devices."""
+
     timeout_s: PositiveFloat = 5  # for any wait, on top of the time that the travel may take
     lamp_warmup_ms: NonNegativeFloat = 500
 
 
 class Rig(Frozen):
+    """A whole rig file."""
+
     devices: Devices
     focus: Focus
     slide: SlideArea
@@ -164,18 +185,21 @@ class Rig(Frozen):
 
     @property
     def xy_limits_um(self) -> Rect:
+        """Return the rectangle that the stage may move in."""
         return self.stage.limits_um or self.slide.holder_um
 
     def reaches(self, x_um: float, y_um: float) -> bool:
+        """Say whether a position is within the stage's limits."""
         x0, y0, x1, y1 = self.xy_limits_um
         return x0 <= x_um <= x1 and y0 <= y_um <= y1
 
     def clip(self, x_um: float, y_um: float) -> Point:
+        """Return the nearest position that is within the stage's limits."""
         x0, y0, x1, y1 = self.xy_limits_um
         return min(max(x_um, x0), x1), min(max(y_um, y0), y1)
 
     def at_slot(self, slot: int) -> Self:
-        """The same rig, with its search area on one slot of the holder."""
+        """Return the same rig with its search area moved to one slot of the holder."""
         (dx, dy), (x0, y0, x1, y1) = self.slide.slots_um[slot - 1], self.slide.search_area_um
         moved = {
             "search_area_um": (x0 + dx, y0 + dy, x1 + dx, y1 + dy),

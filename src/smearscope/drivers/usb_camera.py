@@ -1,4 +1,4 @@
-"""A USB (UVC) colour camera through OpenCV, as a Micro-Manager Python device."""
+"""Presents a USB (UVC) colour camera, read through OpenCV, as a Micro-Manager device."""
 
 import math
 import sys
@@ -16,6 +16,8 @@ from smearscope.errors import DeviceError, InputError
 
 
 class UsbCamera(SimpleCameraDevice):
+    """A free-running camera whose frames come from an open OpenCV capture."""
+
     def __init__(self, capture: cv2.VideoCapture, frame_px: tuple[int, int]) -> None:
         self._capture, self._frame_px, self._exposure_ms = capture, frame_px, 10.0
         super().__init__()
@@ -54,6 +56,7 @@ class UsbCamera(SimpleCameraDevice):
 
 @contextmanager
 def open_usb_camera(settings: UsbSettings) -> Iterator[UsbCamera]:
+    """Open the camera at the stated frame size, with its automatic modes off."""
     on_windows = sys.platform == "win32"
     capture = cv2.VideoCapture(settings.index, cv2.CAP_DSHOW if on_windows else cv2.CAP_ANY)
     try:

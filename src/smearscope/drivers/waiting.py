@@ -1,4 +1,4 @@
-"""One wait loop for every device, and errors that name the device at fault."""
+"""Waits for devices with a time limit, and turns their errors into messages that name them."""
 
 import re
 import threading
@@ -19,6 +19,8 @@ _POLL_S = 0.001  # the core's own waits poll ten times more slowly
 
 @dataclass(frozen=True)
 class Waiter:
+    """Waits for a device to finish, or raises when the time is up."""
+
     core: UniMMCore
     clock: Clock
     timeout_s: float
@@ -26,7 +28,7 @@ class Waiter:
     def __call__(
         self, label: str, goal: str, arrived: Callable[[], bool], travel_s: float = 0
     ) -> None:
-        """Some adapters drop their busy flag early, so the read-back has to agree as well."""
+        """Wait until the device is idle and `arrived` agrees. Some adapters report idle early."""
         allowed_s = self.timeout_s + travel_s
         deadline_s = self.clock.now_s() + allowed_s
         with device_errors(label):
@@ -55,7 +57,7 @@ def call_in_thread(call: Callable[[], Value]) -> Future[Value]:
 
 @contextmanager
 def device_errors(label: str) -> Iterator[None]:
-    """A Python device may raise anything at all."""
+    """Turn any exception from a device into a `DeviceError` that names the device."""
     try:
         yield
     except SmearscopeError:
@@ -65,7 +67,7 @@ def device_errors(label: str) -> Iterator[None]:
 
 
 def error_text(error: BaseException) -> str:
-    """Return a device's own words for a fault, without the core's and Python's wrapping."""
+    """Return a device's own message for a fault, without the core's and Python's wrapping."""
     text = str(getattr(error, "strerror", None) or error)
     text = re.sub(r'^Error in device "[^"]*": ', "", text)
     return " ".join(text.split()).rstrip(".") or "it gave no reason"

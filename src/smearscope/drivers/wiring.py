@@ -1,4 +1,4 @@
-"""The tables of a rig file that say where its devices come from."""
+"""Defines the tables of a rig file that say how its devices are connected."""
 
 from typing import Literal, Self
 
@@ -8,6 +8,8 @@ from smearscope.frozen import Frozen, SettingsPath
 
 
 class Devices(Frozen):
+    """The `[devices]` table: the Micro-Manager label of each device."""
+
     config: SettingsPath | None = None
     camera: str
     xy_stage: str
@@ -20,6 +22,8 @@ class Devices(Frozen):
 
 
 class SerialSettings(Frozen):
+    """The `[serial]` table: a stage controller that Smearscope drives itself."""
+
     controller: Literal["prior", "asi", "grbl", "sangaboard"]
     port: str = Field(min_length=1)
     baud: PositiveInt | None = None
@@ -35,5 +39,7 @@ class SerialSettings(Frozen):
 
 
 class UsbSettings(Frozen):
+    """The `[usb_camera]` table: a camera that is read through OpenCV."""
+
     index: NonNegativeInt = 0
     frame_px: tuple[PositiveInt, PositiveInt]

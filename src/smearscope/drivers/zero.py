@@ -1,8 +1,8 @@
-"""Notice when a controller's coordinates no longer mean what the rig file says.
+"""Notices when a controller has lost its zero, so that the rig file's positions are wrong.
 
 Most controllers count from wherever they stand when they are switched on, and none says so. The
-only sign is a drive that reads 0 although it was left somewhere else, so the place where each
-drive was left is kept in a file.
+only sign is a drive that reads 0 although it was left somewhere else, so the place where each drive
+was left is kept in a file.
 """
 
 import math
@@ -34,12 +34,12 @@ class _Record(Frozen):
 class ZeroGuard:
     """Decides whether each drive's zero is sound, in doubt or lost.
 
-    Nothing moves while a zero is lost. While the focus is in doubt, it may near the slide only
-    under the camera's watch, and the doubt ends when a smear is found at the expected height.
+    Nothing moves while a zero is lost. While the focus is in doubt, it approaches the slide only in
+    small steps that the camera checks. The doubt ends when a smear is found at the expected height.
     """
 
     def __init__(self, rig: Rig, file: Path, exempt: Collection[DriveKey]) -> None:
-        """`exempt` drives find their own zero after a power cut."""
+        """Read the saved positions. `exempt` drives find their own zero after a power cut."""
         self._rig, self._file, self._exempt = rig, file, exempt
         self._saved = self._read()
         before = self._saved or _Record()
@@ -75,7 +75,7 @@ class ZeroGuard:
         self.save()
 
     def observe(self, key: DriveKey, position_um: Position) -> None:
-        """Judge a drive that has come to rest somewhere other than it was sent."""
+        """Check the zero of a drive that has come to rest somewhere other than it was sent."""
         if key in self._lost:
             return None
         if key not in self._exempt and not self._was_left_at(key, position_um):
@@ -94,6 +94,7 @@ class ZeroGuard:
             self._write({})
 
     def note_position(self, key: DriveKey, position_um: Position) -> None:
+        """Record where a drive has come to rest."""
         self._moving.discard(key)
         self._left_um[key] = position_um
 
@@ -102,7 +103,7 @@ class ZeroGuard:
         self._write({key: at for key, at in self._left_um.items() if key not in self._moving})
 
     def accept(self, found_um: Mapping[DriveKey, Position]) -> None:
-        """Take a person's word that the zero is right again. The camera still checks it."""
+        """Accept a person's statement that the zero is right again. The camera still checks it."""
         self.doubted |= self._lost
         self.restarted |= {key for key in self._lost if is_origin(key, found_um[key])}
         self._lost.clear()
@@ -111,10 +112,12 @@ class ZeroGuard:
         self.save()
 
     def doubt(self, key: DriveKey) -> None:
+        """Mark a drive's zero as possibly wrong."""
         if key not in self._exempt:
             self.doubted.add(key)
 
     def end_doubt(self) -> None:
+        """Mark every doubted zero as sound, once a smear has been found where it should be."""
         self.doubted.clear()
 
     def check(self, only: DriveKey | None = None) -> None:
@@ -183,4 +186,5 @@ class ZeroGuard:
 
 
 def is_origin(key: DriveKey, position_um: Position) -> bool:
+    """Say whether a position reads as 0, within an encoder's jitter."""
     return max(map(abs, position_um)) <= _ORIGIN_UM[key]

@@ -1,1 +1,1 @@
-"""The scan folder, which is all that the instrument and the laboratory share on disk."""
+"""Reads and writes scan folders, which are all that the instrument and laboratory share on disk."""

@@ -1,4 +1,4 @@
-"""The size and SHA-256 of each file of a scan, by which a damaged copy is told from a sound one."""
+"""Records the size and SHA-256 of each file of a scan, so that a damaged copy can be detected."""
 
 import hashlib
 from contextlib import suppress
@@ -15,17 +15,21 @@ MAX_FILE_BYTES = 20 * 10**9
 
 
 class Checksum(Frozen):
+    """The size and SHA-256 of one file."""
+
     size_bytes: int = Field(ge=0, le=MAX_FILE_BYTES)
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
 
     @classmethod
     def of_file(cls, file: Path) -> Self:
+        """Return the checksum of a file on disk."""
         with file.open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()
         return cls(size_bytes=file.stat().st_size, sha256=digest)
 
     @classmethod
     def of_bytes(cls, content: bytes) -> Self:
+        """Return the checksum of a file's contents."""
         return cls(size_bytes=len(content), sha256=hashlib.sha256(content).hexdigest())
 
 
@@ -41,6 +45,7 @@ def scan_files(folder: Path) -> dict[str, Path]:
 
 
 def write_checksums(folder: Path, checksums: dict[str, Checksum]) -> None:
+    """Store the checksums of a scan's files in its folder."""
     listing = _Listing(scan_id=folder.stem, files=checksums)
     write_whole(folder / CHECKSUMS, listing.model_dump_json().encode())
 

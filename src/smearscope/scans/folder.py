@@ -1,4 +1,4 @@
-"""A scan's folder. It takes its final name only when whole, so a reader never meets half a scan."""
+"""Writes a scan's folder. It takes its final name only when whole, so nobody reads half a scan."""
 
 import errno
 import json
@@ -33,11 +33,14 @@ MOST_CROPS = 1200  # bounds a heavily loaded slide's folder; every object is sti
 
 
 class LoggedField(Frozen):
+    """One line of the log of fields, from which an interrupted scan is recovered."""
+
     field: FieldRecord
     objects: tuple[ObjectRecord, ...]
 
 
 def field_image(number: int) -> str:
+    """Return the name of a field's image within a scan's folder."""
     return f"fields/{number:05}.jpg"
 
 
@@ -47,6 +50,7 @@ def room_bytes(fields: int = 0) -> int:
 
 
 def check_room(data: Path, fields: int = 0) -> None:
+    """Raise if the disk has too little free space for a scan of so many fields."""
     if (free := shutil.disk_usage(data).free) < (needed := room_bytes(fields)):
         raise SmearscopeError(
             f"{data} has {free // 10**6} MB free, and a scan needs {needed // 10**6}. "
@@ -55,7 +59,10 @@ def check_room(data: Path, fields: int = 0) -> None:
 
 
 class ScanFolder:
-    """A folder being written. Its lock tells it from one that a crash has left."""
+    """A scan's folder while it is being written.
+
+    It is locked meanwhile, which tells it from one that a crash has left.
+    """
 
     def __init__(self, path: Path) -> None:
         self.scan_id, self.path = path.stem, path
@@ -64,6 +71,7 @@ class ScanFolder:
 
     @classmethod
     def create(cls, data: Path, fields: int = 0) -> Self:
+        """Make an empty folder for a new scan, after checking that the disk has room."""
         home = private_folder(data / "scans")
         for orphan in cls.orphans(data):
             orphan.release() if orphan.is_recoverable else orphan.discard()
@@ -81,7 +89,7 @@ class ScanFolder:
 
     @property
     def is_recoverable(self) -> bool:
-        """False for an import or a re-analysis that was cut short, whose source still exists."""
+        """Say whether an interrupted scan can be stored. An interrupted import cannot."""
         return any((self.path / name).exists() for name in (MANIFEST, IF_INTERRUPTED))
 
     def __enter__(self) -> Self:
@@ -100,6 +108,7 @@ class ScanFolder:
         return self.save_image(f"crops/{number:06}.png", pixels)
 
     def save(self, name: str, content: bytes) -> str:
+        """Write a file in the folder and return its name, unless the disk is nearly full."""
         if shutil.disk_usage(self.path).free < _RESERVE_BYTES:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         file = self.path / name
@@ -113,12 +122,14 @@ class ScanFolder:
             print(LoggedField(field=field, objects=tuple(objects)).model_dump_json(), file=log)
 
     def logged_fields(self) -> Iterator[LoggedField]:
+        """Yield the fields that `log_field` has recorded."""
         log = self.path / _FIELD_LOG
         for line in log.read_bytes().splitlines() if log.exists() else ():
             with suppress(ValidationError):  # the line that was being written
                 yield LoggedField.model_validate_json(line)
 
     def finish(self, manifest: Manifest) -> Path:
+        """Write the checksums and the manifest, give the folder its final name, and return that."""
         content, temporary = manifest.model_dump_json().encode(), (IF_INTERRUPTED, _FIELD_LOG)
         sync_files(self.path)
         checksums = {
@@ -136,10 +147,12 @@ class ScanFolder:
         return self.path
 
     def discard(self) -> None:
+        """Delete the unfinished folder."""
         shutil.rmtree(self.path, ignore_errors=True)
         self.release()
 
     def release(self) -> None:
+        """Give up the folder's lock."""
         self._lock.release()
         Path(self._lock.lock_file).unlink(missing_ok=True)
 
@@ -150,6 +163,7 @@ def finished_scans(data: Path) -> list[Path]:
 
 
 def read_manifest(folder: Path, name: str = MANIFEST) -> Manifest:
+    """Read a scan's manifest, as written by this or any earlier release."""
     path = folder / name
     try:
         record = json.loads(read_text(path))

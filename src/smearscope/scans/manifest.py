@@ -1,4 +1,4 @@
-"""The record of one scan. It has the same shape for every assay, and never changes once written.
+"""Defines the manifest, which records one scan of any assay and never changes once written.
 
 Paths are relative to the scan's folder, and positions are those that the stage reported.
 """
@@ -19,6 +19,8 @@ Control = Literal["positive", "negative"]
 
 
 class FieldRecord(Frozen):
+    """One stored image from the detail objective, and how much of it counted."""
+
     number: int
     x_um: float
     y_um: float
@@ -39,6 +41,8 @@ class FieldRecord(Frozen):
 
 
 class ObjectRecord(Frozen):
+    """One thing that the analysis found in a field, such as a bacillus or a cell."""
+
     field: int
     x_px: float
     y_px: float
@@ -57,6 +61,8 @@ class ObjectRecord(Frozen):
 
 
 class MapRecord(Frozen):
+    """The low-power pictures of the whole slide."""
+
     image: str | None  # a survey through the detail objective gives only an overview
     overview: str
     area_um: tuple[float, float, float, float]  # what both images cover
@@ -91,7 +97,7 @@ class Findings(Frozen):
 
 
 class Order(Frozen):
-    """What the station knew at Start. It travels with the scan, and so outlasts the station."""
+    """What the station knew when Start was pressed. It is stored with the scan."""
 
     started_by: str
     control: Control | None = None
@@ -100,6 +106,8 @@ class Order(Frozen):
 
 
 class Manifest(Frozen):
+    """Everything that is recorded about one scan."""
+
     format_version: int = FORMAT_VERSION
     scan_id: str
     slide_id: str
@@ -117,7 +125,7 @@ class Manifest(Frozen):
     map: MapRecord | None
     findings: Findings
     flags: tuple[str, ...] = ()  # what a person should know before signing
-    held: bool = False  # not read, for doubt that it is the slide that its ID names
+    held: bool = False  # left unread, because it may not be the slide that its ID names
     batch_id: str | None = None
     slot: int | None = None
     order: Order | None = None

@@ -1,4 +1,4 @@
-"""Slide IDs, which slides carry oil, and when each ID has been scanned."""
+"""Cleans slide IDs, and records which slides carry oil and when each ID has been scanned."""
 
 import hashlib
 import json
@@ -16,6 +16,7 @@ SlideId = Annotated[str, on_input(partial(clean_identifier, max_length=MAX_ID_LE
 
 
 def clean_slide_id(typed: str) -> str:
+    """Return a typed slide ID as it is to be stored, or say what is wrong with it."""
     try:
         return clean_identifier(typed, MAX_ID_LENGTH)
     except ValueError as error:
@@ -23,11 +24,12 @@ def clean_slide_id(typed: str) -> str:
 
 
 def same_id(first: str, second: str) -> bool:
+    """Say whether two IDs name the same slide, whatever their case and spacing."""
     return identifier_key(first) == identifier_key(second)
 
 
 class OilRecord:
-    """Whether a slide carries oil. An empty file marks an oiled slide."""
+    """Records whether a slide carries oil. An empty file marks an oiled slide."""
 
     def __init__(self, data: Path, slide_id: str) -> None:
         self.slide_id = slide_id
@@ -37,9 +39,11 @@ class OilRecord:
 
     @property
     def oiled(self) -> bool:
+        """Say whether the slide is recorded as oiled."""
         return any(file.exists() for file in self._files)
 
     def set(self, oiled: bool) -> None:
+        """Record the slide as oiled or as dry."""
         if oiled:
             write_whole(self._files[0], b"")
         else:
@@ -48,17 +52,19 @@ class OilRecord:
 
 
 class ScanHistory:
-    """The batches and single scans that have used an ID, each with its date."""
+    """Records the batches and single scans that have used a slide ID."""
 
     def __init__(self, data: Path, slide_id: str) -> None:
         self._file = data / "seen" / _file_name(identifier_key(slide_id))
 
     def dates(self) -> dict[str, str]:
+        """Return the date of each use, by the ID of the batch or scan."""
         with suppress(FileNotFoundError, ValueError, TypeError):  # damage must not stop a scan
             return dict(json.loads(self._file.read_bytes()))
         return {}
 
     def add(self, job_id: str) -> None:
+        """Record that a batch or scan has used the ID today."""
         write_whole(self._file, json.dumps(self.dates() | {job_id: str(date.today())}).encode())
 
 

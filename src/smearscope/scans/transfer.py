@@ -1,4 +1,4 @@
-"""What a daemon and a station say to each other to pass a scan folder over the network."""
+"""Defines the messages with which a daemon passes a scan folder to a station over the network."""
 
 from typing import Annotated
 
@@ -12,10 +12,15 @@ FileName = Annotated[str, Field(pattern=r"^([a-z]{1,20}/)?[a-z0-9][a-z0-9.-]{0,6
 
 
 class Offer(Frozen):
+    """The daemon's list of a scan's files."""
+
     files: dict[FileName, Checksum] = Field(max_length=MAX_FILES)
 
 
 class Wanted(Frozen):
-    """From which byte each file is still needed. With none, the scan is safe at the station."""
+    """The station's answer: the byte from which it still needs each file.
+
+    When it needs none, the scan is safely stored at the station.
+    """
 
     offsets: dict[str, int]

@@ -1,1 +1,1 @@
-"""The instrument: it owns one microscope, and writes scan folders."""
+"""Runs the instrument, which owns one microscope and writes scan folders."""

@@ -1,4 +1,4 @@
-"""Oil on the objective can carry bacilli from one slide to the next."""
+"""Guards against bacilli being carried from one slide to the next in the objective's oil."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -26,19 +26,22 @@ class _LastSlides(Frozen):
 
 
 class CarryOver:
-    """What the oil objective has touched. It is kept on disk, and so outlasts a restart."""
+    """Records which slides the oil objective has touched. It outlasts a restart."""
 
     def __init__(self, data: Path) -> None:
         self._file, self._wipe_marker = data / "last-slides.json", data / "wipe-owed"
 
     @property
     def needs_wipe(self) -> bool:
+        """Say whether the objective has touched a positive slide since its last wipe."""
         return self._wipe_marker.exists()
 
     def wiped(self) -> None:
+        """Record that the objective has been wiped."""
         self._wipe_marker.unlink(missing_ok=True)
 
     def flags(self, manifest: Manifest) -> list[str]:
+        """Return a warning if this scan is scanty and follows a heavy positive."""
         follows_heavy = any(heavy for _, heavy in self._slide_before(manifest))
         return [_FLAG] if follows_heavy and _load(manifest) == "scanty" else []
 

@@ -1,4 +1,4 @@
-"""A microscope that this process alone controls, and can connect to again after a fault."""
+"""Owns one microscope for this process, and connects to it again after a fault."""
 
 import hashlib
 from collections.abc import Iterator
@@ -25,6 +25,8 @@ from smearscope.scope.simulation import Sample, Simulation
 
 
 class Instrument:
+    """A real or simulated microscope, which is connected when it is first needed."""
+
     def __init__(self, file: RigFile, data: Path, simulation: Simulation | None) -> None:
         self.file, self.data, self.simulation = file, data, simulation
         self.zero_file = _state_file(file, data, _resources(file.rig)[0], ".zero.json")
@@ -33,10 +35,11 @@ class Instrument:
 
     @property
     def connected(self) -> bool:
+        """Say whether the microscope is connected now."""
         return self._microscope is not None
 
     def microscope(self, operator: Operator) -> Microscope:
-        """Connected, and with this operator to ask."""
+        """Return the connected microscope, set to ask this operator for manual steps."""
 
         def ask_person(step: ManualStep) -> None:
             operator.confirm(step.prompt, step.message)
@@ -55,12 +58,14 @@ class Instrument:
         return self._microscope
 
     def disconnect(self) -> None:
+        """Save the drives' positions, and close the devices."""
         if self._microscope:
             self._microscope.zero.save()
         self._microscope = None
         self._connection.close()
 
     def check_sample(self, sample: Sample | None) -> None:
+        """Raise if a simulated sample is asked for and cannot be made."""
         if sample and self.simulation:
             self.simulation.slide_settings("", sample, one_of_many=False)
         elif sample:
@@ -106,6 +111,7 @@ class Instrument:
 
 @contextmanager
 def open_instrument(file: RigFile, data: Path) -> Iterator[Instrument]:
+    """Lock the rig's devices against other processes, and store any interrupted scans."""
     simulation = Simulation(file.stated, file.simulator, file.path) if file.rig.simulated else None
     with ExitStack() as stack:
         try:
@@ -125,7 +131,7 @@ def open_instrument(file: RigFile, data: Path) -> Iterator[Instrument]:
 
 
 def _resources(rig: Rig) -> list[str]:
-    """Real devices are known by these, whichever rig file or data folder names them."""
+    """Return names for the real devices that are the same whichever rig file names them."""
     names = [
         rig.devices.config and str(rig.devices.config.resolve()),
         rig.serial and f"port {rig.serial.port}",

@@ -1,4 +1,4 @@
-"""Keeping a process that reads slide after slide at a steady size."""
+"""Keeps the memory of a process steady while it reads slide after slide."""
 
 import ctypes
 import gc
@@ -8,13 +8,13 @@ _M_ARENA_MAX = -8
 
 
 def share_heaps() -> None:
-    """glibc gives each thread a heap, and each keeps the frames that passed through it."""
+    """Make threads share heaps. With glibc's one heap a thread, each keeps old frames."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
 
 
 def release_free_memory() -> None:
-    """Left alone, glibc would keep a little more after every slide."""
+    """Return freed memory to the system, which glibc would otherwise keep."""
     gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -1,4 +1,4 @@
-"""The protocol file: how a slide is read, on any rig. Each installed assay has a table in it."""
+"""Reads the protocol file, which says how a slide is read on any rig."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -28,6 +28,8 @@ def _scannable(name: str) -> str:
 
 
 class ScanProtocol(Frozen):
+    """A protocol file. Each installed assay adds a table of its own."""
+
     assay: Annotated[str, AfterValidator(_scannable)] = DEFAULT_ASSAY
     survey: SurveySettings = SurveySettings()
     autofocus: AutofocusSettings = AutofocusSettings()
@@ -40,6 +42,7 @@ class ScanProtocol(Frozen):
             raise InputError(f"The assay {error}, not {assay}.") from error
 
     def settings_of(self, assay: str) -> Any:
+        """Return an assay's table."""
         return getattr(self, assay_named(assay).settings_table or assay)
 
     def plan_scan(self, fields: int | None = None) -> ScanPlan:

@@ -1,4 +1,4 @@
-"""Finishing the scan folders that a crash or a power cut left unfinished."""
+"""Finishes the scan folders that a crash or a power cut left unfinished."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -48,6 +48,9 @@ def _as_far_as_read(folder: ScanFolder) -> Manifest:
 
 
 def _is_worth_keeping(manifest: Manifest) -> bool:
-    """A batch without a station reads the slide again, so only a positive scan of it is kept."""
+    """Say whether to keep an interrupted scan.
+
+    A batch without a station reads the slide again, so there only a positive scan is kept.
+    """
     load = rules_of(manifest.assay).pathogen_load(manifest.findings)
     return bool(manifest.batch_id is None or manifest.order or load != "none")

@@ -1,4 +1,4 @@
-"""A finished scan, as commands and the daemon tell of it."""
+"""Summarises a finished scan for commands and for the daemon."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +11,13 @@ from smearscope.scans.manifest import Manifest
 
 @dataclass(frozen=True)
 class Result:
+    """A finished scan and its folder."""
+
     manifest: Manifest
     folder: Path
 
     def summary(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return the scan as `--json` prints it."""
         findings, rules = self.manifest.findings, rules_of(self.manifest.assay)
         own = {"slide_id", "scan_id", "status", "started_at", "rig_time_s", "simulated"}
         own |= {"flags", "held", "batch_id", "slot", "assay", "reanalysis_of"}

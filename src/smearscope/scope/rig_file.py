@@ -1,4 +1,4 @@
-"""A rig file, with its calibration laid over it."""
+"""Loads a rig file, and applies its calibration."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,6 +17,8 @@ SIMULATED = "simulated"
 
 
 class Calibration(Frozen):
+    """What `calibrate` measured, as it is stored beside the rig file."""
+
     format_version: int = Field(default=1, ge=1, le=1)
     measured_at: datetime
     based_on: dict[str, Any]  # what the rig file said then; see `basis`
@@ -28,6 +30,8 @@ class Calibration(Frozen):
 
 @dataclass(frozen=True)
 class RigFile:
+    """A loaded rig file, both as stated and as calibrated."""
+
     path: Path
     stated: Rig
     rig: Rig  # calibrated, where it has been
@@ -37,7 +41,7 @@ class RigFile:
 
 
 def basis(rig: Rig) -> dict[str, Any]:
-    """The keys that a calibration overrules, or that would void it."""
+    """Return the rig's keys that a calibration overrules, or whose change would void it."""
     overshoot = {"overshoot_um"}
     keys: Any = {"objectives": True, "camera": True, "stage": overshoot, "focus": overshoot}
     keys["serial"] = {"um_per_step"}
@@ -45,6 +49,7 @@ def basis(rig: Rig) -> dict[str, Any]:
 
 
 def load_rig(name_or_file: str, data: Path, calibrated: bool = True) -> RigFile:
+    """Load a rig file or a shipped rig, with its calibration if it has one."""
     path = shipped(SIMULATED) if name_or_file == SIMULATED else Path(name_or_file)
     if not path.is_file():
         raise InputError(f"--rig {name_or_file}: not a file, nor the shipped rig {SIMULATED!r}")

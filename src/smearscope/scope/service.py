@@ -1,4 +1,4 @@
-"""The daemon's life: logs, locks, signals, and parking on the way out."""
+"""Runs the daemon as a process: its log, its lock, its signals, and parking when it stops."""
 
 import logging
 import signal
@@ -36,7 +36,7 @@ def run_daemon(
     for_station: bool,
     station: StationAddress | None = None,
 ) -> None:
-    """A daemon `for_station` ends once it is idle and the station has gone."""
+    """Serve until a signal comes. With `for_station`, also stop when idle and it has gone."""
     stop, operator = threading.Event(), RemoteOperator(yes)
     for name in _STOP_SIGNALS:
         if hasattr(signal, name):

@@ -1,4 +1,4 @@
-"""TOML files into validated settings, with errors that name the file, the key and the cause."""
+"""Reads TOML files as validated settings, with errors that name the file, key and cause."""
 
 import json
 import re
@@ -53,6 +53,7 @@ _PLAIN_CAUSES = {
 
 
 def shipped(name: str) -> Path:
+    """Return the path of a settings file that comes with Smearscope."""
     return Path(str(resources.files("smearscope") / "configs" / f"{name}.toml"))
 
 
@@ -81,7 +82,7 @@ def _advice(text: str, complaint: str) -> str:
 
 
 def validate(kind: type[Settings], table: object, path: Path, within: str = "") -> Settings:
-    """`within` is the table's own key, if it is not the whole file."""
+    """Return a table as settings. `within` is its key, if it is not the whole file."""
     try:
         return kind.model_validate(table, context={"folder": path.parent})
     except ValidationError as error:
@@ -124,7 +125,7 @@ def _table_in(annotation: Any) -> type[Frozen] | None:
 
 
 def merged(*tables: Mapping[str, Any]) -> dict[str, Any]:
-    """Later tables overrule earlier ones, key by key."""
+    """Merge nested tables. Later ones overrule earlier ones, key by key."""
     result: dict[str, Any] = {}
     for table in tables:
         for key, value in table.items():

@@ -1,4 +1,4 @@
-"""The one place where the application meets the simulator."""
+"""Connects the application to the simulator. Nothing else in the application imports it."""
 
 import sys
 import zlib
@@ -46,6 +46,8 @@ class Sample:
 
 
 class Simulation:
+    """The simulated microscope of a rig file that has a `[simulator]` table."""
+
     def __init__(self, rig: Rig, table: Any, path: Path) -> None:
         if isinstance(table, dict) and "built_from" in table:
             # The simulated hardware follows another file, whatever this one says of it.
@@ -56,13 +58,14 @@ class Simulation:
         self.emulator: Emulator | None = None
 
     def devices(self) -> dict[str, Any]:
+        """Return the simulated Micro-Manager devices by label."""
         from smearscope.simulators.devices import make_devices  # training needs no Micro-Manager
 
         return make_devices(self.bench, self.bench.rig.devices)
 
     @contextmanager
     def emulated_controller(self) -> Iterator[None]:
-        """Stand in for the rig's serial controller, if it has one."""
+        """Run an emulator in place of the rig's serial controller, if it has one."""
         if (serial := self.bench.rig.serial) is None:
             yield
             return
@@ -74,7 +77,11 @@ class Simulation:
     def slide_settings(
         self, slide_id: str, sample: Sample | None, one_of_many: bool, assay: str = DEFAULT_ASSAY
     ) -> SlideSettings:
-        """An ID always gives the same slide. A seed in the rig file fixes a single scan's."""
+        """Return the settings of the simulated slide with this ID.
+
+        An ID always gives the same slide, unless the rig file fixes the seed and this is a single
+        scan.
+        """
         slide = self.bench.settings.slide.model_dump(exclude_unset=True)
         if one_of_many or "seed" not in slide:
             slide["seed"] = slide.get("seed", 0) + zlib.crc32(slide_id.encode())
@@ -84,7 +91,7 @@ class Simulation:
         return validate(SlideSettings, slide, Path(sample.place if sample else "simulator.slide"))
 
     def load_slide(self, slot: int | None, slide_id: str, slide: SlideSettings) -> None:
-        """Do what the person who loads slides does."""
+        """Put a simulated slide on the stage or in the loader, as a person would."""
         bench = self.bench
         wrong = slot is not None and slot == bench.settings.faults.wrong_label_in_slot
         specimen = Specimen(f"not {slide_id}" if wrong else slide_id, slide)
@@ -110,10 +117,12 @@ def assay_for_sample(sample: str) -> str:
 
 
 def generated_fields(count: int, seed: int) -> Iterator[PracticeField]:
+    """Generate labelled sputum fields for training."""
     return practice_fields(count, seed)
 
 
 def generated_cells(count: int, seed: int) -> Iterator[PracticeCell]:
+    """Generate labelled blood cells for training."""
     return practice_cells(count, seed)
 
 

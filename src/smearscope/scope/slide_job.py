@@ -1,4 +1,4 @@
-"""The whole job for one slide: scan it, store it and report it."""
+"""Does the whole job for one slide: scans it, stores it and writes its report."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -32,6 +32,8 @@ _INTERRUPTED = "The scan was cut short by a crash or a power cut. Scan the slide
 
 @dataclass(frozen=True)
 class ScanRequest:
+    """What to scan, and how."""
+
     slide_id: str
     protocol: ScanProtocol
     fields: int | None = None  # read this many standard fields, with no early stop
@@ -43,7 +45,7 @@ class ScanRequest:
 
 
 class SlideJob:
-    """A scan that fails, or is cancelled, is stored and reported like any other."""
+    """One slide's scan and its folder. A failed or cancelled scan is stored like any other."""
 
     def __init__(
         self,
@@ -71,7 +73,7 @@ class SlideJob:
         write_whole(self.folder.path / IF_INTERRUPTED, manifest.model_dump_json().encode())
 
     def finish(self, flags: Iterable[str] = ()) -> Result:
-        """Read the slide, which has been surveyed."""
+        """Read the slide, which has been surveyed, and store the scan."""
         try:
             carry_over = CarryOver(self._data)
             manifest = self._manifest(self.scan.read())
@@ -91,6 +93,7 @@ class SlideJob:
         return Result(manifest, self.folder.path.resolve())
 
     def abandon(self) -> None:
+        """Delete a scan that was surveyed and will not be read."""
         self.scan.close()
         self.folder.discard()
 
@@ -143,7 +146,7 @@ def read_slide(
 
 
 def ask_for_slides(microscope: Microscope, message: str, oiled: bool) -> None:
-    """Make room, and have a person load slides. The oil objective comes in before an oiled one."""
+    """Have a person load slides. For an oiled one, the oil objective is turned in first."""
     microscope.retract()
     if oiled:
         microscope.select(microscope.rig.objectives.detail)
@@ -153,7 +156,7 @@ def ask_for_slides(microscope: Microscope, message: str, oiled: bool) -> None:
 
 
 def ask_for_wipe(microscope: Microscope, data: Path) -> None:
-    """Have the oil objective wiped, if a wipe is owed. It stays owed until it is confirmed."""
+    """Have the oil objective wiped if it needs that. It is asked until it is confirmed."""
     if (carry_over := CarryOver(data)).needs_wipe:
         microscope.retract()
         microscope.ask_person(

@@ -1,1 +1,1 @@
-"""Slides, optics and Micro-Manager devices that stand in for a microscope."""
+"""Simulates a microscope: its slides, its optics and its Micro-Manager devices."""

@@ -1,4 +1,4 @@
-"""The physical state that the simulated devices share, and the truth about it."""
+"""Holds the physical state that the simulated devices share, and the ground truth about it."""
 
 from collections import deque
 from collections.abc import Collection
@@ -26,6 +26,12 @@ _AUTOMATIC_BRIGHTNESS = 0.55
 
 
 class Bench:
+    """The simulated microscope itself: its drives, turret, lamp, camera and slides.
+
+    The simulated devices only pass commands on to it. It records every collision, and what each
+    frame really showed.
+    """
+
     def __init__(self, rig: Rig, settings: SimulatorSettings) -> None:
         self.rig, self.settings, self._faults = rig, settings, settings.faults
         self.clock: Clock = VirtualClock() if settings.clock == "virtual" else RealClock()
@@ -34,9 +40,7 @@ class Bench:
         self.exposures: deque[Exposure] = deque(maxlen=50_000)  # as handed over
         self.lamp_on = False
         self.exposure_ms, self.automatic_exposure = 5.0, settings.faults.automatic_exposure
-        self.triggered_faults: set[str] = (
-            set()
-        )  # the scripted faults that have come to pass, by their keys
+        self.triggered_faults: set[str] = set()  # the keys of scripted faults that have happened
         self.moves = self._z_moves = self._snaps = self._frames = 0
         self._rng = rng = np.random.default_rng([settings.seed, 4])
         self._optics = Optics(
@@ -78,11 +82,12 @@ class Bench:
 
     @property
     def late_s(self) -> float:
-        """On the real clock, how far rendering has outlasted the exposures."""
+        """Return how far rendering has outlasted the exposures, on the real clock."""
         return self.sensor.late_s
 
     @property
     def focus_moves(self) -> int:
+        """Return how many moves the focus has been told to make."""
         return self._z_moves
 
     def trigger_fault(self, fault: str, count: int) -> bool:
@@ -95,18 +100,21 @@ class Bench:
 
     @property
     def specimen(self) -> Specimen:
-        """The one under the objective."""
+        """Return the specimen under the objective."""
         return self.tray.at(*self.xy.load_um())
 
     @property
     def slide(self) -> GeneratedSlide | BloodSlide | PavedSlide:
+        """Return the slide under the objective."""
         return self.specimen.slide
 
     @property
     def unplugged(self) -> bool:
+        """Say whether the scripted fault has pulled the controller's cable."""
         return self.trigger_fault("unplugged_after_moves", self.moves)
 
     def move_xy(self, x_um: float, y_um: float) -> None:
+        """Start a move of the stage, subject to any scripted fault."""
         rig, faults, to_um = self.settings, self._faults, np.add(self.zero_um[:2], (x_um, y_um))
         self._catch_up()
         self.moves += 1
@@ -130,10 +138,12 @@ class Bench:
         self.xy.start(to_um, seconds, rig.xy_settle_ms / 1000, error_um)
 
     def reported_xy_um(self) -> np.ndarray:
+        """Return the position that the stage's controller reports."""
         at_um = self.xy.motor_um() if self._claimed_xy_um is None else self._claimed_xy_um
         return at_um - self.zero_um[:2]
 
     def move_z(self, z_um: float) -> None:
+        """Start a move of the focus, and record a collision if it goes too near the slide."""
         self._catch_up()
         self._z_moves += 1
         z_um += self.zero_um[2]
@@ -153,10 +163,12 @@ class Bench:
             self._check_oil()
 
     def reported_z_um(self) -> float:
+        """Return the position that the focus drive's controller reports."""
         at_um = self.z.motor_um()[0] if self._claimed_z_um is None else self._claimed_z_um
         return float(at_um - self.zero_um[2])
 
     def halt(self) -> None:
+        """Stop the stage and the focus where they are."""
         self._catch_up()
         for drive in (self.xy, self.z):
             drive.start(drive.motor_um(), 0, 0)
@@ -167,6 +179,7 @@ class Bench:
         self.zero_um = np.r_[self.xy.motor_um(), self.z.motor_um()]
 
     def turn(self, slot: int) -> None:
+        """Turn the turret, and record a collision if the objective is not clear of the slide."""
         if slot == self.slot:
             return
         self._check_clearance("turret turned near the slide")
@@ -176,29 +189,34 @@ class Bench:
         self._turned_s = self.clock.now_s() + self.settings.turret_ms / 1000
 
     def turning(self) -> bool:
+        """Say whether the turret is still moving."""
         return self.clock.now_s() < self._turned_s
 
     def switch_lamp(self, on: bool) -> None:
+        """Switch the lamp on or off."""
         self._catch_up()
         if on and not self.lamp_on:
             self._lit_s = self.clock.now_s()
         self.lamp_on = on
 
     def place(self, slot: int, specimen: Specimen | None) -> None:
+        """Put a specimen in a slot of the stage, or empty the slot."""
         self._check_clearance("slide changed under the objective")
         self._catch_up()
         self.tray.place(slot, specimen)
         self._placed_s = self.clock.now_s()
 
     def fetch(self, slot: int) -> None:
+        """Have the loader bring a slide from its cassette to the stage."""
         self.place(1, self.tray.cassette.get(slot))
 
     def drop_oil(self) -> None:
+        """Put oil on the slide under the objective."""
         self._check_clearance("oil applied under the objective")
         self.tray.oil(self.specimen)
 
     def perform_manual_step(self, step: ManualStep) -> None:
-        """What a person has just confirmed having done."""
+        """Carry out a step that a person has just confirmed."""
         if step.objective:
             self.turn([lens.label for lens in self.lenses].index(step.objective))
             self.clock.sleep(self.settings.turret_ms / 1000)
@@ -208,6 +226,7 @@ class Bench:
             self.drop_oil()
 
     def set_exposure(self, exposure_ms: float, automatic: bool) -> None:
+        """Set the camera's exposure, unless it is scripted to ignore that."""
         self._catch_up()
         self.automatic_exposure = automatic
         if not self._faults.ignores_exposure:
@@ -230,11 +249,11 @@ class Bench:
         return picture.pixels
 
     def exposure(self, frame_number: int) -> Exposure:
-        """The truth about a frame, numbered from 1."""
+        """Return the ground truth for a frame. Frames count from 1."""
         return self.exposures[frame_number - self._frames - 1]
 
     def sharp_um(self, x_um: float, y_um: float) -> float:
-        """The true focus at a position of the stage, through the objective in place."""
+        """Return the true height of focus at a stage position, through the current objective."""
         dx, dy, dz = self.lenses[self.slot].offset_um
         drift_um = self.settings.drift_um_per_min * (self.clock.now_s() - self._placed_s) / 60
         surface_um = self.slide.geometry.height_um(x_um + dx, y_um + dy)
@@ -277,9 +296,10 @@ class Bench:
         return in_focus_um - self._past_focus_um(self.z.load_um()[0])
 
     def _past_focus_um(self, z_um: float) -> float:
-        """Positive when the objective is nearer the slide than sharp focus needs."""
+        """Return how much nearer the slide a height is than sharp focus."""
         return float(z_um - self.sharp_um(*self.xy.load_um())) * self.toward_slide
 
 
 def is_past(count: int, limit: int | None) -> bool:
+    """Say whether a count has passed a limit. A limit of None is never passed."""
     return limit is not None and count > limit

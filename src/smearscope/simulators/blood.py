@@ -1,4 +1,4 @@
-"""A blood smear made from a seed, and single cells with exact outlines for training."""
+"""Generates a blood smear from a seed, and single cells with exact outlines for training."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,6 +28,8 @@ _PRACTICE_PX = 240
 
 
 class BloodSlide:
+    """A generated blood smear, made one small square at a time."""
+
     def __init__(self, settings: SlideSettings) -> None:
         self._settings, self.geometry = settings, SmearGeometry(settings)
         rng = np.random.default_rng([settings.seed, 5])
@@ -39,11 +41,12 @@ class BloodSlide:
         )
 
     def leukocytes_in(self, rect_um: Rect) -> list[tuple[float, float, str]]:
-        """Ground truth: the centre and the class of each."""
+        """Return the ground truth: the centre and class of each leukocyte in a rectangle."""
         cells = self._cells(rect_um).tolist()
         return [(x, y, _NAMES[int(kind)]) for x, y, kind, _ in cells if kind < len(SHARES)]
 
     def transmittance(self, window: Window) -> np.ndarray:
+        """Return a window of the slide as RGB bytes, in perfect focus."""
         red = (
             window.smooth(self.geometry.cover)
             * self._red_cells.sample(window)
@@ -65,7 +68,7 @@ class BloodSlide:
         return cells[np.all((cells[:, :2] >= rect_um[:2]) & (cells[:, :2] < rect_um[2:]), axis=1)]
 
     def _make_square(self, column: int, row: int) -> np.ndarray:
-        """Rows of x_um, y_um, kind and shape. Cells may touch, and do not lie on one another."""
+        """Return rows of x_um, y_um, kind and shape. Cells may touch, but never overlap."""
         rng = np.random.default_rng([self._settings.seed, 6, column % 2**32, row % 2**32])
         white, platelets = rng.poisson(
             np.array([self._settings.leukocytes_per_mm2, _PLATELETS_PER_MM2]) * _SQUARE_UM**2 / 1e6
@@ -95,13 +98,15 @@ class BloodSlide:
 
 @dataclass(frozen=True)
 class PracticeCell:
+    """A generated picture of one cell, with its outline and class."""
+
     pixels: np.ndarray
     mask: np.ndarray  # of the central cell: 1 cytoplasm, 2 nucleus
     name: str
 
 
 def practice_cells(count: int, seed: int) -> Iterator[PracticeCell]:
-    """Among red cells that may press on it, platelets, and often other leukocytes."""
+    """Generate cells among red cells, platelets and, often, other leukocytes."""
     rng = np.random.default_rng([FIRST_SEED, seed])
     middle = np.s_[(_PRACTICE_PX - SPRITE_PX) // 2 : (_PRACTICE_PX + SPRITE_PX) // 2]
     others = [draw_cell(rng, name, 2) for name in _NAMES for _ in range(min(count, 12))]

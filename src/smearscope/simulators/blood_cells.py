@@ -1,4 +1,4 @@
-"""Cells of a Romanowsky-stained blood smear, as RGB optical densities."""
+"""Draws the cells of a Romanowsky-stained blood smear, as RGB optical densities."""
 
 from dataclasses import dataclass
 
@@ -64,19 +64,21 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Sprite:
+    """The picture of one cell, with masks of its body and its nucleus."""
+
     density: np.ndarray
     body: np.ndarray  # 0 to 1
     nucleus: np.ndarray
 
 
 def draw_cell(rng: np.random.Generator, name: str, spread: float = 1) -> Sprite:
-    """`spread` widens the variety, which training wants."""
+    """Draw one cell of a named kind. A larger `spread` makes cells vary more, for training."""
     kind, size = _KINDS[name], SPRITE_PX
     y_um, x_um = (np.indices((size, size), np.float32) - (size - 1) / 2) * FINEST_UM
     place = x_um + 1j * y_um
 
     def blob(centre: complex, radius_um: float, raggedness: float, stretch: float) -> np.ndarray:
-        """Distance inside its edge, in micrometres."""
+        """Return each pixel's distance inside a ragged disc's edge, in micrometres."""
         angle = np.angle(place - centre)
         sizes = (
             rng.normal(0, raggedness, 6) * np.array([1, 0.9, 0.7, 0.5, 0.4, 0.3])
@@ -149,7 +151,7 @@ def draw_cell(rng: np.random.Generator, name: str, spread: float = 1) -> Sprite:
 
 
 def red_cells(rng: np.random.Generator, size: int, cover: float) -> np.ndarray:
-    """Their thickness, about 1, over a square whose opposite edges match."""
+    """Return the thickness of red cells, about 1, over a square whose opposite edges match."""
     thickness, pitch_px = np.zeros((size, size), np.float32), 7.4 / FINEST_UM
     y, x = np.indices((56, 56), np.float32) - 28
     count, pallor = max(round(size / pitch_px), 1), rng.uniform(0.1, 0.85)

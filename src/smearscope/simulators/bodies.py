@@ -1,4 +1,4 @@
-"""Bacilli, other bacteria, and the debris that a detector mistakes for bacilli."""
+"""Generates bacilli, other bacteria, and the debris that a detector can mistake for bacilli."""
 
 from dataclasses import dataclass
 
@@ -13,13 +13,14 @@ REACH_UM = 75  # no body extends further than this from where it was placed
 
 @dataclass(frozen=True)
 class Stains:
-    """RGB optical density of one unit of each dye."""
+    """The RGB optical density of one unit of each dye."""
 
     fuchsin: np.ndarray
     counterstain: np.ndarray
 
 
 def mean_group_size(clumping: float) -> float:
+    """Return how many bacilli an object holds on average, single rods included."""
     return 1 - clumping + clumping * float(_CLUMP_SIZES @ _CLUMP_ODDS)
 
 
@@ -42,7 +43,7 @@ def _rods(rng: np.random.Generator, places_um: np.ndarray, dye: np.ndarray) -> n
 def bacilli(
     rng: np.random.Generator, places_um: np.ndarray, stains: Stains, clumping: float
 ) -> np.ndarray:
-    """A single rod, a touching pair or a corded clump at each place."""
+    """Return a single rod, a touching pair or a corded clump at each place."""
     count = len(places_um)
     sizes = np.where(
         rng.random(count) < clumping, rng.choice(_CLUMP_SIZES, count, p=_CLUMP_ODDS), 1
@@ -63,7 +64,7 @@ def bacilli(
 
 
 def flora(rng: np.random.Generator, places_um: np.ndarray, stains: Stains) -> np.ndarray:
-    """Rods that are not acid-fast, and so take the counterstain."""
+    """Return rods that are not acid-fast, and so take the counterstain."""
     rods = _rods(rng, places_um, 0.8 * stains.counterstain)
     rods["length_um"] *= rng.uniform(0.4, 1.1, len(rods))
     rods["width_um"] *= 1.3
@@ -71,7 +72,7 @@ def flora(rng: np.random.Generator, places_um: np.ndarray, stains: Stains) -> np
 
 
 def artefact(rng: np.random.Generator, place_um: np.ndarray, stains: Stains) -> np.ndarray:
-    """A crystal, a stain deposit, a scratch that holds fuchsin, or dirt."""
+    """Return a crystal, a stain deposit, a scratch that holds fuchsin, or dirt."""
     kind = rng.choice(["crystal", "deposit", "scratch", "dirt"], p=[0.27, 0.4, 0.1, 0.23])
     count = int(rng.choice([1, 1, 2, 3, 5] if kind != "deposit" else [1, 1, 2, 4, 9]))
     parts = np.zeros(count, STROKE)

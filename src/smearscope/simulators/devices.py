@@ -1,4 +1,4 @@
-"""The bench as Micro-Manager Python devices."""
+"""Presents the simulated microscope as Micro-Manager Python devices."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,6 +22,7 @@ from smearscope.simulators.pictures import LABEL_PX, as_read_out, draw_label
 
 
 def make_devices(bench: Bench, labels: Devices) -> dict[str, Device]:
+    """Return a simulated device for each label in the rig file."""
     kinds: dict[str | None, Callable[[Bench], Device]] = {
         labels.camera: Camera,
         labels.xy_stage: XYStage,
@@ -42,6 +43,8 @@ class _OnBench(Device):
 
 
 class Camera(_OnBench, CameraDevice):
+    """The microscope's camera."""
+
     _exposure_ms = 5.0
 
     def __init__(self, bench: Bench) -> None:
@@ -89,6 +92,8 @@ class Camera(_OnBench, CameraDevice):
 
 
 class LabelCamera(Camera):
+    """A camera that sees the slide's barcode."""
+
     def busy(self) -> bool:
         return False
 
@@ -109,6 +114,8 @@ class _FixedOrigin(_OnBench):
 
 
 class XYStage(_FixedOrigin, XYStageDevice):
+    """The XY stage."""
+
     def set_position_um(self, x: float, y: float) -> None:
         self._bench.move_xy(x, y)
 
@@ -126,13 +133,14 @@ class XYStage(_FixedOrigin, XYStageDevice):
 
 
 class FocusStage(_FixedOrigin, StageDevice):
+    """The focus drive."""
+
     _last_known_um = 0.0
 
     def set_position_um(self, val: float) -> None:
         bench, to_um = self._bench, val
-        if (travel_um := bench.settings.focus_travel_um) and not travel_um[0] <= val <= travel_um[
-            1
-        ]:
+        low_um, high_um = bench.settings.focus_travel_um or (-math.inf, math.inf)
+        if not low_um <= val <= high_um:
             raise ValueError("Position out of range")
         if bench.settings.faults.focus_moves_relatively:  # queued behind any move under way
             to_um = bench.z.target_um[0] - bench.zero_um[2] + val - self._last_known_um
@@ -159,6 +167,8 @@ class FocusStage(_FixedOrigin, StageDevice):
 
 
 class Turret(StateDevice):
+    """The objective turret."""
+
     def __init__(self, bench: Bench) -> None:
         super().__init__({slot: lens.label for slot, lens in enumerate(bench.lenses)})
         self._bench = bench
@@ -174,6 +184,8 @@ class Turret(StateDevice):
 
 
 class Lamp(_OnBench, ShutterDevice):
+    """The lamp's switch."""
+
     def get_open(self) -> bool:
         return self._bench.lamp_on
 
@@ -182,7 +194,7 @@ class Lamp(_OnBench, ShutterDevice):
 
 
 class _SlowStateDevice(StateDevice):
-    """Takes its time to reach each state."""
+    """A device that takes time to reach each state."""
 
     def __init__(self, bench: Bench, states: int) -> None:
         super().__init__({state: str(state) for state in range(states)})
@@ -200,11 +212,13 @@ class _SlowStateDevice(StateDevice):
         return self._bench.clock.now_s() < self._done_s
 
     def _work(self, state: int) -> float:
-        """Do it, and say how many milliseconds that takes."""
+        """Go to a state, and return how many milliseconds that takes."""
         raise NotImplementedError
 
 
 class Loader(_SlowStateDevice):
+    """A slide loader. Its state is the slot whose slide is on the stage, or 0."""
+
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench, bench.settings.loader_slots + 1)
 
@@ -218,6 +232,8 @@ class Loader(_SlowStateDevice):
 
 
 class Oiler(_SlowStateDevice):
+    """An oil dispenser, which gives one drop on going to state 1."""
+
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench, 2)
 

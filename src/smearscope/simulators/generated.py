@@ -1,4 +1,4 @@
-"""A Ziehl-Neelsen sputum smear made from a seed, one small square at a time."""
+"""Generates a Ziehl-Neelsen sputum smear from a seed, one small square at a time."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -25,7 +25,7 @@ class _Square:
 
 
 class GeneratedSlide:
-    """Every square follows from the seed and its place, so only recent ones are kept."""
+    """A generated smear. Any square can be made again from the seed, so few are kept."""
 
     def __init__(self, settings: SlideSettings) -> None:
         self._settings = settings
@@ -44,13 +44,17 @@ class GeneratedSlide:
         self._sprite = lru_cache(4 * 4 * _CELL_SHAPES)(self._make_sprite)
 
     def bodies_in(self, rect_um: Rect) -> np.ndarray:
-        """Ground truth: the strokes centred in a rectangle. Bacilli have a `group_size`."""
+        """Return the ground truth: the strokes centred in a rectangle.
+
+        Only bacilli have a `group_size` above 0.
+        """
         x0, y0, x1, y1 = rect_um
         found = np.concatenate([square.strokes for square in self._squares(rect_um)])
         x_um, y_um = found["x_um"], found["y_um"]
         return found[(x_um >= x0) & (x_um < x1) & (y_um >= y0) & (y_um < y1)]
 
     def transmittance(self, window: Window) -> np.ndarray:
+        """Return a window of the slide as RGB bytes, in perfect focus."""
         wash = window.smooth(self.geometry.thickness) * self._coarse.sample(window)
         matter = wash * self._fine.sample(window)
         blue = matter * np.float32(self._mucus)
@@ -97,7 +101,7 @@ class GeneratedSlide:
             places_um = (rng.random((count, 2)) + np.array([column, row])) * _SQUARE_UM
             return places_um[rng.random(count) < self.geometry.cover(*places_um.T)]
 
-        # Pus cells travel in shoals, and there are more of them where the smear is thick.
+        # Pus cells lie in groups, and there are more of them where the smear is thick.
         places_um = scatter(self._cells_per_field)
         places_um = places_um[
             rng.random(len(places_um)) < self.geometry.thickness(*places_um.T) / 2

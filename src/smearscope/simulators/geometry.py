@@ -1,4 +1,4 @@
-"""The large-scale shape of a smear, as formulas that take no memory per square millimetre."""
+"""Describes the large-scale shape of a smear by formulas, so that its size costs no memory."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,7 +40,7 @@ class SmearGeometry:
         self._slope = slope * np.cos(direction), slope * np.sin(direction)
 
     def cover(self, x_um: np.ndarray, y_um: np.ndarray) -> np.ndarray:
-        """1 on the smear, 0 on bare glass and in holes."""
+        """Return 1 on the smear, and 0 on bare glass and in holes."""
         (x0, y0), (width, height) = self._settings.centre_um, self._settings.size_um
         radius = np.hypot(2 * (x_um - x0) / width, 2 * (y_um - y0) / height)
         inside = np.clip((0.96 - radius + 0.025 * self._rim(x_um, y_um)) / 0.03, 0, 1)
@@ -48,13 +48,13 @@ class SmearGeometry:
         return inside * solid * (self._settings.thickness > 0)
 
     def thickness(self, x_um: np.ndarray, y_um: np.ndarray) -> np.ndarray:
-        """About 1 on a well-made smear; thick patches reach 10."""
+        """Return the smear's thickness, which is about 1 if well made and 10 in thick patches."""
         patches = np.clip((self._patches(x_um, y_um) - 1.6) / 0.5, 0, 1)
         depth = np.exp(0.35 * self._unevenness(x_um, y_um)) + 9 * patches**2
         return self._settings.thickness * self.cover(x_um, y_um) * depth
 
     def height_um(self, x_um: float, y_um: float) -> float:
-        """The focal surface, from the rig's usual focus."""
+        """Return the height of the focal surface above the rig's usual focus."""
         x0, y0 = self._settings.centre_um
         tilt = self._slope[0] * (x_um - x0) + self._slope[1] * (y_um - y0)
         swell = self._swell(x_um, y_um) / 2  # two unit waves peak at 2

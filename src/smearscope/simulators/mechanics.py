@@ -1,4 +1,4 @@
-"""Time and motion."""
+"""Simulates time, and motors with backlash."""
 
 from collections import deque
 
@@ -8,7 +8,7 @@ from smearscope.drivers.clock import Clock
 
 
 class VirtualClock:
-    """Advances only when something sleeps, so it measures rig time and nothing else."""
+    """A clock that advances only when something sleeps, and so measures only rig time."""
 
     def __init__(self) -> None:
         self._now_s = 0.0
@@ -21,13 +21,11 @@ class VirtualClock:
 
 
 class Drive:
-    """One or more motors, each pushing its load through a gear with some slack."""
+    """One or more motors, each of which pushes its load through a gear with some slack."""
 
     def __init__(self, clock: Clock, start_um: tuple[float, ...], backlash_um: float) -> None:
         self._clock = clock
-        self.history: deque[tuple[float, float]] = deque(
-            maxlen=5000
-        )  # each move's start and length
+        self.history: deque[tuple[float, float]] = deque(maxlen=5000)  # starts and durations
         self.slack_um = backlash_um / 2
         self._from_um = self._to_um = self._load_um = np.array(start_um, float)
         self._error_um = np.zeros(len(start_um))
@@ -36,6 +34,7 @@ class Drive:
     def start(
         self, to_um: np.ndarray, travel_s: float, settle_s: float, error_um: np.ndarray | float = 0
     ) -> None:
+        """Begin a move that travels, then settles, and misses its target by `error_um`."""
         self._load_um = self.load_um() - self._error_um
         self._from_um, self._to_um = self.motor_um(), to_um
         self._error_um = np.zeros(len(to_um)) + error_um
@@ -50,6 +49,7 @@ class Drive:
 
     @property
     def target_um(self) -> np.ndarray:
+        """Return where the latest move ends."""
         return self._to_um
 
     def motor_um(self, at_s: float | None = None) -> np.ndarray:
@@ -68,7 +68,7 @@ class Drive:
 
 
 def travel_s(distance_mm: float, speed_mm_s: float, acceleration_mm_s2: float) -> float:
-    """Duration of a move that accelerates, cruises if it has room, and brakes."""
+    """Return the duration of a move that accelerates, cruises if it has room, and brakes."""
     if distance_mm < speed_mm_s**2 / acceleration_mm_s2:
         return 2 * (distance_mm / acceleration_mm_s2) ** 0.5
     return distance_mm / speed_mm_s + speed_mm_s / acceleration_mm_s2

@@ -1,4 +1,4 @@
-"""From a slide to a camera frame: defocus, uneven light, dust and noise."""
+"""Renders a camera frame from a slide, with defocus, uneven light, dust and noise."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -23,7 +23,7 @@ class Lens:
     offset_um: tuple[float, float, float] = (0, 0, 0)
 
     def blur_um(self, defocus_um: float) -> float:
-        """Gaussian stand-in for diffraction plus the cone of light at this defocus."""
+        """Return the width of a Gaussian that stands for diffraction and this much defocus."""
         return float(np.hypot(0.3 * _WAVELENGTH_UM / self.na, 0.4 * self.na * defocus_um))
 
 
@@ -57,6 +57,7 @@ class Optics:
         defocus_um: float,
         brightness: float = 1,
     ) -> np.ndarray:
+        """Return the RGB frame that the camera sees of a place on a slide."""
         binning = max(round(lens.um_per_px / FINEST_UM), 1)
         turn = self._turn * lens.um_per_px / (FINEST_UM * binning)
         middle, size = np.divide(centre_um, FINEST_UM * binning), np.abs(turn) @ self._frame_px
@@ -90,7 +91,7 @@ def _blur(image: np.ndarray, sigma_px: float) -> np.ndarray:
 
 
 def _illumination(rng: np.random.Generator, width: int, height: int, specks: int) -> np.ndarray:
-    """What the camera sees through bare glass: a tinted, off-centre pool of light with dust."""
+    """Return the view through bare glass: a tinted, off-centre pool of light, with dust."""
     x = np.linspace(-1, 1, width, dtype=np.float32) + np.float32(rng.uniform(-0.15, 0.15))
     y = np.linspace(-1, 1, height, dtype=np.float32) + np.float32(rng.uniform(-0.15, 0.15))
     pool = 1 - np.float32(rng.uniform(0.06, 0.12)) * (x**2 + y[:, None] ** 2)

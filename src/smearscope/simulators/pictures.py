@@ -1,4 +1,4 @@
-"""What the simulated cameras hand over: a sensor's raw formats, and a slide's label."""
+"""Makes a sensor's raw pixel formats, and the picture of a slide's label."""
 
 import cv2
 import numpy as np
@@ -8,6 +8,7 @@ LABEL_PX = (320, 320)
 
 
 def as_read_out(pixels: np.ndarray, pixel_format: str) -> np.ndarray:
+    """Convert an RGB frame to the format in which a sensor would give it."""
     if pixel_format == "RGB":
         return pixels
     if pixel_format == "BGRA":
@@ -20,7 +21,7 @@ def as_read_out(pixels: np.ndarray, pixel_format: str) -> np.ndarray:
 
 
 def draw_label(text: str | None) -> np.ndarray:
-    """A QR code, a little askew and blurred, on frosted glass."""
+    """Draw a QR code on frosted glass, a little askew and blurred."""
     label = np.full(LABEL_PX[::-1], 255, np.uint8)
     if text:
         code = np.array(zxingcpp.create_barcode(text, zxingcpp.BarcodeFormat.QRCode).to_image())

@@ -1,4 +1,4 @@
-"""When a simulated camera exposes, and which frame its adapter hands over."""
+"""Simulates when a camera exposes, and which frame its adapter returns."""
 
 import math
 from collections import deque
@@ -14,7 +14,7 @@ from smearscope.simulators.settings import SimulatorSettings, StreamSettings
 
 @dataclass(frozen=True, slots=True)
 class Exposure:
-    """Ground truth for one frame. The scan never sees it."""
+    """The ground truth for one frame. The scan never sees it."""
 
     objective: str
     centre_um: tuple[float, float]  # on the slide
@@ -26,13 +26,14 @@ class Exposure:
 
 @dataclass
 class PendingFrame:
-    """An exposure, drawn only if it is handed over."""
+    """An exposure whose pixels are rendered only if somebody asks for them."""
 
     truth: Exposure
     draw: Callable[[], np.ndarray]
 
     @cached_property
     def pixels(self) -> np.ndarray:
+        """Render the frame, once."""
         return self.draw()
 
 
@@ -40,7 +41,7 @@ Expose = Callable[[float, float], PendingFrame]  # from a time in s and an expos
 
 
 class TriggeredSensor:
-    """Exposes when asked, and returns at the exposure's end, as Micro-Manager wants of a camera."""
+    """A sensor that exposes when asked, and returns when the exposure ends."""
 
     def __init__(self, settings: SimulatorSettings, clock: Clock, expose: Expose) -> None:
         self.read_out_s = 0.0  # when the latest frame will have left the sensor
@@ -52,7 +53,7 @@ class TriggeredSensor:
         """Do nothing, since this sensor sees only what it is asked for."""
 
     def snap(self, exposure_ms: float, failed: bool) -> PendingFrame:
-        """A `failed` grab gives the buffer as it was."""
+        """Expose a frame and return it. A `failed` grab returns the old buffer."""
         clock, readout_s = self._clock, self._settings.readout_ms / 1000
         clock.sleep(max(self.read_out_s - clock.now_s(), 0))
         started_s = clock.now_s()
@@ -69,16 +70,14 @@ class TriggeredSensor:
 
 
 class StreamingSensor:
-    """Exposes at its own pace, whatever the microscope is doing."""
+    """A sensor that exposes at its own pace, whatever the microscope is doing."""
 
     read_out_s = late_s = 0.0
 
     def __init__(self, stream: StreamSettings, clock: Clock, expose: Expose) -> None:
         self._stream, self._clock, self._expose = stream, clock, expose
         self._next_s = clock.now_s()  # when the next exposure begins
-        self._under_way: deque[tuple[float, PendingFrame]] = (
-            deque()
-        )  # with when each will be finished
+        self._under_way: deque[tuple[float, PendingFrame]] = deque()  # each with its finish time
         self._finished: deque[PendingFrame] = deque(maxlen=stream.queue or 1)
         self._given: PendingFrame | None = None
 
@@ -99,6 +98,7 @@ class StreamingSensor:
         self._deliver(now_s)
 
     def snap(self, exposure_ms: float, failed: bool) -> PendingFrame:
+        """Return the frame that the adapter would give now, waiting if there is none."""
         self.catch_up(exposure_ms)
         if failed and self._given:
             return self._given

@@ -1,4 +1,4 @@
-"""What the simulated microscope is made of and what lies on its stage."""
+"""Defines the `[simulator]` table: the simulated microscope, its slide and its faults."""
 
 from typing import Literal
 
@@ -43,7 +43,7 @@ SAMPLES: dict[str, dict[str, object]] = {
 
 
 class Faults(Frozen):
-    """Scripted failures. After 0 is from the start; frames, moves and slots count from 1."""
+    """Failures to simulate. Frames, moves and slots count from 1, so "after 0" means always."""
 
     lamp_dies_after_frames: NonNegativeInt | None = None
     lamp_warms_s: NonNegativeFloat = 0
@@ -77,7 +77,7 @@ class Faults(Frozen):
 
 
 class StreamSettings(Frozen):
-    """A camera that runs free."""
+    """The timing of a camera that streams frames without being asked."""
 
     period_ms: PositiveFloat = 50  # or the exposure, if that is longer
     latency_ms: NonNegativeFloat = 45  # from an exposure's end until its frame can be had
@@ -86,6 +86,7 @@ class StreamSettings(Frozen):
 
     @property
     def queue(self) -> int:
+        """Return how many finished frames the adapter queues."""
         return 4 if self.gives == "oldest" else 0
 
 
@@ -111,7 +112,10 @@ class WireSettings(Frozen):
 
 
 class SimulatorSettings(Frozen):
-    """The reference rig. Objectives come from the rig file that holds this table."""
+    """The simulated hardware. Its defaults are the reference rig's.
+
+    The objectives come from the rig file that holds this table.
+    """
 
     seed: int = Field(default=0, ge=0)
     clock: Literal["virtual", "real"] = "virtual"

@@ -1,4 +1,4 @@
-"""Small stained bodies as curved strokes, and how they are drawn at any magnification."""
+"""Describes small stained bodies as curved strokes, and draws them at any magnification."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Counterstained matter: mucus and cells, as optical densities of the counterstain."""
+"""Draws mucus and cells, as optical densities of the counterstain."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,7 @@ from smearscope.simulators.window import FINEST_UM, Texture
 
 
 def noise(rng: np.random.Generator, size: int, grain_px: float) -> np.ndarray:
-    """Smooth noise of unit variance whose opposite edges match."""
+    """Return a square of smooth noise, of unit variance, whose opposite edges match."""
     cells = max(round(size / grain_px), 2)
     coarse = np.pad(rng.standard_normal((cells, cells), np.float32), 2, mode="wrap")
     step = cells / size
@@ -21,7 +21,7 @@ def noise(rng: np.random.Generator, size: int, grain_px: float) -> np.ndarray:
 
 
 def _strands(rng: np.random.Generator, size: int, count: int, length_px: float) -> np.ndarray:
-    """Threads drawn out along one direction, as the applicator leaves them."""
+    """Draw threads that run mostly one way, as the applicator leaves them."""
     canvas = np.zeros((size, size), np.uint8)
     drag = rng.uniform(0, np.pi)
     for _ in range(count):
@@ -39,7 +39,7 @@ def _strands(rng: np.random.Generator, size: int, count: int, length_px: float) 
 
 
 def fine_mucus(rng: np.random.Generator) -> Texture:
-    """Grain, threads and cocci, which only the oil objective resolves."""
+    """Return the grain, threads and cocci that only the oil objective resolves."""
     size = 1200
     grain = 0.06 * noise(rng, size, 3) + 0.08 * noise(rng, size, 7)
     patchy = np.clip(1 + 0.5 * noise(rng, size, 150), 0.3, None)
@@ -54,7 +54,10 @@ def fine_mucus(rng: np.random.Generator) -> Texture:
 
 
 def coarse_mucus(rng: np.random.Generator) -> Texture:
-    """Clouds and ropes. Its period shares no factor with the fine one's, hiding both repeats."""
+    """Return the clouds and ropes of mucus.
+
+    Its period shares no factor with the fine texture's, which hides the repeats of both.
+    """
     size = 1130
     clouds = sum(0.22 * noise(rng, size, grain_px) for grain_px in (14, 45, 140))
     ropes = cv2.GaussianBlur(_strands(rng, size, 160, 420), (0, 0), 1.8)
@@ -63,7 +66,7 @@ def coarse_mucus(rng: np.random.Generator) -> Texture:
 
 
 def cell(rng: np.random.Generator, squamous: bool) -> np.ndarray:
-    """A pus cell with a lobed nucleus or, rarely, a wide flat cell from the mouth."""
+    """Draw a pus cell with a lobed nucleus, or a wide flat cell from the mouth."""
     size = 300 if squamous else 120
     y_um, x_um = (np.indices((size, size), np.float32) - size / 2) * FINEST_UM
     x_um = x_um + 0.3 * noise(rng, size, 16)

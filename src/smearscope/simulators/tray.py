@@ -1,4 +1,4 @@
-"""The slides at the simulated microscope: where each lies, and which carry oil."""
+"""Keeps track of the simulated slides: where each lies, and which carry oil."""
 
 import json
 from dataclasses import dataclass
@@ -15,11 +15,14 @@ from smearscope.simulators.settings import SlideSettings
 
 @dataclass(frozen=True)
 class Specimen:
+    """A labelled slide."""
+
     label: str | None
     settings: SlideSettings
 
     @cached_property
     def slide(self) -> GeneratedSlide | BloodSlide | PavedSlide:
+        """Make the slide that the settings describe, once."""
         settings = self.settings
         if settings.folder is None:
             return (BloodSlide if settings.smear == "blood" else GeneratedSlide)(settings)
@@ -29,6 +32,8 @@ class Specimen:
 
 
 class Tray:
+    """The slides on the stage and in the loader, and the record of oil and collisions."""
+
     def __init__(self, area: SlideArea, first: SlideSettings, journal: Path | None) -> None:
         self.collisions: list[str] = []
         self.cassette: dict[int, Specimen] = {}  # a loader's slots
@@ -52,16 +57,20 @@ class Tray:
         self._on_stage[slot] = Specimen(specimen.label, moved)
 
     def at(self, x_um: float, y_um: float) -> Specimen:
+        """Return the specimen at a position of the stage."""
         return self._on_stage.get(self._area.slot_at(x_um, y_um), self._bare)
 
     def is_oiled(self, specimen: Specimen) -> bool:
+        """Say whether a specimen carries oil."""
         return specimen.label in self._oiled
 
     def oil(self, specimen: Specimen) -> None:
+        """Record that a specimen carries oil."""
         self._oiled.add(specimen.label)
         self._write({"oiled": specimen.label})
 
     def collide(self, what: str) -> None:
+        """Record something that would have damaged a real slide or objective."""
         self.collisions.append(what)
         self._write({"collision": what})
 

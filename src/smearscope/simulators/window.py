@@ -1,4 +1,4 @@
-"""The patch of slide that one frame needs, on a pixel grid fixed to the slide."""
+"""Describes the patch of slide that one frame needs, on a pixel grid fixed to the slide."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ Rect = tuple[float, float, float, float]  # x0, y0, x1, y1
 
 @dataclass(frozen=True)
 class Window:
-    """Pixel (row, column) covers `pitch_um` square from (left + column, top + row) pitches."""
+    """A rectangle of pixels on the slide's grid. `left` and `top` count pixels from its origin."""
 
     left: int
     top: int
@@ -24,9 +24,11 @@ class Window:
 
     @property
     def pitch_um(self) -> float:
+        """Return the size of one pixel."""
         return FINEST_UM * self.binning
 
     def bounds_um(self, margin_um: float = 0) -> Rect:
+        """Return the rectangle that the window covers, widened by a margin."""
         x0, y0 = self.left * self.pitch_um, self.top * self.pitch_um
         x1, y1 = x0 + self.width * self.pitch_um, y0 + self.height * self.pitch_um
         return x0 - margin_um, y0 - margin_um, x1 + margin_um, y1 + margin_um
@@ -43,7 +45,7 @@ class Window:
     def overlap(
         self, left: int, top: int, shape: tuple[int, ...]
     ) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
-        """Where a patch placed on the slide's grid meets this window: ours, then the patch's."""
+        """Return where a patch on the slide's grid meets this window, as slices of each in turn."""
         x, y = left - self.left, top - self.top
         x0, y0 = max(x, 0), max(y, 0)
         x1, y1 = max(min(x + shape[1], self.width), x0), max(min(y + shape[0], self.height), y0)
@@ -51,8 +53,10 @@ class Window:
 
 
 class Slide(Hashable, Protocol):
+    """Anything that the simulated optics can look at."""
+
     def transmittance(self, window: Window) -> np.ndarray:
-        """RGB bytes in perfect focus; 255 is bare glass."""
+        """Return a window as RGB bytes in perfect focus, in which 255 is bare glass."""
 
 
 class Texture:
@@ -64,6 +68,7 @@ class Texture:
         self._levels: dict[int, np.ndarray] = {len(pattern): self._pattern}
 
     def sample(self, window: Window) -> np.ndarray:
+        """Return the pattern within a window."""
         size = min(round(self._period_um / window.pitch_um), len(self._pattern))
         if size not in self._levels:
             self._levels[size] = cv2.resize(

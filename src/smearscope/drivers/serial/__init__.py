@@ -1,1 +1,1 @@
-"""Stage controllers on a serial port, as Micro-Manager Python devices."""
+"""Drives stage controllers on a serial port, and presents them as Micro-Manager devices."""

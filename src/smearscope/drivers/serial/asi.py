@@ -1,4 +1,4 @@
-"""ASI MS-2000."""
+"""Drives an ASI MS-2000 controller."""
 
 import re
 
@@ -11,6 +11,8 @@ _ERRORS = {1: "unknown command", 2: "no such axis", 4: "out of range", 5: "the o
 
 
 class Asi(Controller):
+    """An MS-2000, which counts in tenths of a micrometre."""
+
     BAUD = 9600
     COMMAND_END = "\r"
     NEGATIVE_IS_NEARER = True

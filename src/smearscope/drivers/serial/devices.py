@@ -1,4 +1,4 @@
-"""One serial controller as a Micro-Manager XY stage, focus drive, or both."""
+"""Presents one serial controller as a Micro-Manager XY stage, a focus drive, or both."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -27,7 +27,10 @@ _CONTROLLERS: dict[str, type[Controller]] = {
 def open_serial(
     settings: SerialSettings, rig: Rig, state_file: Path
 ) -> Iterator[dict[str, Device]]:
-    """Connects here and not in `initialize`, whose errors the core would only log."""
+    """Connect to the controller, and yield its devices by label.
+
+    It connects here and not in a device's `initialize`, whose errors the core would only log.
+    """
     with closing(_CONTROLLERS[settings.controller](settings, rig, state_file)) as controller:
         controller.connect()
         devices: dict[str, Device] = {}
@@ -69,6 +72,8 @@ class _Drive(Device):
 
 
 class XYStage(_Drive, XYStageDevice):
+    """The controller's x and y axes."""
+
     def set_position_um(self, x: float, y: float) -> None:
         self._controller.start({"x": x, "y": y})
 
@@ -78,6 +83,8 @@ class XYStage(_Drive, XYStageDevice):
 
 
 class FocusStage(_Drive, StageDevice):
+    """The controller's z axis."""
+
     def set_position_um(self, val: float) -> None:
         self._controller.start({"z": val})
 

@@ -1,4 +1,4 @@
-"""GRBL 1.1, in machine coordinates."""
+"""Drives a GRBL 1.1 controller, in machine coordinates."""
 
 import re
 import time
@@ -17,8 +17,10 @@ _ALARMS = {"1": "a limit switch was hit", "2": "a move would pass the soft limit
 
 
 class Grbl(Controller):
+    """A GRBL board with home switches. It is homed on every connection."""
+
     BAUD = 115200
-    COMMAND_END = "\n"  # CR as well would earn a second reply
+    COMMAND_END = "\n"  # with CR as well, GRBL would reply twice
     KEEPS_ZERO = True
     _restarting = True
     _lost: str | None = None
@@ -27,7 +29,7 @@ class Grbl(Controller):
     _offset_um: list[float] | None = None
 
     def connect(self) -> None:
-        """Most boards restart when the port opens, so the position is known only after homing."""
+        """Check the settings and home the axes. Most boards restart when the port opens."""
         if not self._receives_banner():
             self._reset()
         self._restarting = False
@@ -75,9 +77,10 @@ class Grbl(Controller):
         return [position_um["xyz".index(axis)] for axis in axes]
 
     def moving(self, axes: str) -> bool:
-        """A move's `ok` means queued. That of a dwell behind it means arrived.
+        """Wait for the queued moves to end, and return False.
 
-        Any dwell but 0 lasts at least 50 ms.
+        GRBL's `ok` to a move means only that it is queued, but its `ok` to a dwell behind the move
+        means that it has arrived. Any dwell but 0 lasts at least 50 ms.
         """
         if self._queued:
             self._check()
@@ -86,7 +89,10 @@ class Grbl(Controller):
         return False
 
     def stop(self) -> None:
-        """A reset empties the queue, and keeps the position only if the motors are at rest."""
+        """Hold the motors and then reset, which empties the queue.
+
+        A reset keeps the position only if the motors are at rest.
+        """
         self._check()
         self.link.write(_HOLD)
         deadline_s = time.monotonic() + self.link.reply_s + self.move_timeout_s

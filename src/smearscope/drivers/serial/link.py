@@ -1,4 +1,4 @@
-"""Lines of text to and from a serial port that this process alone has open."""
+"""Sends and receives lines of text on a serial port that this process alone has open."""
 
 import os
 import re
@@ -18,10 +18,12 @@ _LONGEST_LINE = 1000
 
 
 class NoReplyError(DeviceError):
-    pass
+    """The controller gave no valid answer in time."""
 
 
 class Link:
+    """An open serial port that exchanges commands and replies."""
+
     def __init__(
         self,
         port: str,
@@ -30,7 +32,11 @@ class Link:
         reply_s: float,
         filter_line: Callable[[str], bool],
     ) -> None:
-        """`filter_line` sees each line first. It raises on an error, and says if it is no reply."""
+        """Open the port.
+
+        `filter_line` sees each received line first. It raises if the line reports an error, and
+        returns True if the line is not a reply.
+        """
         self.reply_s = reply_s
         self._name, self._command_end, self._filter_line = port, command_end, filter_line
         self._lock = threading.RLock()
@@ -48,18 +54,21 @@ class Link:
             ) from error
 
     def close(self) -> None:
+        """Close the port."""
         self._port.close()
 
     def set_baud(self, baud: int) -> None:
+        """Change the port's speed."""
         with self._cable_errors():
             self._port.baudrate = baud
 
     def write(self, text: str) -> None:
+        """Send text without waiting for a reply."""
         with self._cable_errors():
             self._port.write(text.encode("ascii"))
 
     def lines(self, seconds: float) -> Iterator[str]:
-        """Replies, as they come, until the time is up and all that has arrived is read."""
+        """Yield replies as they come, until the time is up and all that has arrived is read."""
         deadline_s = time.monotonic() + seconds
         while True:
             line, *rest = _LINE_END.split(self._received, 1)
@@ -71,18 +80,22 @@ class Link:
             late_s = time.monotonic() - deadline_s
             with self._cable_errors():
                 waiting = self._port.in_waiting
-                if late_s >= (self.reply_s if waiting else 0):  # a device may babble without end
+                if late_s >= (self.reply_s if waiting else 0):  # a device may never stop sending
                     return
                 self._received = line[-_LONGEST_LINE:] + self._port.read(max(waiting, 1))
 
     def drain(self, seconds: float = 0) -> None:
+        """Read and discard the replies that arrive within a time."""
         for _ in self.lines(seconds):
             pass
 
     def ask(
         self, command: str, reply: str, travel_s: float = 0, tries: int = 3, end: str | None = None
     ) -> re.Match[str]:
-        """Send a command until its answer fits the pattern, if it is safe to repeat."""
+        """Send a command, and return the match of its answer with the pattern `reply`.
+
+        The command is sent again if the answer does not fit. Pass `tries=1` if that is unsafe.
+        """
         with self._lock:
             for attempt in range(tries):
                 self.drain()
@@ -103,7 +116,7 @@ class Link:
         )
 
     def ask_list(self, command: str, last: str, tries: int = 3) -> list[str]:
-        """The lines of a longer answer, up to `last`. None of them is garbled."""
+        """Send a command, and return the lines of its answer that come before the line `last`."""
         with self._lock:
             for _ in range(tries):
                 self.drain()

@@ -1,4 +1,4 @@
-"""Prior ProScan II and III."""
+"""Drives a Prior ProScan II or III controller."""
 
 import re
 from contextlib import suppress
@@ -20,6 +20,8 @@ _ERRORS = {
 
 
 class Prior(Controller):
+    """A ProScan in its standard mode. Its joystick is off while it is connected."""
+
     BAUD = 9600
     COMMAND_END = "\r"
 

@@ -1,4 +1,4 @@
-"""The OpenFlexure Sangaboard, which knows only relative moves and forgets where it is."""
+"""Drives the OpenFlexure Sangaboard, which makes only relative moves and forgets its position."""
 
 import time
 from contextlib import suppress
@@ -22,13 +22,15 @@ class _SavedPosition(Frozen):
 
 
 class Sangaboard(Controller):
+    """A Sangaboard, whose position is kept in a file on this computer."""
+
     BAUD = 115200
     COMMAND_END = "\n"
     KEEPS_ZERO = True
     _connected = _restarted = False
 
     def connect(self) -> None:
-        """The motors stay put while the board is off, so the host's record is the one to trust."""
+        """Restore the saved position, which still holds because the motors stay put when off."""
         version = self.link.ask("version", f"(?:{'|'.join(_BANNERS)}) v(\\d+)\\.[ -~]*", tries=5)
         self.link.drain(0.1)  # the same line comes unasked at boot
         self._blocks = version[1] == "0"

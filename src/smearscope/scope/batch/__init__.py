@@ -1,1 +1,1 @@
-"""Many slides from a worklist, resumable at any moment."""
+"""Reads many slides from a worklist, and can resume after a stop at any moment."""

@@ -1,4 +1,4 @@
-"""The record of a batch: its worklist, the scan of each slide, and its two output files."""
+"""Records a batch: its worklist, the scan of each slide, and its two output files."""
 
 import csv
 import json
@@ -27,6 +27,8 @@ _COLUMNS = (
 
 
 class BatchRecord(Frozen):
+    """What `batch.json` holds."""
+
     number: int  # counts the data folder's batches, since the clock may be set back
     name: str  # of the worklist
     assay: str
@@ -36,9 +38,10 @@ class BatchRecord(Frozen):
 
 
 class Journal:
-    """A scan's ID is noted before it starts. Only the scan's own folder says that it finished.
+    """Keeps a batch's record on disk.
 
-    So no moment exists at which a crash could lose a result, or make it be taken twice.
+    A scan's ID is noted before it starts, and only the scan's own folder says that it finished. So
+    a crash can never lose a result, or cause a slide to be read twice.
     """
 
     def __init__(self, folder: Path, record: BatchRecord) -> None:
@@ -58,13 +61,14 @@ class Journal:
 
     @classmethod
     def new(cls, data: Path, name: str, assay: str) -> Self:
+        """Return the journal of a new batch, which is not yet on disk."""
         number = 1 + max((each.record.number for each in cls.stored(data)), default=0)
         now = datetime.now(UTC)
         record = BatchRecord(number=number, name=name, assay=assay, started_at=now, slides={})
         return cls(data / "batches" / f"{number:05}-{uuid.uuid4().hex[:8]}", record)
 
     def begin(self, name: str, entries: Sequence[Entry]) -> None:
-        """Take on a worklist. Slides that this batch has met before keep their scans."""
+        """Record the worklist. Slides that this batch has already scanned keep their scans."""
         keys = [identifier_key(entry.slide_id) for entry in entries]
         self._lines = {
             key: {"slide_id": entry.slide_id, "slot": entry.slot, "status": "not scanned"}
@@ -74,6 +78,7 @@ class Journal:
         self._save(name=name, slides=dict.fromkeys(keys) | self.record.slides, finished=False)
 
     def has_scanned(self, slide_id: str) -> bool:
+        """Say whether this batch has started a scan of a slide."""
         return bool(self.record.slides.get(identifier_key(slide_id)))
 
     def result_of(self, slide_id: str) -> Result | None:
@@ -86,17 +91,21 @@ class Journal:
         return None
 
     def starting(self, slide_id: str, scan_id: str) -> None:
+        """Note a scan's ID before the scan starts."""
         self._save(slides=self.record.slides | {identifier_key(slide_id): scan_id})
 
     def add(self, summary: dict[str, Any]) -> None:
+        """Add a scan's summary to the outputs."""
         line = {key: value for key, value in summary.items() if key != "fields"}
         self._lines[identifier_key(summary["slide_id"])] = line
 
     def end(self) -> None:
+        """Mark the batch as finished if every slide has a result."""
         statuses = {line["status"] for line in self._lines.values()}
         self._save(finished=statuses <= {"complete", "inadequate"})
 
     def write_outputs(self) -> None:
+        """Write `results.jsonl` and `summary.csv`."""
         lines = self._lines.values()
         scanned = "".join(json.dumps(line) + "\n" for line in lines if "scan_id" in line)
         rows = ([_cell(line.get(column)) for column in _COLUMNS] for line in lines)

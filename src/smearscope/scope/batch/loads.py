@@ -1,4 +1,4 @@
-"""Which slides are at the microscope together, and in which slots."""
+"""Divides a worklist into loads, which are the slides that are at the microscope together."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from smearscope.text import identifier_key
 
 
 def plan_loads(entries: Sequence[Entry], slots: int, can_oil: bool) -> list[list[Entry]]:
-    """A slot that comes up again starts a new load. Every entry returned has a slot."""
+    """Give every entry a slot, and start a new load whenever a slot is used again."""
     if len(entries) > MAX_SLIDES:
         raise InputError(f"The worklist has {len(entries)} slides, and the limit is {MAX_SLIDES}.")
     numbered = any(entry.slot for entry in entries) and slots > 1

@@ -1,4 +1,4 @@
-"""Deciding whether a worklist goes on with an earlier batch or starts a new one."""
+"""Decides whether a worklist continues an earlier batch or starts a new one."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -17,6 +17,7 @@ _SHOWN_FOR = timedelta(days=4)
 
 
 def repeat_choice(resume: bool, rescan: bool) -> Repeat | None:
+    """Return the choice that the two options make, or None if neither is given."""
     if resume and rescan:
         raise InputError("Choose either to resume or to rescan, and not both.")
     return "resume" if resume else "rescan" if rescan else None

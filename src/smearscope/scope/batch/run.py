@@ -1,4 +1,4 @@
-"""Run a batch. A bad slide is recorded and passed; a broken rig or a cancel stops it."""
+"""Runs a batch. A bad slide is recorded and skipped, but a broken rig or a cancel stops it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -32,6 +32,8 @@ _RESUME = "Run the batch again to go on."
 
 @dataclass(frozen=True)
 class BatchRequest:
+    """The slides of a batch, and how to read them."""
+
     name: str  # of the worklist
     entries: Sequence[Entry]
     protocol: ScanProtocol
@@ -42,6 +44,8 @@ class BatchRequest:
 
 
 class Batch:
+    """One run of a worklist."""
+
     def __init__(self, instrument: Instrument, request: BatchRequest, operator: Operator) -> None:
         """Check the whole worklist, and move nothing."""
         self._instrument, self._request, self._operator = instrument, request, operator
@@ -126,7 +130,7 @@ class Batch:
                 job.abandon()
 
     def _ask_for(self, entries: list[Entry]) -> None:
-        """A single load is taken to be in place. With more, nobody knows which one is."""
+        """Have a person load these slides. A batch of a single load is taken to be in place."""
         self._microscope.retract()
         if self._by_hand or len(self._loads) > 1:
             named = [f"{each.slide_id} in slot {each.slot}" for each in entries[:_MOST_NAMED]]

@@ -1,4 +1,4 @@
-"""The table in an Excel workbook, as the person who has it open sees it."""
+"""Reads the table in an Excel workbook, as the person who has it open sees it."""
 
 import re
 import warnings

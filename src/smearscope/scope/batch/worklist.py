@@ -1,4 +1,4 @@
-"""A worklist, as a laboratory saves it from a spreadsheet."""
+"""Reads a worklist, as a laboratory saves it from a spreadsheet."""
 
 import re
 from pathlib import Path
@@ -24,6 +24,8 @@ _GARBLED = re.compile(r"\?\?|\ufffd|^[^A-Za-z]*[\xa1-\xff]{2}[^A-Za-z]*$")
 
 
 class Entry(Frozen):
+    """One slide of a worklist."""
+
     slide_id: SlideId
     slot: PositiveInt | None = None
     oiled: bool = False

@@ -1,1 +1,1 @@
-"""The process that owns a microscope, its ZeroMQ protocol, and a client for it."""
+"""Provides the process that owns a microscope, its ZeroMQ protocol, and a client for it."""

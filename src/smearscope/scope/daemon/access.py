@@ -1,4 +1,4 @@
-"""The daemon's CURVE keys, and the file that lets a client in."""
+"""Manages the daemon's CURVE keys, and the file with which a client connects."""
 
 from pathlib import Path
 from typing import Literal
@@ -13,6 +13,8 @@ from smearscope.frozen import Frozen
 
 
 class Keys(Frozen):
+    """The secret keys of the daemon and of its clients."""
+
     server_secret: str
     client_secret: str
 
@@ -22,6 +24,8 @@ class Keys(Frozen):
 
 
 class ClientConfig(Frozen):
+    """The endpoints and keys that a client needs."""
+
     commands: str  # endpoints
     events: str
     frames: str
@@ -30,17 +34,22 @@ class ClientConfig(Frozen):
 
 
 def public_key(secret: str) -> bytes:
+    """Return the public key that goes with a secret one."""
     return zmq.curve_public(secret.encode())
 
 
 def lock(data: Path, holder: Literal["daemon", "station"]) -> BaseFileLock:
-    """Held for as long as that process runs. The wait outlasts another's `is_running`."""
+    """Return the lock that a process holds while it runs.
+
+    Taking it waits long enough to outlast another process's call to `is_running`.
+    """
     return FileLock(
         private_folder(data / "daemon") / f"{holder}.lock", timeout=1, thread_local=False
     )
 
 
 def is_running(data: Path, holder: Literal["daemon", "station"]) -> bool:
+    """Say whether a daemon or a station is running on a data folder."""
     try:
         with lock(data, holder).acquire(timeout=0):
             return False
@@ -49,7 +58,7 @@ def is_running(data: Path, holder: Literal["daemon", "station"]) -> bool:
 
 
 def load_keys(data: Path) -> Keys:
-    """Made once, so that clients stay admitted when the daemon restarts."""
+    """Return the keys. They are made only once, so clients keep working after a restart."""
     file = private_folder(data / "daemon") / "keys.json"
     if not file.exists():
         server, client = (zmq.curve_keypair()[1].decode() for _ in range(2))
@@ -61,10 +70,12 @@ def load_keys(data: Path) -> Keys:
 
 
 def write_client_config(data: Path, client_config: ClientConfig) -> Path:
+    """Write `client.json`, and return its path."""
     return _write_secret(private_folder(data / "daemon") / "client.json", client_config)
 
 
 def read_client_config(data: Path) -> ClientConfig:
+    """Read the `client.json` of a data folder."""
     file = data / "daemon" / "client.json"
     if not file.exists():
         raise SmearscopeError(f"No daemon has been started with the data folder {data}.")

@@ -1,4 +1,4 @@
-"""A client for the daemon. Use one from one thread."""
+"""Provides a client for the daemon. Use each client from one thread only."""
 
 import json
 import time
@@ -20,59 +20,72 @@ _POLL_S = 0.05
 
 
 class Commands:
-    """What a daemon can be asked, whatever carries the asking."""
+    """The daemon's commands as methods. A subclass supplies the connection."""
 
     def exchange(self, command: dict[str, Any]) -> list[bytes]:
+        """Send a command, and return the parts of its reply."""
         raise NotImplementedError
 
     def status(self) -> Status:
+        """Return the daemon's status."""
         return self.ask("status")[0]
 
     def start(self, slide_id: str, **options: Any) -> Status:
-        """Options: `assay`, `fields`, `oiled`, `slot` and `sample`."""
+        """Start a scan. The options are `assay`, `fields`, `oiled`, `slot` and `sample`."""
         return self.ask("start", slide_id=slide_id, **options)[0]
 
     def batch(self, worklist: Path | str, **options: Any) -> Status:
-        """Options: `assay`, `fields`, `oiled`, and `resume` or `rescan`."""
+        """Start a worklist. The options are `assay`, `fields`, `oiled`, `resume` and `rescan`."""
         path = Path(worklist)
         return self.batch_of(str(path.resolve()), read_worklist(path), **options)
 
     def batch_of(self, name: str, entries: Iterable[Entry], **options: Any) -> Status:
+        """Start a batch of slides that have already been read from a worklist."""
         slides = [entry.model_dump() for entry in entries]
         return self.ask("batch", name=name, slides=slides, **options)[0]
 
     def pause(self) -> Status:
+        """Pause the scan at its next frame."""
         return self.ask("pause")[0]
 
     def resume(self) -> Status:
+        """Go on with a paused scan."""
         return self.ask("resume")[0]
 
     def cancel(self) -> Status:
+        """Stop the scan or batch. What has been read is stored."""
         return self.ask("cancel")[0]
 
     def answer(self, prompt: Question) -> Status:
+        """Confirm that a prompt has been carried out."""
         return self.ask("answer", prompt_id=prompt.prompt_id)[0]
 
     def move(self, x_um: float, y_um: float) -> Status:
+        """Move the stage, and return on arrival."""
         return self.ask("move", x_um=x_um, y_um=y_um)[0]
 
     def focus(self, z_um: float) -> Status:
+        """Move the focus, and return on arrival."""
         return self.ask("focus", z_um=z_um)[0]
 
     def snap(self) -> tuple[FrameHeader, np.ndarray]:
+        """Take a frame, and return its header and its RGB pixels."""
         return _picture(*self.ask("snap")[1])
 
     def visit(self, scan_id: str, field: int, x_px: float, y_px: float) -> np.ndarray:
         """Centre a point of a stored field, if its slide is still loaded."""
-        return _picture(*self.ask("visit", scan_id=scan_id, field=field, x_px=x_px, y_px=y_px)[1])[
-            1
-        ]
+        _, parts = self.ask("visit", scan_id=scan_id, field=field, x_px=x_px, y_px=y_px)
+        return _picture(*parts)[1]
 
     def park(self) -> Status:
+        """Retract the objective, and switch the lamp off."""
         return self.ask("park")[0]
 
     def wait(self, on_prompt: Callable[[Question], object] | None = None) -> Status:
-        """Until idle. A prompt is confirmed once `on_prompt` returns, or else ends the wait."""
+        """Wait until the daemon is idle, and return its status.
+
+        A prompt is confirmed once `on_prompt` returns. Without `on_prompt`, a prompt ends the wait.
+        """
         while (status := self.status()).state != "idle":
             if status.prompt and on_prompt is None:
                 break
@@ -83,7 +96,7 @@ class Commands:
         return status
 
     def latest(self) -> tuple[FrameHeader, np.ndarray]:
-        """The last frame taken, at full size. It disturbs nothing."""
+        """Return the last frame taken, at full size, without disturbing the microscope."""
         return _picture(*self.ask("latest")[1])
 
     def release(self) -> Status:
@@ -91,6 +104,7 @@ class Commands:
         return self.ask("release")[0]
 
     def ask(self, command: str, **arguments: Any) -> tuple[Status, list[bytes]]:
+        """Send any command. Return the status and the reply's other parts, or raise its error."""
         text, *rest = self.exchange({"command": command, **arguments})
         reply = Reply.model_validate_json(text)
         if reply.question:
@@ -101,8 +115,10 @@ class Commands:
 
 
 class Client(Commands):
+    """A connection to a daemon on this computer. Use it in a `with` statement."""
+
     def __init__(self, data: Path | str, timeout_s: float = 60) -> None:
-        """`data` is the daemon's data folder."""
+        """Connect to the daemon whose data folder is `data`."""
         self._client_config, self._timeout_s = read_client_config(Path(data)), timeout_s
         self._context = zmq.Context()
         self._commands = self._connect(zmq.REQ, self._client_config.commands)
@@ -114,17 +130,17 @@ class Client(Commands):
         self._context.destroy(linger=0)
 
     def events(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each `status` and `result` from now on."""
+        """Yield the topic and body of each `status` and `result` event from now on."""
         messages = self._subscribe(self._client_config.events)
         return ((topic.decode(), json.loads(body)) for topic, body in messages)
 
     def frames(self) -> Iterator[tuple[FrameHeader, np.ndarray]]:
-        """Reduced RGB previews."""
+        """Yield reduced RGB previews from now on."""
         messages = self._subscribe(self._client_config.frames, b"frame")
         return (_picture(header, image) for _, header, image in messages)
 
     def raw_messages(self) -> Iterator[list[bytes]]:
-        """The messages of both sockets, undecoded."""
+        """Yield the undecoded messages of both the event and the frame socket."""
         socket = self._connect(zmq.SUB, self._client_config.events)
         socket.connect(self._client_config.frames)
         socket.subscribe(b"")

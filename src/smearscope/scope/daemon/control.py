@@ -1,4 +1,4 @@
-"""The control token. While a consultation has the microscope, only its holder can use it."""
+"""Checks the control token. During a consultation, only its holder can use the microscope."""
 
 import secrets
 import time
@@ -10,15 +10,19 @@ LEASE_S = 15  # without a renewal, so that a lost station cannot keep the micros
 
 
 class Control:
+    """Records who has the token, and until when."""
+
     def __init__(self) -> None:
         self.grant: Grant | None = None
         self._until_s = 0.0
 
     @property
     def lapsed(self) -> bool:
+        """Say whether the token has gone too long without a renewal."""
         return self.grant is not None and time.monotonic() > self._until_s
 
     def check(self, token: str | None) -> None:
+        """Raise unless a command with this token may use the microscope."""
         if self.grant is None:
             if token is not None:
                 raise RefusedError("That consultation no longer has the microscope.")
@@ -29,4 +33,5 @@ class Control:
             )
 
     def give(self, grant: Grant) -> None:
+        """Give or renew control."""
         self.grant, self._until_s = grant, time.monotonic() + LEASE_S

@@ -1,4 +1,4 @@
-"""A rough map for onlookers, drawn frame by frame. It costs a scan one small copy a frame."""
+"""Draws a rough map of the slide during a scan, at the cost of one small copy a frame."""
 
 import cv2
 import numpy as np
@@ -11,13 +11,15 @@ _BLANK_RGB, _VISITED_RGB = (226, 230, 235), (16, 60, 110)
 
 
 class LiveMap:
+    """The map so far, for people who are watching."""
+
     def __init__(self) -> None:
         self.pixels = np.full((1, 1, 3), _BLANK_RGB, np.uint8)
         self.changes = 0
         self._slots: dict[object, tuple[object, np.ndarray]] = {}
 
     def add(self, frame: Frame, rig: Rig, objective: Objective, slide: object) -> None:
-        """Each slot keeps its picture until another `slide` is seen there."""
+        """Draw a frame on the map. Each slot keeps its picture until another `slide` is there."""
         x0, y0, x1, y1 = area_um = rig.slide.search_area_um
         px_per_um = _SIDE_PX / max(x1 - x0, y1 - y0)
         if area_um not in self._slots or self._slots[area_um][0] != slide:

@@ -1,4 +1,4 @@
-"""Everything that crosses the daemon's sockets, as JSON."""
+"""Defines every JSON message that crosses the daemon's sockets."""
 
 from typing import Annotated, Any, Literal
 
@@ -18,15 +18,21 @@ FieldCount = Annotated[int, Field(ge=1, le=MAX_FIELDS)]
 
 
 class Controlled(Frozen):
+    """The base of every command."""
+
     token: str | None = Field(default=None, max_length=100)  # needed during a consultation
 
 
 class SimpleCommand(Controlled):
+    """A command that takes no arguments of its own."""
+
     command: Literal["status", "pause", "resume", "cancel", "snap", "park", "latest", "release"]
     job_id: str | None = None  # pause, resume and cancel are then refused for any other job
 
 
 class Start(Controlled):
+    """Starts the scan of one slide."""
+
     command: Literal["start"] = "start"
     slide_id: SlideId
     assay: str | None = None  # by default, the protocol file's
@@ -39,6 +45,8 @@ class Start(Controlled):
 
 
 class StartBatch(Controlled):
+    """Starts a batch."""
+
     command: Literal["batch"] = "batch"
     name: str
     slides: tuple[Entry, ...] = Field(min_length=1, max_length=MAX_SLIDES)
@@ -52,22 +60,30 @@ class StartBatch(Controlled):
 
 
 class Answer(Controlled):
+    """Confirms a prompt."""
+
     command: Literal["answer"] = "answer"
     prompt_id: str
 
 
 class Move(Controlled):
+    """Moves the stage."""
+
     command: Literal["move"] = "move"
     x_um: float
     y_um: float
 
 
 class Focus(Controlled):
+    """Moves the focus."""
+
     command: Literal["focus"] = "focus"
     z_um: float
 
 
 class Visit(Controlled):
+    """Returns to a point in a stored field."""
+
     command: Literal["visit"] = "visit"
     scan_id: str
     field: int
@@ -90,7 +106,7 @@ ViewFraction = Annotated[float, Field(ge=-1, le=2)]  # a share of the view, or o
 
 
 class Steering(Frozen):
-    """The last three actions are for a stored slide."""
+    """One action of the person who steers. The last three are for a stored slide."""
 
     action: Literal["centre", "objective", "focus", "autofocus", "lamp", "zoom", "field", "object"]
     at: tuple[ViewFraction, ViewFraction] = (0.5, 0.5)
@@ -99,6 +115,8 @@ class Steering(Frozen):
 
 
 class Steer(Controlled):
+    """Steers the microscope during a consultation."""
+
     command: Literal["steer"] = "steer"
     how: Steering
 
@@ -110,6 +128,8 @@ Command = Annotated[
 
 
 class Question(Frozen):
+    """A prompt that waits for the operator."""
+
     prompt_id: str
     kind: Prompt
     message: str
@@ -126,6 +146,8 @@ class SlideStatus(Frozen):
 
 
 class Status(Frozen):
+    """What the daemon is doing."""
+
     protocol: int = PROTOCOL_VERSION
     state: Literal["idle", "busy", "paused", "waiting"] = "idle"
     job_id: str | None = None  # of the scan or batch under way, or the last
@@ -154,6 +176,8 @@ class Status(Frozen):
 
 
 class Reply(Frozen):
+    """The answer to any command."""
+
     status: Status
     error: str | None = None
     kind: Literal["input", "refused", "device"] | None = None  # of the error
@@ -161,7 +185,7 @@ class Reply(Frozen):
 
 
 class FrameHeader(Frozen):
-    """Goes before an image's bytes."""
+    """Describes the image whose bytes follow it."""
 
     number: int
     x_um: float

@@ -1,4 +1,4 @@
-"""The operator as a daemon knows them: at the far end of a socket, or not there at all."""
+"""Stands for an operator who is reached through the daemon's sockets, and may be absent."""
 
 import logging
 import threading
@@ -27,6 +27,7 @@ class RemoteOperator:
         self._pace_from: tuple[str, float, float] | None = None  # a step, a time, and what was done
 
     def update(self, **changes: Any) -> None:
+        """Change fields of the status."""
         with self._changed:
             asking = changes.get("prompt", self.status.prompt)
             working = "waiting" if asking else "paused" if self._paused else "busy"
@@ -35,6 +36,7 @@ class RemoteOperator:
             self._changed.notify_all()
 
     def claim(self) -> None:
+        """Mark the microscope as busy, or refuse if it already is."""
         with self._changed:
             if self._busy:
                 raise RefusedError("The microscope is busy.")
@@ -42,11 +44,13 @@ class RemoteOperator:
             self.update()
 
     def release(self) -> None:
+        """Mark the microscope as idle."""
         with self._changed:
             self._busy = False
             self.progress("", 0, None)
 
     def pause(self, paused: bool) -> None:
+        """Pause or resume the running scan."""
         with self._changed:
             if not self._busy:
                 raise RefusedError("No scan is running.")
@@ -54,12 +58,13 @@ class RemoteOperator:
             self.update()
 
     def cancel(self, reason: str) -> None:
+        """Make the running scan stop at its next check."""
         with self._changed:
             self._cancelled, self._paused = reason, False
             self.update()
 
     def answer(self, prompt_id: str) -> None:
-        """Only the prompt that was shown, so that a late click cannot confirm the next one."""
+        """Confirm the prompt with this ID, so that a late click cannot confirm the next one."""
         with self._changed:
             if not self.status.prompt or self.status.prompt.prompt_id != prompt_id:
                 raise RefusedError("That prompt is no longer open.")

@@ -1,4 +1,4 @@
-"""The daemon's scans and batches, and its record of which slides they have left in place."""
+"""Runs the daemon's scans and batches, and records which slides they have left in place."""
 
 import logging
 import uuid
@@ -31,6 +31,8 @@ _log = logging.getLogger(__name__)
 
 
 class ScanJobs:
+    """Turns `start` and `batch` commands into jobs, and keeps the status up to date."""
+
     def __init__(
         self,
         instrument: Instrument,
@@ -67,10 +69,12 @@ class ScanJobs:
         return partial(self._run_and_report, slides)
 
     def forget_slides(self) -> None:
+        """Record that no earlier scan's slide is known to be on the stage."""
         self._loaded.clear()
         self._operator.update(loaded=())
 
     def update_reminders(self, with_batch: bool) -> None:
+        """Show in the status whether a wipe is needed, and any unfinished batch."""
         data = self._instrument.data
         self._operator.update(wipe_owed=CarryOver(data).needs_wipe)
         if with_batch:

@@ -1,4 +1,4 @@
-"""The daemon's sockets. Nothing here waits for a client, or for the microscope."""
+"""Serves the daemon's sockets. Nothing here waits for a client or for the microscope."""
 
 import json
 import time
@@ -36,8 +36,10 @@ _PREVIEW_PX, _PREVIEW_QUALITY = 960, 80
 
 
 class Server:
+    """Receives commands, and publishes the status, results and previews."""
+
     def __init__(self, data: Path, port: int, operator: RemoteOperator) -> None:
-        """Takes `port` and the two after it, or any free ones for 0."""
+        """Listen on `port` and the two after it, or on any free ports if it is 0."""
         self._operator, self._control = operator, Control()
         self._parser: TypeAdapter[messages.Command] = TypeAdapter(messages.Command)
         self._outbox: SimpleQueue[Callable[[], object]] = SimpleQueue()  # sockets have one thread
@@ -65,11 +67,12 @@ class Server:
         )
 
     def publish_result(self, summary: dict[str, Any]) -> None:
+        """Send a scan's summary to subscribers. Any thread may call this."""
         parts = [b"result", json.dumps(summary).encode()]
         self._outbox.put(partial(self._events.send_multipart, parts))
 
     def serve(self, worker: Worker, stop: Callable[[], bool]) -> None:
-        """Until `stop` says so; then the scan is cancelled, and clients hear how it ended."""
+        """Serve until `stop` says so. Then cancel any scan, and tell clients how it ended."""
         poller = zmq.Poller()
         for socket in (self._commands, self._frames):
             poller.register(socket, zmq.POLLIN)
@@ -90,6 +93,7 @@ class Server:
         self._flush()
 
     def close(self) -> None:
+        """Close the sockets."""
         self._authenticator.stop()
         self._context.destroy(linger=300)
 
@@ -105,7 +109,7 @@ class Server:
         return socket
 
     def _note_viewer(self, message: bytes) -> None:
-        """Any subscriber to a topic has come, or its last has left."""
+        """Record that a topic has gained a subscriber, or lost its last one."""
         if message[:1] == b"\x01":
             self._topics.add(message[1:])
             self._shown, self._map_shown = None, 0
@@ -142,7 +146,7 @@ class Server:
         return respond(None)
 
     def _grant(self, worker: Worker, grant: Grant) -> None:
-        """The first is refused while a scan runs. It is answered before focus has been found."""
+        """Give control to a token at once. The first grant is refused during a scan."""
         if self._control.grant is None:
             worker.submit(grant, lambda error: self._operator.update(error=error and str(error)))
         elif grant.new_token != grant.token and self._operator.status.prompt:

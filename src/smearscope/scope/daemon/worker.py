@@ -1,4 +1,4 @@
-"""The one thread of the daemon that touches the microscope."""
+"""Runs the one thread of the daemon that touches the microscope."""
 
 import logging
 from collections.abc import Callable
@@ -39,6 +39,8 @@ _log = logging.getLogger(__name__)
 
 
 class Worker:
+    """Carries out one command at a time on the microscope."""
+
     def __init__(
         self,
         instrument: Instrument,
@@ -56,16 +58,17 @@ class Worker:
         self._thread.submit(self._park).result()  # a crash may have left it at the slide
 
     def submit(self, task: Task, respond: Respond) -> None:
-        """A scan is answered once it has been checked, and anything else once it is done."""
+        """Begin a task. A scan is answered once it is checked, and the rest once done."""
         self._operator.claim()
         self._thread.submit(self._run, task, respond)
 
     def end_consultation(self) -> None:
-        """Whatever its holder had asked for is cut short, and the microscope parks."""
+        """Cut short whatever the consultation had asked for, and park."""
         self._operator.cancel("The consultation has ended.")
         self._thread.submit(self._park)
 
     def close(self) -> None:
+        """Cancel any job, park, and end the thread."""
         self._operator.cancel("The daemon was shut down.")
         try:
             self._thread.submit(self._park).result()
@@ -173,9 +176,7 @@ class Worker:
             microscope.camera.objective,
         )
         retracted = focus.is_retracted(frame.z_um)
-        if not (
-            status.step and retracted
-        ):  # a scan's checks of the lamp and the focus show nothing
+        if not (status.step and retracted):  # a scan's checks while retracted show nothing
             self.latest_frame, self.um_per_px = frame, objective.um_per_px if objective else None
             if status.step and objective:
                 self.live_map.add(
@@ -195,7 +196,7 @@ class Worker:
         )
 
     def _disconnect(self) -> None:
-        """The next command connects again, so a cable that has been put back is enough."""
+        """Park and disconnect. The next command connects again, which clears a cable fault."""
         if self._instrument.connected:
             with suppress(SmearscopeError):
                 self._park()

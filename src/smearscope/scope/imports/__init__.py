@@ -1,1 +1,1 @@
-"""Scans made from images: imported files, and stored scans analysed again."""
+"""Makes scans from images: imported files, and stored scans that are analysed again."""

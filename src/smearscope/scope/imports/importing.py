@@ -1,4 +1,4 @@
-"""A whole-slide file or a folder of fields becomes a scan."""
+"""Turns a whole-slide file or a folder of fields into a scan."""
 
 import hashlib
 import math

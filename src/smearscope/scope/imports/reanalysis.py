@@ -1,4 +1,4 @@
-"""A stored scan's fields, analysed with another model. The scan itself is only read."""
+"""Analyses a stored scan's fields with another model, without changing that scan."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -21,7 +21,7 @@ from smearscope.scope.imports.sources import AnalysisJob, read_images, read_tile
 def reanalyse(
     stored: Path, old: Manifest, examiner: Examiner, workers: Workers, progress: Progress
 ) -> tuple[Manifest, Path]:
-    """The new scan has its own objects and report, and borrows the old one's images."""
+    """Store a new scan that has its own objects and report, and uses the old one's images."""
     fields, examiner = old.findings.fields, replace(examiner, check_focus=bool(old.source))
     record = dict(old) | {
         "format_version": FORMAT_VERSION,

@@ -1,4 +1,4 @@
-"""What was read, as a finished scan folder."""
+"""Stores analysed images as a finished scan folder."""
 
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -22,7 +22,11 @@ def finish(
     images: Path,
     early_stop: str | None = None,
 ) -> Manifest:
-    """`record` is the manifest but for the result. `ending` says why the scan had broken off."""
+    """Conclude the analysis, and write the report and the manifest.
+
+    `record` holds the manifest's keys other than the result. `early_stop` says why the original
+    scan broke off, if it did.
+    """
     objects, name = _with_crops(job, read, images, record), record["assay"]
     findings = image_assay(name).conclude_images(
         record["protocol"], read.fields, objects, read.areas_mm2, job.examiner.version
@@ -49,7 +53,7 @@ def finish(
 def _with_crops(
     job: AnalysisJob, read: AnalysedFields, images: Path, record: dict[str, Any]
 ) -> list[ObjectRecord]:
-    """Of the best objects, cut from the stored fields."""
+    """Return the objects, with crops of the best ones cut from the stored fields."""
     objects, pixels = list(read.objects), lru_cache(1)(read_rgb)
     side_px = round(rules_of(record["assay"]).crop_um / record["um_per_px"])
     shown = [index for index, each in enumerate(objects) if each.state != "rejected"]

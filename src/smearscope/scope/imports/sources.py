@@ -1,4 +1,4 @@
-"""Fields and objects from a whole slide or from image files."""
+"""Finds the fields and objects in a whole slide or in image files."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ _AMONG_DARK_FIELDS = {
 
 @dataclass(frozen=True)
 class AnalysisJob:
-    """What reading needs, whatever is read."""
+    """What an analysis needs, whatever its images come from."""
 
     examiner: Examiner
     workers: Workers
@@ -44,19 +44,22 @@ class AnalysisJob:
     standard_field_mm2: float
 
     def save_field(self, number: int, examined: Examined) -> None:
+        """Store a field's image, if the analysis returned one."""
         if examined.jpeg:
             self.folder.save(field_image(number), examined.jpeg)
 
 
 @dataclass(frozen=True)
 class AnalysedFields:
+    """The fields and objects that an analysis found."""
+
     fields: list[FieldRecord]
     objects: list[ObjectRecord]
     areas_mm2: dict[Fault | None, float] = field(default_factory=dict)  # by fault
 
 
 def read_tiles(job: AnalysisJob, file: Path, layout: Layout) -> tuple[AnalysedFields, Section]:
-    """Each tile becomes a field, numbered from 1."""
+    """Analyse a whole slide. Each tile becomes a field, numbered from 1."""
     section = read_section(
         file, layout, job.examiner, job.workers, job.progress, lambda n, e: job.save_field(n + 1, e)
     )
@@ -94,7 +97,10 @@ def read_images(
     um_per_px: float,
     stage_moved: bool,
 ) -> AnalysedFields:
-    """Only where the stage is known to have moved can a recurring object be taken for dust."""
+    """Analyse image files as fields.
+
+    An object that recurs at one place in the frame is taken for dust only if `stage_moved`.
+    """
     field_log = FieldLog(frame_px, um_per_px, job.standard_field_mm2, job.examiner.weakest)
     examine = partial(_examine, job.examiner, frame_px, um_per_px)
     areas: dict = Counter()

@@ -1,1 +1,1 @@
-"""The provisional report that is stored with each scan."""
+"""Writes the provisional report that is stored with each scan."""

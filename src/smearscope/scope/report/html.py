@@ -1,4 +1,4 @@
-"""A scan's report: one HTML file that needs no other file and no network."""
+"""Writes a scan's report as one HTML file that needs no other file and no network."""
 
 import base64
 from collections import Counter
@@ -20,7 +20,7 @@ _FIELD_WIDTH_PX = 1200
 
 
 def write_report(manifest: Manifest, folder: Path, images: Path | None = None) -> None:
-    """`images` holds the fields and the map, if the scan's own folder does not."""
+    """Write the report. `images` holds the fields and the map, if `folder` does not."""
     images = images or folder
     objects = sorted(manifest.findings.objects, key=lambda each: -each.score)
     by_state = {

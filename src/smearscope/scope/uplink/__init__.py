@@ -1,1 +1,1 @@
-"""A daemon's connection to a station on another computer. The daemon always dials."""
+"""Connects a daemon to a station on another computer. The daemon always opens the connection."""

@@ -1,4 +1,4 @@
-"""Where the station is, and how a daemon proves itself to it."""
+"""Checks a station's address, and the key with which a daemon identifies itself there."""
 
 import ssl
 from dataclasses import dataclass, field
@@ -14,12 +14,15 @@ from smearscope.scope.uplink.framing import PREFIX
 
 @dataclass(frozen=True)
 class StationAddress:
+    """How to reach a station securely."""
+
     url: str  # of the uplink's routes
     headers: dict[str, str] = field(repr=False)
     tls: ssl.SSLContext
 
     @classmethod
     def checked(cls, url: str, key_file: Path | None, certificate: Path | None) -> Self:
+        """Return the address, or refuse one that is malformed, unencrypted or has no key."""
         try:
             parts = urlsplit(url)
             private = parts.scheme == "https" or (

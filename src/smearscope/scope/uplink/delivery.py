@@ -1,4 +1,4 @@
-"""Finished scans go to the station, oldest first, and each goes on from where it was cut off."""
+"""Uploads finished scans to the station, oldest first. An interrupted upload is resumed."""
 
 import logging
 import threading
@@ -24,7 +24,10 @@ _log = logging.getLogger(__name__)
 def deliver(
     data: Path, station: StationAddress, stop: threading.Event, on_waiting: Callable[[int], None]
 ) -> None:
-    """Until `stop`. `on_waiting` hears how many scans wait. The daemon's own copies are kept."""
+    """Upload scans until `stop` is set, and keep the daemon's own copies.
+
+    `on_waiting` is told how many scans have yet to be delivered.
+    """
     receipts, failures = data / "delivered", 0
     done = {file.name for file in receipts.glob("*")}
     with httpx.Client(

@@ -1,4 +1,4 @@
-"""The routes, the limits and the framing of messages between a daemon and a station elsewhere."""
+"""Defines the routes, limits and framing of messages between a daemon and a remote station."""
 
 import struct
 from collections.abc import Sequence
@@ -9,11 +9,12 @@ MAX_MESSAGE_BYTES = 32_000_000
 
 
 def pack(parts: Sequence[bytes]) -> bytes:
-    """Several parts in one WebSocket message, each led by its length."""
+    """Join several parts into one WebSocket message, each preceded by its length."""
     return b"".join(struct.pack("!I", len(part)) + part for part in parts)
 
 
 def unpack(message: bytes) -> list[bytes]:
+    """Split a message that `pack` made into its parts."""
     parts, at = list[bytes](), 0
     while at < len(message) and len(parts) < 8:
         length = int.from_bytes(message[at : at + 4])

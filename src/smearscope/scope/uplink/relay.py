@@ -1,4 +1,4 @@
-"""Carries the daemon's sockets over one WebSocket: status and pictures up, and commands down."""
+"""Carries the daemon's status, pictures and commands to and from the station on a WebSocket."""
 
 import json
 import logging
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 def relay(data: Path, station: StationAddress, stop: threading.Event) -> None:
-    """Dials again and again, until `stop`."""
+    """Keep a connection to the station open, and reconnect after faults, until `stop` is set."""
     url, logged = f"ws{station.url.removeprefix('http')}/link", ""
     tls = station.tls if url.startswith("wss") else None
     while not stop.is_set():
@@ -61,9 +61,9 @@ class _StationConnection:
                     self._offer(message)
 
     def _offer(self, picture: list[bytes] | None) -> None:
-        """One picture is on its way at a time, so a slow link drops them and delays nothing else.
+        """Send a picture if none is on its way, so that a slow link drops them and delays nothing.
 
-        None is the station's receipt for the last.
+        None stands for the station's receipt for the last picture.
         """
         with self._lock:
             self._free |= picture is None

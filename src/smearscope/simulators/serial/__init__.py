@@ -1,1 +1,1 @@
-"""Serial controllers, emulated byte by byte on a pseudo-terminal. They move the bench."""
+"""Emulates serial stage controllers byte by byte, on a pseudo-terminal."""

@@ -1,4 +1,4 @@
-"""An MS-2000 with X, Y and Z."""
+"""Emulates an ASI MS-2000 with X, Y and Z axes."""
 
 import re
 
@@ -10,6 +10,8 @@ _AXES = "X", "Y", "Z"
 
 
 class AsiEmulator(Emulator):
+    """Answers the MS-2000's commands."""
+
     BAUD = 9600
     COMMAND_ENDS = "\r"
     REPLY_END = "\r\n"

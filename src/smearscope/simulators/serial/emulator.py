@@ -1,4 +1,4 @@
-"""The device's end of a pseudo-terminal: framing, delays, noise and the cable."""
+"""Emulates a controller's end of a serial line: its framing, delays, noise and cable."""
 
 import os
 import select
@@ -19,6 +19,8 @@ _BOOT_S = 0.05
 
 
 class Emulator(ABC):
+    """The base class of emulated controllers. Each runs on a thread and moves the bench."""
+
     BAUD: ClassVar[int]
     COMMAND_ENDS: ClassVar[str]
     REPLY_END: ClassVar[str]
@@ -48,23 +50,27 @@ class Emulator(ABC):
         self._thread.join()
 
     @abstractmethod
-    def handle_line(self, line: str) -> None: ...
+    def handle_line(self, line: str) -> None:
+        """Carry out one command."""
 
     def handle_byte(self, letter: str) -> bool:
-        """Whether the byte is a command by itself."""
+        """Carry out a byte that is a command by itself, and say whether it was one."""
         return False
 
     def boot(self) -> None:
-        """The port has been opened. An Arduino restarts; other boards do not notice."""
+        """React to the opening of the port. An Arduino restarts, and other boards do nothing."""
         return
 
     def is_moving(self) -> bool:
+        """Say whether the stage or the focus is moving."""
         return self.bench.xy.busy() or self.bench.z.busy()
 
     def position_um(self) -> np.ndarray:
+        """Return x, y and z as the controller counts them."""
         return np.r_[self.bench.reported_xy_um(), self.bench.reported_z_um()]
 
     def move_to(self, target_um: dict[str, float]) -> None:
+        """Start a move of the named axes."""
         if target_um.keys() & {"x", "y"}:
             x_um, y_um = self.bench.reported_xy_um().tolist()
             self.bench.move_xy(target_um.get("x", x_um), target_um.get("y", y_um))
@@ -85,13 +91,16 @@ class Emulator(ABC):
             self.reply(reply)
 
     def when_still(self, action: Callable[[], None]) -> None:
+        """Run an action once all motion has ended."""
         self._when_still.append(action)
 
     def clear_queues(self) -> None:
+        """Drop the commands and actions that are waiting."""
         self._when_still.clear()
         self._lines.clear()
 
     def reply(self, *lines: str) -> None:
+        """Send lines to the host, with any scripted noise."""
         for line in lines:
             data = bytearray((line + self.reply_end).encode())
             self._replies += 1

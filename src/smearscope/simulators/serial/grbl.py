@@ -1,4 +1,4 @@
-"""GRBL 1.1h on an Arduino, with home switches at the upper end of each axis."""
+"""Emulates GRBL 1.1h on an Arduino, with home switches at the upper end of each axis."""
 
 import math
 import re
@@ -17,6 +17,8 @@ _MOVE = r"(G21|G90|G53)*G0([XYZ]-?\d+\.?\d*)+"
 
 
 class GrblEmulator(Emulator):
+    """Answers GRBL's commands, and queues moves as its planner does."""
+
     BAUD = 115200
     COMMAND_ENDS = "\r\n"
     REPLY_END = "\r\n"

@@ -1,4 +1,4 @@
-"""A ProScan III with a stage, a focus drive and one filter wheel."""
+"""Emulates a Prior ProScan III with a stage, a focus drive and one filter wheel."""
 
 import re
 
@@ -9,6 +9,8 @@ _WHEEL_SLOTS = 10
 
 
 class PriorEmulator(Emulator):
+    """Answers the ProScan's commands."""
+
     BAUD = 9600
     COMMAND_ENDS = "\r"
     REPLY_END = "\r"

@@ -1,4 +1,4 @@
-"""A Sangaboard with firmware 1.0.4 or 0.4."""
+"""Emulates a Sangaboard with firmware 1.0.4 or 0.4."""
 
 import re
 
@@ -9,6 +9,8 @@ from smearscope.simulators.serial.emulator import Emulator
 
 
 class SangaboardEmulator(Emulator):
+    """Answers the Sangaboard's commands."""
+
     BAUD = 115200
     COMMAND_ENDS = "\n"
     REPLY_END = "\r\n"
@@ -26,7 +28,7 @@ class SangaboardEmulator(Emulator):
         self._version = "OpenFlexure Motor Board v0.4" if old else "Sangaboard Firmware v1.0.4"
 
     def boot(self) -> None:
-        """Its count is right at first, and lost at every later restart."""
+        """Restart the board. Its count is right the first time, and lost at every later restart."""
         if self._booted:
             self.bench.halt()
             self._zero += self._steps()
