@@ -27,10 +27,12 @@ def installed_assays() -> dict[str, Assay]:
 
 
 def scannable_assays() -> dict[str, Assay]:
+    """Return the assays for which a microscope can scan a slide."""
     return {name: assay for name, assay in installed_assays().items() if assay.label}
 
 
 def assay_named(name: str) -> Assay:
+    """Return an assay, or raise an error that lists the installed ones."""
     if name not in installed_assays():
         raise InputError(
             f"The assay {name} is not installed. These are: {', '.join(installed_assays())}."
@@ -49,6 +51,7 @@ def image_assay(name: str) -> ImageAssay:
 
 
 def rules_of(assay: str) -> Rules:
+    """Return an assay's review rules, even if the assay has since been removed."""
     return installed_assays()[assay].rules if assay in installed_assays() else _Uninstalled(assay)
 
 
@@ -66,10 +69,12 @@ class _Uninstalled(Rules):
 
 
 def assays_with_quality_control() -> list[str]:
+    """Return the names of the assays that have controls, lots and rechecks."""
     return [name for name, assay in installed_assays().items() if assay.rules.has_controls]
 
 
 def positive_results() -> set[str]:
+    """Return every result that any assay takes as positive."""
     return {each for assay in installed_assays().values() for each in assay.rules.positive_results}
 
 

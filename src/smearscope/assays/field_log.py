@@ -1,4 +1,4 @@
-"""The fields read and the objects found in them, as they accumulate."""
+"""Collect the fields that are read, and the objects that are found in them."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ _ON_THE_OPTICS = "It stays at one place in the picture when the stage moves: dir
 
 
 class FieldLog:
+    """The fields and objects of one scan, in the order in which they were analysed."""
+
     def __init__(
         self,
         frame_px: tuple[int, int],
@@ -31,6 +33,7 @@ class FieldLog:
         self._recent: deque[np.ndarray] = deque(maxlen=_DUST_MEMORY_FIELDS)
 
     def add(self, place: FieldRecord, candidates: Sequence[Detection], quality: Quality) -> None:
+        """Record a field with its readable area, and the candidates that are at least doubtful."""
         sightings, (width, height) = [], self._frame_px
         for found in candidates:
             kept = found.score >= self._doubt_score
@@ -49,7 +52,7 @@ class FieldLog:
         )
 
     def reject_dust(self) -> list[str]:
-        """Gives the crops that are no longer wanted."""
+        """Reject objects that recur at one place in the picture, and return their crops' names."""
         seen, crops = np.concatenate([np.empty((0, 4)), *self._recent]), []
         dusty = dust.recurring(seen[:, :2] * self._um_per_px, seen[:, 2], self._frame_um2)
         for index in seen[dusty & (seen[:, 3] >= 0), 3].astype(int):
@@ -63,6 +66,7 @@ class FieldLog:
 def object_record(
     found: Detection, field: FieldRecord, frame_px: tuple[int, int], um_per_px: float, graded: bool
 ) -> ObjectRecord:
+    """Turn a detection into a manifest's record, with its place on the slide."""
     x_um, y_um = field.place_um(found.x_px, found.y_px, frame_px, um_per_px)
     return ObjectRecord(
         field=field.number,

@@ -28,6 +28,8 @@ class Mark(Frozen):
 
 @dataclass(frozen=True, slots=True)
 class ReviewedObject:
+    """An object as the machine saw it, with a person's verdict if it has one."""
+
     number: int
     field: int
     x_px: float
@@ -44,15 +46,17 @@ class ReviewedObject:
 
     @property
     def counts(self) -> bool:
+        """Whether it is accepted. A person's verdict overrides the machine's."""
         return (self.verdict or self.machine) == "accepted"
 
     @property
     def undecided(self) -> bool:
+        """Whether it is doubtful, and nobody has judged it."""
         return self.machine == "doubtful" and not self.verdict
 
 
 class EarlierRead(Frozen):
-    """What the reads that a scan continues have left, as their review stands."""
+    """The counts of the earlier reads that a scan continues, as they are now reviewed."""
 
     counted: int = 0  # accepted, by the machine or by a person
     confirmed: int = 0  # accepted by a person
@@ -71,9 +75,11 @@ class Review(NamedTuple):
         return [each for each in self.objects if each.counts and (each.verdict or not self.unfit)]
 
     def total(self) -> int:
+        """Return the number that counts, with each clump as the number in it."""
         return sum(each.count for each in self.counted_objects())
 
     def confirmed(self) -> int:
+        """Return the number that a person has accepted."""
         return sum(each.count for each in self.objects if each.verdict == "accepted")
 
     def undecided(self) -> int:
@@ -108,11 +114,15 @@ class Outcome(Frozen):
 
 
 class Code(NamedTuple):
+    """A code of a medical terminology, with its name."""
+
     code: str
     name: str
 
 
 class Measure(NamedTuple):
+    """One figure of a result, for the report and the messages."""
+
     code: str
     name: str
     value: float
@@ -123,7 +133,10 @@ OwnAssessment = TypeVar("OwnAssessment", bound=Assessment)
 
 
 class Rules(Generic[OwnAssessment]):
-    """A subclass has no state. It must give the first five values and the first three methods."""
+    """An assay's review rules.
+
+    A subclass has no state, and must give the first five values and the first three methods.
+    """
 
     title: ClassVar[str]  # of its reports
     test: ClassVar[Code]  # LOINC
@@ -173,6 +186,7 @@ class Rules(Generic[OwnAssessment]):
         return "indeterminate" if result == INADEQUATE else None
 
     def control_passes(self, control: Control, result: str | None) -> bool:
+        """Say whether a control slide with this result passes."""
         return result in (self.positive_results if control == "positive" else self.negative_results)
 
     def figures(self, findings: Findings) -> dict[str, Any]:
@@ -187,6 +201,7 @@ class Rules(Generic[OwnAssessment]):
         return assessment.result not in self.inconclusive_results
 
     def outcome(self, assessment: OwnAssessment, preferred_scale: str) -> Outcome:
+        """Return a result in words, on the preferred scale if the assay has that one."""
         return self.worded(assessment, *self.on_scale(assessment, preferred_scale))
 
     def worded(self, assessment: OwnAssessment, symbol: str, scale: str | None) -> Outcome:

@@ -64,8 +64,7 @@ def propose(
                         tx, sample, checked[index], listed[index].case or listed[index].file.name
                     )
                     new += 1
-        with session.transaction(writing=True) as tx:
-            tx.audit("cells proposed", count=new)
+        session.audit("cells proposed", count=new)
     print(
         f"{new} cells await a reviewer on the Atlas page. Already there: "
         f"{len(listed) - new - broken}."
@@ -109,6 +108,5 @@ def export(
                     encode(cv2.resize(decode(row.picture), None, fx=zoom, fy=zoom), ".png")
                 )
                 count += 1
-        with session.transaction(writing=True) as tx:
-            tx.audit("atlas exported", cells=count)
+        session.audit("atlas exported", cells=count)
     print(f"Cells in {out}: {count}.")

@@ -196,7 +196,7 @@ def _generated(count: int, seed: int, make: Callable[..., "Cell"]) -> Iterator[t
 
 
 class _Images:
-    """A file that cannot be read is named, and stops no other."""
+    """The images in a folder. One that cannot be read is named, and does not stop the others."""
 
     def __init__(self, folder: Path, out: Path | None = None) -> None:
         from smearscope.analysis.images import gather

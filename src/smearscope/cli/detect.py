@@ -92,7 +92,11 @@ def detect(
                 continue
             for ending, content in pictures.items():
                 save(file, ending, content)
-            accepted += sum(each.bacilli for each, stray in found if each.accepted and not stray)
+            accepted += sum(
+                each.bacilli
+                for each, is_contaminant in found
+                if each.accepted and not is_contaminant
+            )
             yield from (_row(file, *each) for each in found)
 
     saved = inputs if overlays else slides
@@ -113,30 +117,32 @@ def _row(file: Path, each: "Detection", contaminant: bool) -> tuple[object, ...]
     from smearscope.analysis.tables import inert_path
 
     place = inert_path(str(file)), f"{each.x_px:.1f}", f"{each.y_px:.1f}"
-    accepted, stray = str(each.accepted).lower(), str(contaminant).lower()
-    return *place, f"{each.score:.5f}", each.kind, accepted, each.bacilli, stray
+    accepted, is_contaminant = str(each.accepted).lower(), str(contaminant).lower()
+    return *place, f"{each.score:.5f}", each.kind, accepted, each.bacilli, is_contaminant
 
 
 def _sum_up(section: "Section", model: str) -> tuple[str, bool, dict[str, bytes]]:
-    """A line for the terminal, whether the slide is inadequate, and its files by their endings."""
+    """Return a line for the terminal, whether the slide is inadequate, and the files to save."""
     from smearscope.analysis.images import encode
     from smearscope.analysis.sections import exports
     from smearscope.analysis.sections.section import shortfall
 
     areas = section.areas_mm2()
     reason = shortfall(areas)
-    strays = sum(each.contaminant and each.detection.accepted for each in section.found)
+    contaminants = sum(each.contaminant and each.detection.accepted for each in section.found)
     summary = {
         "status": "inadequate" if reason else "complete",
         "reason": reason,
         "afb_count": section.afb,
-        "contaminants": strays,
+        "contaminants": contaminants,
         "tissue_mm2": round(sum(areas.values()), 3),
         "readable_mm2": round(areas[None], 3),
         "blurred_mm2": round(areas["out of focus"], 3),
         "model": model,
     }
-    line = f"{section.afb} AFB in {areas[None]:.2f} mm² of tissue; likely contaminants: {strays}"
+    line = (
+        f"{section.afb} AFB in {areas[None]:.2f} mm² of tissue; likely contaminants: {contaminants}"
+    )
     if reason:
         line = f"inadequate, and not a negative. {reason} {line}"
     return (

@@ -34,7 +34,7 @@ Scheduler = Annotated[
 
 
 def refuse_image_name(table: Path, what: str = "CSV") -> None:
-    """`--out *.jpg` is an easy slip, and would destroy an image."""
+    """Refuse an image's name as an output, since `--out *.jpg` would destroy an image."""
     from smearscope.analysis.bacilli.files import WITH_SLIDES
 
     if table.suffix.lower() in WITH_SLIDES or table.is_dir():

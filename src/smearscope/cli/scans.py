@@ -174,6 +174,7 @@ def results(
 
 
 def print_result(summary: dict[str, Any], as_json: bool) -> None:
+    """Print a scan's result, and exit with 0 only if the scan is complete."""
     if as_json:
         print(json.dumps(summary))
     else:
@@ -192,6 +193,7 @@ def _dated(scan: dict[str, Any]) -> str:
 
 
 def headline(scan: dict[str, Any]) -> str:
+    """Return a scan's slide ID and provisional result in one line."""
     name = f"{scan['slide_id']}{' (simulated)' if scan['simulated'] else ''}"
     if not scan["scale"]:
         return (

@@ -42,6 +42,7 @@ def open_station(
     demo: bool = False,
     **address: Any,
 ) -> None:
+    """Check the rig and protocol files, and run the station until it is interrupted."""
     data = data_folder(data)
     from smearscope.scope.protocol import load_protocol
     from smearscope.scope.rig_file import load_rig
@@ -104,7 +105,7 @@ def restore(folder: Annotated[Path, Argument(help="A backup.")], data: Data = No
     with ProgressBars() as shown:
         in_use = (data / "daemon").exists() and access.is_running(data, "station")
         report = restore(folder.resolve(), data, in_use, shown.progress)
-    archive = "was restored" if report.archive_changed else "already held all of the backup's work"
+    archive = "was restored" if report.archive_changed else "already had all of the backup's work"
     print(f"Scans brought back: {report.new_scans}. The archive {archive}.")
     if report.is_copy:
         print(
@@ -141,7 +142,8 @@ def move_archive(
         raise InputError("--attach is for PostgreSQL.")
     with _station_stopped(data := data_folder(data)), ProgressBars() as shown:
         before = moving.move_archive(data, url, attach, shown.progress)
-    print(f"The archive is now {databases.name_of(databases.url_of(data))}. Left behind: {before}")
+    print(f"The archive is now {databases.name_of(databases.url_of(data))}.")
+    print(f"The old one is kept as {before}.")
 
 
 def prune(
@@ -170,8 +172,7 @@ def export_training(
     with open_session(data) as session:
         with session.transaction() as tx:
             fields, um_per_px = training_data.export(tx, out, print_error)
-        with session.transaction(writing=True) as tx:
-            tx.audit("training data exported", fields=fields)
+        session.audit("training data exported", fields=fields)
     print(f"Fields in {out}: {fields}. Train with --um-per-px {um_per_px}.")
 
 

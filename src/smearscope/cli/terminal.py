@@ -1,4 +1,4 @@
-"""Progress, prompts and Ctrl-C. All of it goes to standard error."""
+"""Show progress, ask for confirmations and handle Ctrl-C, all on standard error."""
 
 import signal
 import sys
@@ -19,7 +19,7 @@ def print_error(message: str) -> None:
 
 
 class ProgressBars:
-    """A bar for each step on a terminal, and a line for each quarter of it in a log."""
+    """Shows a bar for each step on a terminal, or a line for each quarter of it in a log."""
 
     def __init__(self) -> None:
         from rich.console import Console  # not for --help

@@ -60,6 +60,11 @@ class UserSession:
         with self.archive.transaction(writing) as db:
             yield Transaction(db, self.archive.data, self.user)
 
+    def audit(self, action: str, scan_id: str | None = None, **detail: Any) -> None:
+        """Record an action that changes nothing else in the archive."""
+        with self.transaction(writing=True) as tx:
+            tx.audit(action, scan_id, **detail)
+
 
 def command_line_session(archive: Archive) -> UserSession:
     """Return a session with every right, as whoever can run commands has them already."""

@@ -1,4 +1,4 @@
-"""The routes put together, and errors as people and programs should get them."""
+"""Put the routes together, and turn errors into answers that people and programs can use."""
 
 import mimetypes
 from pathlib import Path
@@ -42,7 +42,7 @@ def make_app(station: Station) -> FastAPI:
     # FastAPI's own documentation pages would fetch scripts from the internet.
     app = FastAPI(title="Smearscope", version=VERSION, docs_url=None, redoc_url=None)
     app.state.station = station
-    # The guard checks tokens. This only says so in the OpenAPI document.
+    # The middleware checks tokens. This only says so in the OpenAPI document.
     api = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
     for part in (microscope, slides, images, atlas, quality, administration):
         api.include_router(part.router, tags=[part.__name__.rpartition(".")[2]])

@@ -10,7 +10,7 @@ _FIRST_REQUEST_S = 20
 
 
 class LimitedConnection(H11Protocol):
-    """uvicorn closes a connection that falls idle after a request, but not one that makes none."""
+    """An HTTP connection that is closed if it makes no request, which uvicorn's is not."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)

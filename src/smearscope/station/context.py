@@ -1,4 +1,4 @@
-"""What routes are given: the station's parts, and a desk for a person with enough rights."""
+"""Give routes what they need: the station's parts, and the session of a person with the rights."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -21,6 +21,8 @@ from smearscope.text import Words
 
 @dataclass
 class Station:
+    """The parts of a running station that all requests share."""
+
     archive: Archive
     link: Link
     demo: bool = False
@@ -37,7 +39,7 @@ class Station:
         return self.remotes.setdefault(name, RemoteLink(self.archive.data))
 
     def microscopes(self) -> dict[str, Link]:
-        """By name. This computer's has none, and comes last if it is absent."""
+        """Return every microscope by name. This computer's has none, and is last if offline."""
         with self.archive.transaction() as db:
             others: dict[str, Link] = {name: self.remote(name) for name in instruments.names(db)}
         return others | {"": self.link} if self.link.status is None else {"": self.link} | others

@@ -1,4 +1,4 @@
-"""The station's end of a daemon's sockets. One subscription serves every browser."""
+"""Connect the station to the daemons of its microscopes. One subscription serves every browser."""
 
 import json
 import threading
@@ -25,7 +25,7 @@ _LINK_DOWN = (
 
 
 class Link:
-    """To the daemon that shares the station's data folder."""
+    """The connection to the daemon that shares the station's data folder."""
 
     def __init__(self, data: Path) -> None:
         self.data = data
@@ -38,7 +38,7 @@ class Link:
         self.watchers: set[Callable[[], object]] = set()
 
     def listen(self, stop: threading.Event) -> None:
-        """Returns when the daemon falls silent. A new one may have other ports."""
+        """Receive the daemon's messages until it falls silent. A new one may have other ports."""
         if not access.is_running(self.data, "daemon"):
             return
         with suppress(SmearscopeError), Client(self.data, _SILENCE_S) as client:
@@ -49,6 +49,7 @@ class Link:
         self.status = None
 
     def receive(self, topic: bytes, *parts: bytes) -> None:
+        """Store a status or a picture from the daemon, and tell the watchers."""
         if topic == b"status":
             self.status = Status.model_validate_json(parts[0])
         elif topic in (b"frame", b"map"):
@@ -59,9 +60,10 @@ class Link:
 
     @contextmanager
     def commanding(self) -> Iterator[Commands]:
+        """Give a client for commands, and fetch the status that they leave."""
         with self.connection() as client:
             yield client
-            self.status = client.status()  # so that the next look already shows the change
+            self.status = client.status()  # so that the next request already shows the change
 
     def connection(self) -> AbstractContextManager[Commands]:
         if self.status is None or not access.is_running(self.data, "daemon"):
@@ -78,7 +80,10 @@ class Link:
 
 
 class RemoteConnection(Commands):
-    """One connection from a daemon elsewhere. A command is never kept for a later one."""
+    """One connection from a daemon on another computer.
+
+    A command that cannot be delivered fails, and is never kept for a later connection.
+    """
 
     def __init__(self, send: Callable[[bytes], object]) -> None:
         self._send, self._numbers = send, count()
@@ -108,6 +113,8 @@ class RemoteConnection(Commands):
 
 
 class RemoteLink(Link):
+    """The link to a daemon on another computer, which lasts through its reconnections."""
+
     def __init__(self, data: Path) -> None:
         super().__init__(data)
         self.offline_reason = _LINK_DOWN

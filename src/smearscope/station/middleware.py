@@ -1,4 +1,4 @@
-"""Every request passes here first. What is not named as public needs a sign-in."""
+"""Check every request before it reaches a route. Whatever is not public needs a sign-in."""
 
 import re
 from urllib.parse import quote
@@ -29,16 +29,19 @@ _HEADERS = {
 
 
 def cookie_name(request: HTTPConnection) -> str:
-    """Browsers share cookies between ports, and a demo may run beside the real station."""
+    """Return the session cookie's name, with the port so that two stations can run side by side."""
     return f"smearscope-{request.scope['server'][1]}"
 
 
 def token_of(request: HTTPConnection) -> str:
+    """Return the bearer token of a request, or else its session cookie."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token if scheme.lower() == "bearer" else request.cookies.get(cookie_name(request), "")
 
 
 class AccessMiddleware:
+    """Refuses requests that are not signed in, come from another site, or are too large."""
+
     def __init__(self, app: ASGIApp, archive: Archive) -> None:
         self._app, self._archive = app, archive
 

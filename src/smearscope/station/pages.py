@@ -1,4 +1,4 @@
-"""The pages."""
+"""Gather the values for each page, and render it."""
 
 from datetime import date, timedelta
 from typing import Annotated, Any, Literal

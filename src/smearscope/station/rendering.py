@@ -1,4 +1,4 @@
-"""Templates into pages."""
+"""Render templates as pages."""
 
 from datetime import UTC, datetime
 from functools import cache
@@ -15,6 +15,7 @@ from smearscope.version import VERSION
 
 
 def render(request: Request, name: str, status: int = 200, **values: Any) -> Response:
+    """Render a template, with the person and the alerts that every page shows."""
     user, station = getattr(request.state, "user", None), request.app.state.station
     alerts = None
     if user and name != "error":  # the error may be that the archive is out of use

@@ -1,4 +1,4 @@
-"""The station's life: its lock, its socket and its background work."""
+"""Run the station: take its lock, open its socket, and start its background work."""
 
 import logging
 import signal
@@ -39,12 +39,15 @@ _RELIST_TICKS = 120  # a folder's time may be too coarse to show a change
 
 @dataclass(frozen=True)
 class Address:
+    """Where the station listens, and its TLS certificate if it has one."""
+
     host: str = "127.0.0.1"
     port: int = 0
     certificate: Path | None = None
     key: Path | None = None
 
     def check(self) -> None:
+        """Refuse a faulty certificate, and any network address that has none."""
         if self.certificate:
             try:
                 ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
@@ -61,7 +64,7 @@ class Address:
             )
 
     def listen(self) -> tuple[socket.socket, str]:
-        """The socket, and its URL."""
+        """Open the socket, and return it with its URL."""
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         try:
             listener = socket.create_server((self.host, self.port), family=family)
@@ -74,7 +77,7 @@ class Address:
 
 
 def run_station(data: Path, address: Address, daemon: Sequence[str] | None, demo: bool) -> None:
-    """`daemon` holds the options for one that the station is to keep running."""
+    """Serve until interrupted. With `daemon`, also keep a daemon running with those options."""
     address.check()
     stop = threading.Event()
     with ExitStack() as stack:
@@ -157,6 +160,6 @@ class _FolderWatcher:
 
 
 def _cancel(link: Link) -> None:
-    """Nobody will come back to answer a demo's prompts."""
+    """Cancel a demo's scan, since nobody will come back to answer its prompts."""
     with suppress(SmearscopeError), Client(link.data, timeout_s=2) as client:
         client.cancel()

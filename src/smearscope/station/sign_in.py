@@ -1,4 +1,4 @@
-"""The ways in and out: first-run set-up, passwords, and the demo's link."""
+"""The routes that sign people in and out, and make the first administrator."""
 
 import re
 from typing import Annotated
@@ -75,7 +75,7 @@ def set_up(
 
 @router.get("/enter")
 def enter_demo(request: Request, station: CurrentStation, code: Code = "") -> Response:
-    """The link lasts as long as the demo, whose user has no password."""
+    """Sign in as the demo's user, who has no password, by the link that the demo printed."""
     if not (station.demo and station.code.matches(code)):
         raise ForbiddenError("This link has expired.")
     response = RedirectResponse("/", 303)
@@ -96,6 +96,7 @@ def sign_out(request: Request, response: Response, session: Technician) -> None:
 
 
 def check_password(request: Request, station: Station, name: str, password: str) -> User:
+    """Return the person with this name and password, or refuse and record the failure."""
     address = request.client.host if request.client else ""
     station.throttle.attempt(name, address)
     if user := accounts.verify(station.archive, name, password):
@@ -109,6 +110,7 @@ def check_password(request: Request, station: Station, name: str, password: str)
 
 
 def start_session(request: Request, response: Response, tx: Transaction) -> None:
+    """Sign the current person in, by giving their browser a cookie."""
     token, secure = (
         accounts.issue_token(tx, accounts.SESSION_LIFETIME),
         request.scope["scheme"] == "https",

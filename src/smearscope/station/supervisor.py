@@ -25,6 +25,7 @@ class Supervisor:
         link.offline_reason = _STARTING
 
     def check(self) -> None:
+        """Start the daemon if none is running, and say why if the last one stopped."""
         link = self._link
         if status := link.status:
             self._last_status = status
@@ -42,7 +43,7 @@ class Supervisor:
         self._process = self._start() if time.monotonic() > self._retry_s else None
 
     def _start(self) -> subprocess.Popen:
-        """In a group of its own, which Ctrl-C in the station's terminal does not reach."""
+        """Start the daemon in a process group of its own, which Ctrl-C does not reach."""
         self._log.parent.mkdir(exist_ok=True)
         with self._log.open("wb") as log:
             return subprocess.Popen(

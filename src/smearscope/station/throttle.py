@@ -1,4 +1,4 @@
-"""What stands between a stranger and a session: a one-time code, and a brake on guessing."""
+"""Protect signing in, with a one-time code for set-up and a wait after wrong passwords."""
 
 import secrets
 import threading
@@ -13,7 +13,7 @@ _FORGOTTEN_S = 3600
 
 
 class OneTimeCode:
-    """Shown only in the station's terminal, so that it proves presence at the machine."""
+    """A code that only the station's terminal shows, so it proves that someone is there."""
 
     def __init__(self) -> None:
         self.text = secrets.token_hex(10)
@@ -26,13 +26,14 @@ class OneTimeCode:
 
 
 class Throttle:
-    """An attempt counts before it is judged, so that guesses sent together gain nothing."""
+    """Makes a name or an address wait longer after each wrong password."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._lock = clock, threading.Lock()
         self._failures: dict[tuple[str, str], tuple[int, float]] = {}  # how many, and the latest
 
     def attempt(self, name: str, address: str) -> None:
+        """Count an attempt before it is judged, or refuse it if its wait is not over."""
         keys, now_s = (("name", name), ("address", address)), self._clock()
         with self._lock:
             self._failures = {
@@ -49,7 +50,10 @@ class Throttle:
                 self._failures[key] = self._failures.get(key, (0, 0))[0] + 1, now_s
 
     def succeeded(self, name: str, address: str) -> None:
-        """The address is forgiven only this attempt, or one's own account would clear it."""
+        """Clear a name's failures.
+
+        Its address is forgiven only this attempt, or a guesser could clear it by signing in.
+        """
         with self._lock:
             self._failures.pop(("name", name), None)
             count, at_s = self._failures.get(("address", address), (1, 0))

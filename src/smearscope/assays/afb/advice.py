@@ -5,7 +5,7 @@ from collections import Counter
 _COMMON_SHARE = 0.2  # share of the fields visited
 _FAULTS = {
     "empty": (
-        "held too little smear",
+        "had too little smear",
         "Make a new smear from the thick, purulent part of the sputum, about 2 by 1 cm.",
     ),
     "too thick": (

@@ -43,6 +43,8 @@ class BacillusAssay(ImageAssay):
 
 
 class SputumAssay(BacillusAssay):
+    """Reads a Ziehl-Neelsen sputum smear, and grades it."""
+
     label = "Sputum: AFB"
     rules = SputumRules()
 

@@ -1,4 +1,4 @@
-"""The one decision on a sputum smear's grade. The scan, an import and the review all use it."""
+"""Decide a sputum smear's grade. A scan, an import and a review all decide it here."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ _MOST_SPOILT_FOR_NEGATIVE, _MOST_SPOILT_FOR_POSITIVE = 0.2, 0.5
 
 
 class Decision(NamedTuple):
+    """A grade, or the reason why there is none."""
+
     grade: grading.Grade | None
     shortfall: str | None = None  # why there is no grade
     needs_more_fields: bool = False
@@ -43,6 +45,7 @@ def decide(fields: Sequence[FieldRecord], tally: grading.Tally, goal_fields: flo
 
 
 def tally_of(fields: Sequence[FieldRecord], objects: Sequence[ObjectRecord]) -> grading.Tally:
+    """Add up the area read and the accepted bacilli."""
     accepted = [each for each in objects if each.state == "accepted"]
     return grading.Tally(
         standard_fields=sum(field.standard_fields for field in fields),
@@ -57,6 +60,7 @@ def faults_of(fields: Sequence[FieldRecord], misses: Counter[str]) -> tuple[Coun
 
 
 def is_misstained(faults: Counter[str], visits: int) -> bool:
+    """Say whether most of the fields with smear had the wrong colour."""
     return 2 * faults["wrong colour"] > visits - faults["empty"]
 
 

@@ -13,9 +13,11 @@ ROUNDING = 1e-6  # areas are sums of many floats
 
 @dataclass(frozen=True)
 class Tally:
+    """The area of smear that was read, and the bacilli that were counted."""
+
     standard_fields: float  # unique, in-focus, readable smear
     graded_afb: int  # bacilli within that area
-    other_afb: int = 0  # bacilli seen elsewhere: they forbid a negative, but are no density
+    other_afb: int = 0  # bacilli seen elsewhere: they rule out a negative, but are not graded
 
     @property
     def afb(self) -> int:
@@ -40,6 +42,7 @@ def indicated_grade(tally: Tally) -> Grade:
 
 
 def fields_needed(tally: Tally, fields_for_negative: float) -> float:
+    """Return how many standard fields must be read to give the grade that is indicated."""
     indicated = indicated_grade(tally)
     return max(MINIMUM_FIELDS[indicated], fields_for_negative if indicated == "negative" else 0)
 

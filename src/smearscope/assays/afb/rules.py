@@ -54,6 +54,8 @@ class BacillusRules(Rules[OwnAssessment]):
 
 
 class SputumAssessment(Assessment):
+    """The result of a sputum smear, with the figures that it follows from."""
+
     afb_count: int
     graded_afb: int  # those of them that lie in the area read
     standard_fields: float
@@ -66,6 +68,8 @@ class SputumAssessment(Assessment):
 
 
 class SputumRules(BacillusRules[SputumAssessment]):
+    """The rules by which a sputum smear is reviewed, graded and worded."""
+
     title = "Sputum smear for acid-fast bacilli"
     test = Code("11477-7", "Microscopic observation [Identifier] in Sputum by Acid fast stain")
     specimen = Code("SPT", "Sputum")
@@ -147,4 +151,5 @@ def obstacle(undecided: int, afb: int, confirmed: int) -> str | None:
 
 
 def ungraded(afb: int) -> str:
+    """Return the result of a slide that can have no grade."""
     return NOT_GRADED if afb else INADEQUATE

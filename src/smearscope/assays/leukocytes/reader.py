@@ -39,6 +39,8 @@ _LEAST_BLOOD_SHARE, _CELLS_BEFORE_CHECKING_BLOOD = 1 / 3, 20
 
 
 class LeukocyteReader(SlideReader):
+    """Reads a blood smear: it finds, images and classifies one leukocyte after another."""
+
     def __init__(
         self,
         settings: LeukocyteSettings,
@@ -67,7 +69,7 @@ class LeukocyteReader(SlideReader):
         return find_leukocytes(tile, um_per_px)
 
     def targets(self, smear_map: SmearMap) -> Iterator[np.ndarray]:
-        """With no map to find them on, it reads fields in runs and takes every cell in each."""
+        """Yield the places of the mapped leukocytes or, with no map, runs of whole fields."""
         if smear_map.coarse:
             width_um, height_um = (self._frame_px * self._um_per_px).tolist()
             yield from plan_runs(
@@ -204,7 +206,7 @@ class LeukocyteReader(SlideReader):
         )
 
     def _is_not_blood(self) -> bool:
-        """Judge by the fields that gave a cell, since a blind scan also visits bare glass."""
+        """Say whether few of the fields that gave a cell also showed red cells."""
         numbers = {each.field for each in self._objects}
         with_red_cells = [
             each.fault != NO_RED_CELLS for each in self._fields if each.number in numbers
@@ -219,6 +221,6 @@ class LeukocyteReader(SlideReader):
         return sum(self._differential().values())
 
     def _run_length(self) -> int:
-        """Short runs at first, until it is known how far off the map's centre is."""
+        """Return how many cells to visit next: one, until the objectives' offset is known."""
         aiming = len(self._errors_um) < 3 and len(self._fields) < _RUN
         return max(min(1 if aiming else _RUN, self._settings.cells - self._counted()), 0)

@@ -1,4 +1,4 @@
-"""A differential count, as a person's reclassifications leave it."""
+"""Work out a differential count from the cells as a person has reclassified them."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -83,13 +83,14 @@ class LeukocyteRules(Rules[Differential]):
 def differential(
     labels: Iterable[str], not_leukocytes: Collection[str]
 ) -> tuple[dict[str, int], dict[str, int]]:
-    """Counts of the leukocytes and of other cells, commonest first."""
+    """Count the leukocytes and the other cells by class, commonest first."""
     counts, others = Counter(labels).most_common(), {name.casefold() for name in not_leukocytes}
     cells = {name: count for name, count in counts if name.casefold() not in others}
     return cells, {name: count for name, count in counts if name not in cells}
 
 
 def shares(cells: dict[str, int]) -> str:
+    """Return each class's percentage as text, with the unclassified cells last."""
     last = sorted(cells, key=lambda name: name == UNCLASSIFIED)
     return ", ".join(f"{name} {cells[name] / sum(cells.values()):.0%}" for name in last)
 

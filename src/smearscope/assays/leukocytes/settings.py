@@ -10,6 +10,8 @@ MAX_CELLS = 1000
 
 
 class Gate(Frozen):
+    """The limits of area and roundness within which an object counts as a cell."""
+
     area_um2: tuple[PositiveFloat, PositiveFloat]
     most_roundness: float = Field(ge=1)  # perimeter² over 4π area
 
@@ -23,5 +25,5 @@ GATES = {
 class LeukocyteSettings(Frozen):
     cells: int = Field(default=100, ge=10, le=MAX_CELLS)
     gate: Literal["leukocyte", "lymphgate"] | Gate = "leukocyte"
-    not_leukocytes: tuple[str, ...] = ("erythroblast", "platelet")  # classes that are counted apart
+    not_leukocytes: tuple[str, ...] = ("erythroblast", "platelet")  # classes counted separately
     model: SettingsPath | None = None

@@ -1,1 +1,1 @@
-"""The routes under /api. Each names the least role that it needs, in its desk's type."""
+"""The routes under /api. The type of each one's `session` names the least role that it needs."""

@@ -37,6 +37,7 @@ class NewPassword(Frozen):
 
 @router.get("/me")
 def me(session: Technician) -> User:
+    """Return the person who is signed in."""
     return session.user
 
 
@@ -48,7 +49,7 @@ def change_password(
     response: Response,
     given: NewPassword,
 ) -> None:
-    """Ends this person's other sessions, and their tokens."""
+    """Change your own password, which ends your other sessions and your tokens."""
     check_password(request, station, session.user.name, given.old)
     with session.transaction(writing=True) as tx:
         accounts.save(tx, accounts.Account(**dict(session.user), password=given.new), new=False)
@@ -57,7 +58,7 @@ def change_password(
 
 @router.post("/me/tokens", status_code=201)
 def make_token(session: Technician, request: Request, given: NewToken) -> dict[str, str]:
-    """It has this person's rights, and is shown only now."""
+    """Make a token that has your own rights. It is shown only this once."""
     if "authorization" in request.headers:  # or a token could outlive its own expiry
         raise ForbiddenError("A token is made by signing in, and not with another token.")
     with session.transaction(writing=True) as tx:
@@ -66,33 +67,35 @@ def make_token(session: Technician, request: Request, given: NewToken) -> dict[s
 
 @router.delete("/me/tokens/{digest}", status_code=204)
 def revoke_token(session: Technician, digest: str) -> None:
-    """`digest` is the token's SHA-256."""
+    """Revoke one of your tokens, which is named by its SHA-256."""
     with session.transaction(writing=True) as tx:
         accounts.revoke(tx, digest)
 
 
 @router.get("/users")
 def users(session: Administrator) -> list[User]:
+    """List all people."""
     with session.transaction() as tx:
         return accounts.all_users(tx.db)
 
 
 @router.post("/users", status_code=201)
 def add_user(session: Administrator, account: accounts.Account) -> User:
+    """Add a person."""
     with session.transaction(writing=True) as tx:
         return accounts.save(tx, account, new=True)
 
 
 @router.put("/users")
 def change_user(session: Administrator, account: accounts.Account) -> User:
-    """People are disabled and never deleted, since their signatures remain."""
+    """Change a person. People are disabled and never deleted, as their signatures remain."""
     with session.transaction(writing=True) as tx:
         return accounts.save(tx, account, new=False)
 
 
 @router.get("/administration")
 def administration_overview(session: Administrator, station: CurrentStation) -> dict[str, Any]:
-    """Who is signed in, each microscope with its queue, and what is stored."""
+    """Show who is signed in, what each microscope is doing, and what is stored."""
     shown = {"state", "slide_id", "slides_done", "slides_total", "undelivered", "controller"}
     microscopes = [
         {"name": name}
@@ -118,30 +121,35 @@ def add_instrument(session: Administrator, given: NewInstrument) -> dict[str, st
 
 @router.delete("/instruments", status_code=204)
 def revoke_instrument(session: Administrator, name: Name) -> None:
+    """Revoke a microscope's key."""
     with session.transaction(writing=True) as tx:
         instruments.revoke(tx, name)
 
 
 @router.get("/settings")
 def get_settings(session: Administrator) -> dict[str, object]:
+    """Return the laboratory's settings, without the FHIR token."""
     with session.transaction() as tx:
         return settings.load(tx.db).shown()
 
 
 @router.put("/settings", status_code=204)
 def set_settings(session: Administrator, given: Annotated[settings.SettingsChange, Body()]) -> None:
+    """Change the settings that are given, and keep the others."""
     with session.transaction(writing=True) as tx:
         settings.save(tx, given)
 
 
 @router.get("/outbox")
 def undelivered(session: Administrator) -> list[dict[str, Any]]:
+    """List the oldest messages that have not been delivered."""
     with session.transaction() as tx:
         return outbox.listing(tx.db)
 
 
 @router.post("/outbox/retry", status_code=204)
 def retry(session: Administrator) -> None:
+    """Try every undelivered message again now."""
     with session.transaction(writing=True) as tx:
         outbox.retry_now(tx)
 
@@ -169,6 +177,6 @@ def make_live(session: Administrator) -> None:
 def audit(
     session: Administrator, before: Before = None, user: Words | None = None
 ) -> list[dict[str, Any]]:
-    """Newest first, 200 at a time."""
+    """List the audit trail, newest first, 200 entries at a time."""
     with session.transaction() as tx:
         return audit_trail.entries(tx, None, before, 200, user)

@@ -1,4 +1,4 @@
-"""Similar objects, and the ground-truth database that they come from."""
+"""The routes that search the atlas for similar objects, and change its entries."""
 
 import tempfile
 from pathlib import Path
@@ -38,7 +38,7 @@ def similar_to_object(
     number: int,
     by: Similarity = "embedding",
 ) -> search.SimilarObjects:
-    """The eight nearest approved objects, from other slides and other patients."""
+    """Return the eight nearest approved objects, from other slides and other patients."""
     with session.transaction() as tx:
         sample = samples.of_object(case := Case(tx, scan_id), number)
         own = case.row["slide_id"], case.specimen.patient_id
@@ -55,7 +55,7 @@ def similar_to_image(
     um_per_px: Annotated[float | None, Query(ge=0.01, le=2)] = None,
     by: Similarity = "embedding",
 ) -> search.SimilarObjects:
-    """The same for the central cell of a JPEG, PNG, BMP or TIFF image, which is not stored."""
+    """Search for the cell in the middle of a JPEG, PNG, BMP or TIFF image, which is not stored."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / ("cell.tif" if name.lower().endswith((".tif", ".tiff")) else "cell")
         file.write_bytes(image)
@@ -86,7 +86,7 @@ def list_cells(
     state: Literal["proposed", "approved"] = "approved",
     label: Words | None = None,
 ) -> list[dict[str, Any]]:
-    """The newest 200."""
+    """List the newest 200 cells in a state."""
     with session.transaction() as tx:
         return entries.listing(tx, state, label)
 
@@ -100,5 +100,6 @@ def decide(session: Reviewer, given: Decision) -> None:
 
 @router.get("/atlas/{entry}/picture", response_class=Response)
 def picture(session: Technician, entry: Annotated[int, InPath(ge=0, lt=2**31)]) -> Response:
+    """Return an entry's picture, with its outline."""
     with session.transaction() as tx:
         return Response(entries.picture(tx, entry), media_type="image/jpeg")

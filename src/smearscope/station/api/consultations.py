@@ -1,9 +1,10 @@
-"""Joining a consultation. All that happens in one goes over its WebSocket."""
+"""The routes that list, join and end consultations. All else goes over the WebSocket."""
 
 import asyncio
 import json
 from contextlib import suppress
 from datetime import UTC
+from functools import partial
 from typing import Annotated, Any
 
 from anyio import CancelScope
@@ -40,7 +41,7 @@ _OVER = "That consultation is over."
 
 
 class Place(Frozen):
-    """A stored scan, or else a microscope and the slide that is on it."""
+    """What a consultation shares: a stored scan, or else a microscope and the slide on it."""
 
     scan_id: Words | None = None
     instrument: Words = ""
@@ -55,13 +56,15 @@ class Place(Frozen):
 
 
 class SimilarQuery(Place):
+    """A search of the atlas for the object in the middle of a consultation's view."""
+
     kind: samples.Kind = "cell"
     by: Similarity = "embedding"
 
 
 @router.get("")
 def listing(session: Technician, station: CurrentStation) -> list[dict[str, Any]]:
-    """Those under way."""
+    """List the consultations that are under way."""
     return [
         {"scan_id": scan_id, "instrument": instrument, "slide_id": room.slide.slide_id}
         | {"people": [each.session.user.full_name for each in room.viewers]}
@@ -80,12 +83,13 @@ async def end(
     if not room.may_end(session.user):
         raise ForbiddenError("Only its host or an administrator can end a consultation.")
     room.ended.set()
-    await run_sync(_audit, session, "consultation ended", room.scan_id, room.slide.slide_id)
+    slide_id = room.slide.slide_id
+    await run_sync(partial(session.audit, "consultation ended", room.scan_id, slide_id=slide_id))
 
 
 @router.get("/chat")
 def history(session: Technician, slide_id: Annotated[SlideId, Query()]) -> list[dict[str, Any]]:
-    """The latest 500 lines about a slide, oldest first."""
+    """Return the latest 500 chat messages about a slide, oldest first."""
     with session.transaction() as tx:
         return [
             line | {"at": line["at"].replace(tzinfo=UTC)} for line in chat.lines_about(tx, slide_id)
@@ -96,7 +100,7 @@ def history(session: Technician, slide_id: Annotated[SlideId, Query()]) -> list[
 def similar(
     session: Technician, station: CurrentStation, asked: Annotated[SimilarQuery, Query()]
 ) -> search.SimilarObjects:
-    """Objects like the one in the middle of a consultation's view."""
+    """Return objects like the one in the middle of a consultation's view."""
     if (room := station.rooms.get(asked.key)) is None:
         raise NotFoundError(_OVER)
     with session.transaction() as tx:
@@ -118,6 +122,8 @@ def similar(
 async def take_part(
     socket: WebSocket, station: CurrentStation, place: Annotated[Place, Query()]
 ) -> None:
+    """Join a consultation, or open it, and stay in it until the socket closes."""
+
     async def send(message: dict[str, Any] | bytes) -> None:
         if isinstance(message, bytes):
             return await socket.send_bytes(message)
@@ -180,13 +186,8 @@ def _prepare(
         else:
             raise InputError("Say which slide is on the microscope.")
         lines = chat.lines_about(tx, slide.slide_id)
-    _audit(session, "consultation joined", place.scan_id, slide.slide_id)
+    session.audit("consultation joined", place.scan_id, slide_id=slide.slide_id)
     return slide, lines
-
-
-def _audit(session: UserSession, action: str, scan_id: str | None, slide_id: str) -> None:
-    with session.transaction(writing=True) as tx:
-        tx.audit(action, scan_id, slide_id=slide_id)
 
 
 async def _listen(socket: WebSocket, room: Room, viewer: Viewer) -> None:
@@ -204,7 +205,7 @@ async def _listen(socket: WebSocket, room: Room, viewer: Viewer) -> None:
 
 
 async def _stay_signed_in(station: Station, socket: WebSocket, viewer: Viewer) -> None:
-    """Returns once this person has signed out, or been disabled or idle."""
+    """Return once this person has signed out, been disabled, or been idle too long."""
     while await run_sync(accounts.user_of_token, station.archive, token_of(socket), viewer.active):
         viewer.active = False
         await asyncio.sleep(_RECHECK_S)

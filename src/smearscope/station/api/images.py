@@ -1,4 +1,4 @@
-"""A scan's images, and where they lie."""
+"""The routes that serve a scan's images, and say where each lies on the slide."""
 
 from typing import Annotated, Any
 
@@ -16,7 +16,7 @@ _KEPT_BRIEFLY = {"Cache-Control": "private, max-age=600"}  # signing out clears 
 
 @router.get("/layout")
 def layout(session: Technician, scan_id: str) -> dict[str, Any]:
-    """The fields' centres and the map's extent in stage micrometres, and the map's pyramid."""
+    """Return the fields' centres and the map's extent in micrometres, and the map's levels."""
     with session.transaction() as tx:
         manifest = (case := Case(tx, scan_id)).manifest
     return {
@@ -34,6 +34,7 @@ def layout(session: Technician, scan_id: str) -> dict[str, Any]:
 
 @router.get("/objects/{number}/crop", response_class=Response)
 def crop(session: Technician, scan_id: str, number: Index) -> Response:
+    """Return the picture of one object."""
     with session.transaction() as tx:
         case = Case(tx, scan_id)
         # An added object's number is used again if its amendment is dropped.
@@ -43,13 +44,14 @@ def crop(session: Technician, scan_id: str, number: Index) -> Response:
 
 @router.get("/objects/{number}/planes/{index}", response_class=Response)
 def plane(session: Technician, scan_id: str, number: Index, index: Index) -> Response:
-    """One plane of a second look, furthest from the slide first."""
+    """Return one plane of an object's second look. The first is furthest from the slide."""
     with session.transaction() as tx:
         return FileResponse(pictures.plane(Case(tx, scan_id), number, index), 200, _KEPT_BRIEFLY)
 
 
 @router.get("/fields/{number}", response_class=Response)
 def field(session: Technician, scan_id: str, number: Index) -> Response:
+    """Return the image of one field."""
     with session.transaction() as tx:
         case = Case(tx, scan_id)
     return FileResponse(pictures.stored(case, case.field(number).image), 200, _KEPT_BRIEFLY)
@@ -57,6 +59,7 @@ def field(session: Technician, scan_id: str, number: Index) -> Response:
 
 @router.get("/overview", response_class=Response)
 def overview(session: Technician, scan_id: str) -> Response:
+    """Return the whole map as one small image."""
     with session.transaction() as tx:
         record = (case := Case(tx, scan_id)).manifest.map
     return FileResponse(
@@ -66,7 +69,7 @@ def overview(session: Technician, scan_id: str) -> Response:
 
 @router.get("/heat-map", response_class=Response)
 def heat_map(session: Technician, scan_id: str) -> Response:
-    """Of an imported whole slide."""
+    """Return the heat map of an imported whole slide."""
     with session.transaction() as tx:
         record = (case := Case(tx, scan_id)).manifest.map
     return FileResponse(
@@ -76,6 +79,7 @@ def heat_map(session: Technician, scan_id: str) -> Response:
 
 @router.get("/tiles/{level}/{column}/{row}", response_class=Response)
 def tile(session: Technician, scan_id: str, level: Index, column: Index, row: Index) -> Response:
+    """Return one tile of the map."""
     with session.transaction() as tx:
         case = Case(tx, scan_id)
     return Response(pictures.map_tile(case, level, column, row), 200, _KEPT_BRIEFLY, "image/jpeg")

@@ -1,4 +1,4 @@
-"""Starting, watching and steering scans."""
+"""The routes that start, watch, pause and cancel scans."""
 
 import shutil
 import tempfile
@@ -30,6 +30,8 @@ _LOW_DISK_BYTES = 5 * 10**9
 
 
 class MicroscopeState(Frozen):
+    """All that the Scan page shows."""
+
     status: Status | None
     trouble: str | None  # why there is no status
     notices: list[str]
@@ -37,6 +39,8 @@ class MicroscopeState(Frozen):
 
 
 class NewJob(Frozen):
+    """The options that a scan and a batch share."""
+
     assay: Words | None = None  # by default, the protocol file's
     control: Control | None = None
     oiled: bool = Field(default=False, description="False leaves it to the record of oiled slides")
@@ -69,7 +73,7 @@ class MoreFields(Frozen):
 
 @router.get("/microscope")
 def microscope_state(session: Technician, link: ChosenLink) -> MicroscopeState:
-    """What the microscope is doing. `status.result` is the latest slide's provisional result."""
+    """Say what the microscope is doing. `status.result` is the latest provisional result."""
     free = shutil.disk_usage(link.data).free
     low = f"Only {free / 1e9:.1f} GB of disk is left. Tell the administrator."
     stamps = {name: stamp for name, (stamp, _) in link.pictures.copy().items()}
@@ -84,7 +88,7 @@ def microscope_state(session: Technician, link: ChosenLink) -> MicroscopeState:
 
 @router.get("/microscope/{name}.jpg", response_class=Response)
 def picture(session: Technician, link: ChosenLink, name: Literal["frame", "map"]) -> Response:
-    """The live field, or the map so far."""
+    """Return the latest field, or the map so far."""
     if (latest := link.pictures.get(name)) is None or _shows_hidden_slide(session, link):
         raise NotFoundError("There is no picture yet.")
     return Response(latest[1], media_type="image/jpeg")
@@ -92,7 +96,7 @@ def picture(session: Technician, link: ChosenLink, name: Literal["frame", "map"]
 
 @router.post("/microscope/scan", status_code=202)
 def scan(session: Technician, link: ChosenLink, new: NewScan) -> Status:
-    """Start on one slide."""
+    """Start the scan of one slide."""
     _check_sample(new.sample)
     assay = new.assay or (link.status.assay if link.status else DEFAULT_ASSAY)
     if new.control and not rules_of(assay).has_controls:
@@ -118,7 +122,7 @@ def batch(
         order = _order(session).model_dump()
         status = client.batch_of(new.name, entries, order=order, **new.for_daemon())
         link.begin_job(notes)
-    _audit(session, "batch started", name=new.name, slides=len(entries), notes=notes or None)
+    session.audit("batch started", name=new.name, slides=len(entries), notes=notes or None)
     return _blinded(session, status)
 
 
@@ -132,7 +136,7 @@ def answer(
         if prompt is None or prompt.prompt_id != prompt_id:
             raise RefusedError("That prompt is no longer open.")
         status = client.answer(prompt)
-    _audit(session, "prompt confirmed", prompt=prompt.kind, slide_id=status.slide_id)
+    session.audit("prompt confirmed", prompt=prompt.kind, slide_id=status.slide_id)
     return _blinded(session, status)
 
 
@@ -143,10 +147,13 @@ def control_job(
     command: Literal["pause", "resume", "cancel", "park"],
     job_id: Annotated[str | None, Body(embed=True, max_length=100)] = None,
 ) -> Status:
-    """With `job_id`, the command is refused if another scan or batch has begun since."""
+    """Pause, resume or cancel the job, or park the microscope.
+
+    With `job_id`, the command is refused if another scan or batch has begun since.
+    """
     with link.commanding() as client:
         status, _ = client.ask(command, job_id=job_id)
-    _audit(session, f"microscope: {command}", slide_id=status.slide_id)
+    session.audit(f"microscope: {command}", slide_id=status.slide_id)
     return _blinded(session, status)
 
 
@@ -175,7 +182,7 @@ def visit(session: Reviewer, station: CurrentStation, scan_id: str, number: int)
     with session.transaction() as tx:
         item = (case := Case(tx, scan_id)).item(number)
     link = station.link_to(case.instrument)
-    _audit(session, "object visited", scan_id, number=number)
+    session.audit("object visited", scan_id, number=number)
     with link.commanding() as client:
         pixels = client.visit(scan_id, item.field, item.x_px, item.y_px)
     link.store_picture("frame", encode(pixels, ".jpg"))
@@ -189,7 +196,7 @@ def _start(
         status = client.start(slide_id, order=order.model_dump(), **options)
         link.begin_job()
     options.pop("ask_about_oil", None)
-    _audit(session, "scan started", order.continues, slide_id=slide_id, **options)
+    session.audit("scan started", order.continues, slide_id=slide_id, **options)
     return _blinded(session, status)
 
 
@@ -247,11 +254,6 @@ def _blinded(session: UserSession, status: Status) -> Status:
 
 
 def _check_sample(sample: str | None) -> None:
-    """The daemon would also take a folder, which is not for people at a browser to choose."""
+    """Refuse anything but a named sample. The daemon would also take any folder's path."""
     if sample and sample.lower() not in SAMPLE_NAMES:
         raise InputError(f"A simulated sample is one of {', '.join(SAMPLE_NAMES)}.")
-
-
-def _audit(session: UserSession, action: str, scan_id: str | None = None, **detail: object) -> None:
-    with session.transaction(writing=True) as tx:
-        tx.audit(action, scan_id, **detail)

@@ -39,32 +39,35 @@ class Reassignment(Frozen):
 
 @router.get("/quality")
 def figures(session: Technician, weeks: Weeks = 26) -> indicators.Quality:
+    """Return the weekly figures, and the tables of agreement."""
     with session.transaction() as tx:
         return indicators.measure(tx, weeks)
 
 
 @router.get("/lots")
 def list_lots(session: Technician) -> list[dict[str, Any]]:
+    """List the stain lots with their controls, the one in use first."""
     with session.transaction() as tx:
         return lots.overview(tx.db)
 
 
 @router.post("/lots", status_code=204)
 def open_lot(session: Technician, lot: Lot) -> None:
-    """Scans that start from now on belong to this stain lot."""
+    """Put a stain lot into use. Scans that start from now on belong to it."""
     with session.transaction(writing=True) as tx:
         lots.open_lot(tx, lot.name)
 
 
 @router.post("/lots/release", status_code=204)
 def release_lot(session: Reviewer, given: Release) -> None:
-    """Set a lot's failed controls aside, and let its results go."""
+    """Set a lot's failed controls aside, so that its results can be signed and sent."""
     with session.transaction(writing=True) as tx:
         lots.release(tx, given.name, given.reason)
 
 
 @router.get("/rechecks")
 def list_rechecks(session: Technician, weeks: Weeks = 26) -> dict[str, list[dict[str, Any]]]:
+    """List the rechecks that are unread, disputed, finished, or call for an amendment."""
     with session.transaction() as tx:
         return rechecks.listing(tx, indicators.first_monday(weeks))
 
@@ -85,6 +88,6 @@ def reassign(session: Reviewer, given: Reassignment) -> dict[str, int]:
 
 @router.put("/rechecks/{scan_id}", status_code=204)
 def recheck(session: Technician, scan_id: str, grade: Annotated[Grade, Body(embed=True)]) -> None:
-    """The controller's reading, or a third reader's."""
+    """Enter the second reader's grade or, in a dispute, the third reader's."""
     with session.transaction(writing=True) as tx:
         rechecks.enter_reading(tx, scan_id, grade)

@@ -61,6 +61,8 @@ class ReviewState(Outcome, Change):
 
 
 class Slide(ReviewState):
+    """All that is known of one scan, apart from its objects and images."""
+
     scan_id: str
     slide_id: str
     assay: str
@@ -87,32 +89,34 @@ class Slide(ReviewState):
 
 @router.get("/slides")
 def slides(session: Technician, page: Annotated[register.Page, Query()]) -> list[dict[str, Any]]:
-    """The register, newest first."""
+    """List the slides that match, newest first."""
     with session.transaction() as tx:
         return register.search(tx, page)
 
 
 @router.get("/register.csv", response_class=Response)
 def export(session: Technician, wanted: Annotated[register.Filter, Query()]) -> Response:
+    """Return all the slides that match as a CSV file."""
+
     def pieces() -> Iterator[str]:
         with session.transaction() as tx:
             yield from register.export(tx, wanted)
 
-    with session.transaction(writing=True) as tx:
-        tx.audit("register exported", **wanted.model_dump(mode="json", exclude_defaults=True))
+    session.audit("register exported", **wanted.model_dump(mode="json", exclude_defaults=True))
     headers = {"Content-Disposition": 'attachment; filename="register.csv"'}
     return StreamingResponse(pieces(), headers=headers, media_type="text/csv")
 
 
 @router.get("/slides/{scan_id}")
 def slide(session: Technician, scan_id: str) -> Slide:
+    """Return one scan with its result, details and signatures."""
     with session.transaction() as tx:
         return describe(Case(tx, scan_id))
 
 
 @router.get("/slides/{scan_id}/objects")
 def objects(session: Technician, scan_id: str) -> Response:
-    """Added objects, then by score, and last those that the machine dismissed."""
+    """List a scan's objects: added ones first, then by score, and dismissed ones last."""
     with session.transaction() as tx:
         items = Case(tx, scan_id).items()
     items.sort(key=lambda each: (each.machine == "rejected", -(each.score or 2)))
@@ -142,6 +146,7 @@ def add(session: Reviewer, scan_id: str, given: Addition) -> ReviewState:
 
 @router.put("/slides/{scan_id}/details")
 def set_details(session: Technician, scan_id: str, given: Details) -> Slide:
+    """Change the specimen's details, the stain lot, or whether the slide is a control."""
     with session.transaction(writing=True) as tx:
         details.edit(case := Case(tx, scan_id), given.version, given)
         return describe(case)
@@ -169,6 +174,7 @@ def amend(session: Reviewer, scan_id: str, given: Amendment) -> Slide:
 
 @router.delete("/slides/{scan_id}/amendment")
 def drop_amendment(session: Reviewer, scan_id: str, version: int) -> Slide:
+    """Drop an unsigned amendment, and put everything back as it was signed."""
     with session.transaction(writing=True) as tx:
         signing.drop_amendment(case := Case(tx, scan_id), version)
         return describe(case)
@@ -176,13 +182,13 @@ def drop_amendment(session: Reviewer, scan_id: str, version: int) -> Slide:
 
 @router.get("/slides/{scan_id}/report.pdf", response_class=Response)
 def report(session: Technician, scan_id: str, revision: int | None = None) -> Response:
+    """Return a signed result as a PDF."""
     with session.transaction() as tx:
         signed = (case := Case(tx, scan_id)).signature(revision)
         crops = pictures.confirmed_crops(case, signed, pdf.MOST_CROPS)
         warnings = ["Held: a control of this stain lot has failed."] * case.is_held
         warnings += ["Replaced by a later amendment."] * (signed.revision < case.row["revision"])
-    with session.transaction(writing=True) as tx:
-        tx.audit("report printed", scan_id, revision=signed.revision)
+    session.audit("report printed", scan_id, revision=signed.revision)
     headers = {
         "Content-Disposition": f'inline; filename="{signed.assay}-{hl7.control_id(signed)}.pdf"'
     }
@@ -191,6 +197,7 @@ def report(session: Technician, scan_id: str, revision: int | None = None) -> Re
 
 @router.get("/slides/{scan_id}/report.hl7", response_class=Response)
 def as_hl7(session: Technician, scan_id: str, revision: int | None = None) -> Response:
+    """Return a signed result as an HL7 message."""
     with session.transaction() as tx:
         text = hl7.message(
             signing.result_to_send(Case(tx, scan_id), revision), settings.load(tx.db)
@@ -200,6 +207,7 @@ def as_hl7(session: Technician, scan_id: str, revision: int | None = None) -> Re
 
 @router.get("/slides/{scan_id}/report.fhir")
 def as_fhir(session: Technician, scan_id: str, revision: int | None = None) -> Response:
+    """Return a signed result as a FHIR DiagnosticReport."""
     with session.transaction() as tx:
         signed, lab = (
             signing.result_to_send(Case(tx, scan_id), revision),
@@ -210,12 +218,13 @@ def as_fhir(session: Technician, scan_id: str, revision: int | None = None) -> R
 
 @router.get("/slides/{scan_id}/history")
 def history(session: Technician, scan_id: str, before: Before = None) -> list[dict[str, Any]]:
-    """Its entries in the audit trail, newest first, 200 at a time."""
+    """List a scan's entries in the audit trail, newest first, 200 at a time."""
     with session.transaction() as tx:
         return audit_trail.entries(tx, Case(tx, scan_id).scan_id, before, 200)
 
 
 def describe(case: Case) -> Slide:
+    """Gather what the API and the review page show of a case."""
     manifest, findings = case.manifest, case.manifest.findings
     return Slide(
         **dict(_review_state(case)),

@@ -30,7 +30,7 @@ _locks: defaultdict[str, threading.Lock] = defaultdict(
 
 @router.post("/scans/{scan_id}")
 def offer(request: Request, station: CurrentStation, scan_id: ScanId, given: Offer) -> Wanted:
-    """Name a finished scan's files. It is filed once none is wanting."""
+    """Take the list of a finished scan's files, and answer with those that are still wanted."""
     with _locks[name := request.state.instrument]:
         return instruments.check_offer(station.archive, name, scan_id, given)
 
@@ -44,13 +44,17 @@ def chunk(
     offset: Annotated[int, Query(ge=0)],
     content: Annotated[bytes, Body(media_type="application/octet-stream")] = b"",
 ) -> None:
+    """Take one piece of a file of an offered scan."""
     with _locks[instrument := request.state.instrument]:
         instruments.receive_chunk(station.archive.data, instrument, scan_id, name, offset, content)
 
 
 @router.websocket("/link")
 async def link(socket: WebSocket, station: CurrentStation) -> None:
-    """A new connection takes the place of an old one, which may not have noticed its own end."""
+    """Relay a microscope's status and commands.
+
+    A new connection takes the place of an old one, which may not have noticed its own end.
+    """
     remote, loop = station.remote(socket.state.instrument), asyncio.get_running_loop()
     await socket.accept()
     remote.remote_connection = remote_connection = RemoteConnection(
@@ -58,7 +62,7 @@ async def link(socket: WebSocket, station: CurrentStation) -> None:
     )
     checked_s = -math.inf
     try:
-        with suppress(WebSocketDisconnect, ValueError, LookupError):  # or it speaks nonsense
+        with suppress(WebSocketDisconnect, ValueError, LookupError):  # or a malformed message
             while remote.remote_connection is remote_connection:
                 topic, *parts = unpack(await socket.receive_bytes())
                 if topic == b"reply":

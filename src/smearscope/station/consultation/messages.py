@@ -1,4 +1,4 @@
-"""What a viewer may send."""
+"""Define the messages that a viewer may send in a consultation."""
 
 from typing import Annotated, Literal
 
@@ -13,7 +13,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Simple(Frozen):
-    """`seen` acknowledges a picture, and `done` a prompt. `take` is for the host."""
+    """A message with no argument. `seen` acknowledges a picture, and `done` a prompt."""
 
     do: Literal["seen", "ask", "take", "give up", "detect", "done"]
 

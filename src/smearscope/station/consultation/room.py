@@ -25,6 +25,8 @@ _MOST_BOXES = 300
 
 @dataclass(eq=False)
 class Viewer:
+    """One browser in a consultation, and what it has been sent so far."""
+
     number: int
     session: UserSession
     token: str | None = None
@@ -40,7 +42,10 @@ class Viewer:
 
 
 class Room:
-    """Lives on the event loop. A viewer is sent the latest of everything, and never a backlog."""
+    """One consultation, which runs on the event loop.
+
+    A viewer is sent only the latest state and picture, so a slow one builds up no backlog.
+    """
 
     def __init__(
         self,
@@ -71,7 +76,7 @@ class Room:
         return user.name == self.host.user.name or user.has("administrator")
 
     async def leave(self, viewer: Viewer) -> None:
-        """The last to leave ends it."""
+        """Remove a viewer. The consultation ends when the last one leaves."""
         self.viewers.remove(viewer)
         self._notify_viewers()
         if self.viewers:
@@ -87,6 +92,7 @@ class Room:
     async def send_updates(
         self, viewer: Viewer, send: Callable[[dict[str, Any] | bytes], Awaitable[None]]
     ) -> None:
+        """Send a viewer each change, for as long as they are connected."""
         told = None
         while True:
             await viewer.changed.wait()
@@ -103,7 +109,7 @@ class Room:
                 await asyncio.sleep(0.03)  # however fast the others' pointers move
 
     def receive(self, viewer: Viewer, message: messages.Message) -> None:
-        """What takes time is done aside, one thing at a time for each viewer."""
+        """Take a viewer's message. Slow commands run in the background, one for each viewer."""
         if isinstance(message, messages.Point):
             viewer.pointer = message.at
         elif message.do == "seen":
@@ -228,7 +234,7 @@ def _detector() -> Detector:
 
 
 def _detect(slide: SharedSlide) -> list[dict[str, Any]]:
-    """Boxes as shares of the view."""
+    """Find the bacilli in the view, and return their boxes as shares of its size."""
     pixels, um_per_px = slide.full_resolution()
     if um_per_px > COARSEST_UM_PER_PX:
         raise RefusedError("Bacilli can be found only at high power.")

@@ -1,4 +1,4 @@
-"""What a consultation looks at. Every method may take a while, and runs off the event loop."""
+"""The slide that a consultation shares, which is either on a microscope or stored."""
 
 import secrets
 from collections.abc import Callable
@@ -21,37 +21,42 @@ _MOST_ZOOM = 8
 
 
 class SharedSlide(Protocol):
+    """What a consultation needs of its slide.
+
+    Only `picture` and `description` answer at once. The rest must run off the event loop.
+    """
+
     slide_id: str
     watchers: set[Callable[[], object]]
 
     @property
     def has_begun(self) -> bool:
-        """Only the host may begin, since only they can see which slide is there."""
+        """Whether the host has taken control once. Only they can see which slide is there."""
 
     def picture(self) -> tuple[int, bytes] | None:
-        """The view as a JPEG, with a number that changes with it."""
+        """Return a number that changes with the view, and the view as a JPEG."""
 
     def description(self) -> dict[str, Any]:
-        """What viewers are told of it. Neither of these two waits."""
+        """Return what viewers are told about the view."""
 
     def grant_control(self, holder: str) -> str:
-        """A new token, which ends the one before."""
+        """Give control to a person, and return a new token that ends the one before."""
 
     def steer(self, token: str | None, how: Steering) -> None: ...
 
     def renew_control(self) -> bool:
-        """Called every few seconds. False if the token has been lost."""
+        """Keep the token valid for a few seconds more, or return False if it has been lost."""
 
     def confirm(self) -> None: ...
 
     def full_resolution(self) -> tuple[np.ndarray, float]:
-        """The view at its own resolution, and its pixel size."""
+        """Return the view at its own resolution, and its pixel size in micrometres."""
 
     def close(self) -> None: ...
 
 
 class LiveSlide:
-    """The daemon keeps the token, and refuses whatever comes without it."""
+    """A slide on a microscope. The daemon refuses any command that lacks the token."""
 
     def __init__(self, link: Link, slide_id: str, slot: int | None, oiled: bool) -> None:
         self.slide_id, self.watchers = slide_id, link.watchers
@@ -123,17 +128,13 @@ class LiveSlide:
 
 
 class StoredSlide:
-    """A microscope made of a scan's map and fields."""
+    """A stored scan, whose map and fields are steered through as if on a microscope."""
 
     has_begun = True
 
     def __init__(self, case: Case) -> None:
         self.slide_id, self.watchers = case.manifest.slide_id, set[Callable[[], object]]()
-        self._case, self._manifest, self._fields = (
-            case,
-            case.manifest,
-            case.manifest.findings.fields,
-        )
+        self._manifest, self._fields = case.manifest, case.manifest.findings.fields
         if not self._fields:
             raise RefusedError("This scan has no field to look at.")
         numbers = {field.number: index for index, field in enumerate(self._fields)}
@@ -193,21 +194,21 @@ class StoredSlide:
         return True
 
     def confirm(self) -> None:
-        """A stored slide asks for nothing."""
+        """Do nothing, as a stored slide has no prompts."""
 
     def full_resolution(self) -> tuple[np.ndarray, float]:
         pixels = decode(self._jpeg) if self._on_map else self._window()
         return pixels, self._width_um / pixels.shape[1]
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Do nothing, as a stored slide occupies no microscope."""
 
     def _open(self, field: int, place_px: tuple[float, float] | None = None) -> None:
         self._field, self._on_map, self._zoom = field, False, 2 if place_px else 1
         self._centre_px = np.array(place_px or np.divide(self._manifest.frame_px, 2))
 
     def _window(self) -> np.ndarray:
-        """What lies beyond the field is grey, so that any point of it can be centred."""
+        """Cut the view out of its field, with grey beyond it so that any point can be centred."""
         self._centre_px = np.clip(self._centre_px, 0, self._manifest.frame_px)
         size_px = np.rint(np.divide(self._manifest.frame_px, self._zoom)).astype(int)
         warp = np.c_[np.eye(2), np.rint(size_px / 2 - self._centre_px)]

@@ -105,7 +105,7 @@ export const PROMPTS = {
   lamp: "Switch on the lamp",
 };
 
-// The microscope may ask for a hand while someone is reviewing.
+// The microscope may need a person while someone is reviewing.
 if ($("#prompt-alert")) {
   setInterval(async () => {
     const microscope = await fetch("/api/microscope").then((reply) => reply.json()).catch(() => null);

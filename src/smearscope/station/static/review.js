@@ -1,4 +1,4 @@
-// The review page: a gallery under the keys, and the result as the station works it out.
+// The review page: a gallery that is judged with the keyboard, and the result that the station works out.
 
 import { $, all, attempt, call, make, toast } from "./forms.js";
 import { ObjectViews, statusOf } from "./views.js";

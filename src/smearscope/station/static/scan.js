@@ -86,7 +86,7 @@ function showJob() {
   if (result) {
     setText("#outcome-slide", `${result.slide_id} · provisional`);
     const [headline, detail = ""] = result.status === "complete" ? (result.headline?.split(/: (.*)/) ?? []) : [];
-    const none = `No ${result.scale ? "grade" : "result"}: ${result.held ? "held" : result.status}`;
+    const none = `No ${result.scale ? "grade" : "result"}: ${result.held ? "not read" : result.status}`;
     // Bacilli confirmed in the read that this one replaces may rule out the machine's grade.
     setText("#outcome-result", result.continues ? "Read again: open it for the result" : result.grade ? `${result.grade} (${result.scale})` : (headline ?? none));
     const counts = headline ? detail && `${detail}.` : `${result.tally}. Doubtful objects: ${result.doubtful_objects}.`;
@@ -101,7 +101,7 @@ function showJob() {
       const name = make(line.scan_id ? "a" : "span", { textContent: line.slide_id, href: `/slides/${line.scan_id}` });
       const underWay = !line.scan_id && line.slide_id === status.slide_id && status.state !== "idle";
       row.insertCell().append(name);
-      row.insertCell().append(underWay ? "under way" : (line.grade ?? line.status));
+      row.insertCell().append(underWay ? "under way" : (line.grade ?? line.status.replace("held", "not read")));
       row.insertCell().append(make("span", { className: "quiet", textContent: line.read_earlier_at ? `read earlier, ${localTime(line.read_earlier_at)}` : "" }));
       return row;
     }),
