@@ -30,33 +30,31 @@ class SimpleCommand(Controlled):
     job_id: str | None = None  # pause, resume and cancel are then refused for any other job
 
 
-class Start(Controlled):
-    """Starts the scan of one slide."""
-
-    command: Literal["start"] = "start"
-    slide_id: SlideId
+class _ScanOptions(Controlled):
     assay: str | None = None  # by default, the protocol file's
     fields: FieldCount | None = None
     oiled: bool | None = None
-    slot: PositiveInt | None = None
-    sample: str | None = None
     ask_about_oil: bool = False  # refuse with a question if only the record says that it is oiled
     order: Order | None = None
 
 
-class StartBatch(Controlled):
+class Start(_ScanOptions):
+    """Starts the scan of one slide."""
+
+    command: Literal["start"] = "start"
+    slide_id: SlideId
+    slot: PositiveInt | None = None
+    sample: str | None = None
+
+
+class StartBatch(_ScanOptions):
     """Starts a batch."""
 
     command: Literal["batch"] = "batch"
     name: str
     slides: tuple[Entry, ...] = Field(min_length=1, max_length=MAX_SLIDES)
-    assay: str | None = None  # by default, the protocol file's
-    fields: FieldCount | None = None
     resume: bool = False
     rescan: bool = False
-    oiled: bool | None = None
-    ask_about_oil: bool = False
-    order: Order | None = None
 
 
 class Answer(Controlled):
