@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from smearscope.analysis.bacilli.custom import DetectorFunction
 from smearscope.analysis.bacilli.files import checked_pixel_size_um, examine_picture, pixel_size_um
 from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.bacilli.jobs import Examiner
@@ -23,11 +24,13 @@ def detect(
     min_score: float = 1,
     method: Method | None = None,
     model: Path | str | None = None,
+    detector: DetectorFunction | str | None = None,
 ) -> list[Detection]:
     """Return the accepted bacilli and clumps in an RGB array or an image file, best first.
 
     Objects that are not accepted are listed too if they reach `min_score`. An image that is no
     Ziehl-Neelsen smear raises `InputError`, and one that is hard to read gives a warning.
+    `detector` is a function of your own that finds the objects, in place of a model.
     """
     if isinstance(image, Path | str):
         name, pixels = str(image), read_rgb(Path(image), colour_needed=True)
@@ -38,7 +41,10 @@ def detect(
         name, pixels = "The image", as_rgb(image)
         checked_pixel_size_um(um_per_px, name)
     file = Path(model) if model else None
-    examiner = _examiner(file, file.stat().st_mtime_ns if file else 0, method)
+    if detector is None:
+        examiner = _examiner(file, file.stat().st_mtime_ns if file else 0, method)
+    else:
+        examiner = Examiner.of(file, method, 1, detector)
     examined = examine_picture(replace(examiner, weakest=min_score), pixels, um_per_px, name)
     if (fault := examined.quality.fault) not in (None, "empty"):
         warnings.warn(

@@ -1,4 +1,4 @@
-"""One interface to every method: an image in, scored bacilli and clumps out."""
+"""Find and score the bacilli and clumps in an image, by any of the methods."""
 
 import hashlib
 import json
@@ -23,17 +23,20 @@ _CONTEXT_PX = 64
 
 
 def shipped_model(method: Method) -> Path:
+    """Return the file of the model that comes with Smearscope for a method."""
     home = Path(__file__).parent
     return home / "model.onnx" if method == "network" else home / "published" / f"{method}.json"
 
 
 class Detector:
-    """Safe to call from several threads."""
+    """Finds bacilli with a stored model. It is safe to call from several threads."""
+
+    method: str
 
     def __init__(
         self, model: Path | None = None, threads: int = 0, method: Method | None = None
     ) -> None:
-        """`model` defaults to the method's shipped one; 0 threads means one for each core."""
+        """Load a model, by default the method's shipped one. 0 threads means one for each core."""
         file = model or shipped_model(method or "network")
         try:
             content = file.read_bytes()
@@ -52,7 +55,7 @@ class Detector:
         self, pixels: np.ndarray, um_per_px: float, level: np.ndarray | None = None
     ) -> list[Detection]:
         """Return every candidate, however weak, best first. A crop needs its field's `level`."""
-        found, _ = self._find(prepared(pixels, um_per_px, level))
+        found, _ = self._read(pixels, um_per_px, prepared(pixels, um_per_px, level), level is None)
         return sorted(found, key=lambda each: -each.score)
 
     def examine(
@@ -60,24 +63,37 @@ class Detector:
     ) -> tuple[list[Detection], Quality]:
         """Return a whole field's candidates, and which of its parts could show a bacillus."""
         field = prepared(pixels, um_per_px)
-        found, density = self._find(field)
+        found, density = self._read(pixels, um_per_px, field, whole=True)
         quality = assess(field.working, density, check_focus, field.mask)
         return [] if quality.foreign else found, quality
 
+    def _read(
+        self, pixels: np.ndarray, um_per_px: float, field: Field, whole: bool
+    ) -> tuple[list[Detection], np.ndarray]:
+        """Return the candidates of a `whole` frame or of a crop, and a map of bacilli per cell."""
+        return self._find(field)
+
     def _find(self, field: Field) -> tuple[list[Detection], np.ndarray]:
         working = field.working
-        found, density = [], np.zeros([-(-side // STRIDE_PX) for side in working.shape[:2]], "f4")
+        found, density = [], density_of([], working)
         for (left, x0, x1), (top, y0, y1) in product(*map(_pieces, working.shape[1::-1])):
             piece = working[top : y1 + _CONTEXT_PX, left : x1 + _CONTEXT_PX]
             seen, mapped = self._finder(piece, field.level)
-            seen = [e for e in seen if x0 <= e.x_px + left < x1 and y0 <= e.y_px + top < y1]
-            found += [each.moved(left, top, field.zoom) for each in seen]
+            own = [e for e in seen if x0 <= e.x_px + left < x1 and y0 <= e.y_px + top < y1]
+            found += [each.moved(left, top, field.zoom) for each in own]
             part = density[top // STRIDE_PX :, left // STRIDE_PX :]
-            if mapped is not None:
-                part[: len(mapped), : mapped.shape[1]] = mapped[: len(part), : part.shape[1]]
-            for each in seen if mapped is None else ():
-                part[int(each.y_px // STRIDE_PX), int(each.x_px // STRIDE_PX)] += each.accepted
+            mapped = density_of(seen, piece) if mapped is None else mapped
+            part[: len(mapped), : mapped.shape[1]] = mapped[: len(part), : part.shape[1]]
         return [each for each in found if field.is_smear(each.x_px, each.y_px)], density
+
+
+def density_of(found: list[Detection], working: np.ndarray) -> np.ndarray:
+    """Count the accepted bacilli in each cell of an image, for a method that makes no such map."""
+    density = np.zeros([-(-side // STRIDE_PX) for side in working.shape[:2]], np.float32)
+    for each in found:
+        row, column = np.minimum((each.y_px, each.x_px), np.subtract(working.shape[:2], 1))
+        density[int(row // STRIDE_PX), int(column // STRIDE_PX)] += each.accepted * each.bacilli
+    return density
 
 
 def _load(content: bytes, threads: int) -> tuple[Method, Finder]:
@@ -90,6 +106,6 @@ def _load(content: bytes, threads: int) -> tuple[Method, Finder]:
 
 
 def _pieces(side_px: int) -> Iterator[tuple[int, int, int]]:
-    """Where each piece starts, and the span that it answers for."""
+    """Yield where each piece starts, and the span in which its objects are kept."""
     for start in range(0, side_px, PIECE_PX):
         yield max(start - _CONTEXT_PX, 0), start, min(start + PIECE_PX, side_px)

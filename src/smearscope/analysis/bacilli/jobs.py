@@ -1,7 +1,7 @@
-"""What a worker is asked to do with one image. It may be on another computer."""
+"""Examine one image in a worker, which may be on another computer."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise, product
 from pathlib import Path
@@ -11,19 +11,46 @@ from typing import Self
 import cv2
 import numpy as np
 
+from smearscope.analysis.bacilli.custom import DetectorFunction, FunctionDetector
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.bacilli.methods import Method
 from smearscope.analysis.bacilli.network import WORKING_UM_PER_PX
 from smearscope.analysis.bacilli.quality import Quality
 from smearscope.analysis.images import encode
-from smearscope.errors import SmearscopeError
+from smearscope.errors import InputError, SmearscopeError
 from smearscope.version import VERSION
 
 _loading = Lock()
 _KEPT_QUALITY = 92
 _PART_PX = 3000  # the side, at the working scale, of the largest square that is examined whole
 _PART_MARGIN_UM, _FAULT_CELL_UM = 10, 7
+
+
+def chosen_detector(
+    model: Path | None,
+    method: Method | None,
+    function: DetectorFunction | str | None,
+    threads: int = 0,
+) -> Detector:
+    """Load the detector that a user chose: their own function, or else a model."""
+    if function is None:
+        return Detector(model, threads, method)
+    if model or method:
+        raise InputError("Give either a detector function, or a method and model, but not both.")
+    return FunctionDetector(function)
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Says how to load a detector, in a form that can be sent to another process."""
+
+    model: Path | None
+    method: Method | None
+    function: DetectorFunction | str | None = field(hash=False)  # some callables have no hash
+
+    def load(self) -> Detector:
+        return chosen_detector(self.model, self.method, self.function, threads=1)
 
 
 @dataclass(frozen=True)
@@ -35,10 +62,10 @@ class Examined:
 
 @dataclass(frozen=True)
 class Examiner:
-    """Names its model, which each process loads once."""
+    """Examines images with a chosen detector, which each process loads once."""
 
-    model: Path | None
-    method: Method
+    source: _Source
+    method: str
     version: str
     software: str
     weakest: float  # objects that are not accepted are listed down to this score
@@ -46,18 +73,25 @@ class Examiner:
     keep_image: bool = False
 
     @classmethod
-    def of(cls, model: Path | None, method: Method | None, weakest: float | None) -> Self:
-        """`weakest` defaults to the model's own limit of doubt."""
-        model = model and model.resolve()
-        detector = Detector(model, threads=1, method=method)
-        _loaded(model, detector.method, detector.version)[:] = [detector]
+    def of(
+        cls,
+        model: Path | None,
+        method: Method | None,
+        weakest: float | None,
+        function: DetectorFunction | str | None = None,
+    ) -> Self:
+        """Choose the detector. `weakest` defaults to the score from which objects are doubtful."""
+        source = _Source(model and model.resolve(), method, function)
+        detector = source.load()
+        _loaded(source, detector.version)[:] = [detector]
         weakest = detector.doubt_score if weakest is None else weakest
-        return cls(model, detector.method, detector.version, VERSION, weakest)
+        return cls(source, detector.method, detector.version, VERSION, weakest)
 
     def detector(self) -> Detector:
+        """Return this process's copy of the detector, or refuse if it is not the one chosen."""
         with _loading:
-            if not (slot := _loaded(self.model, self.method, self.version)):
-                slot.append(Detector(self.model, threads=1, method=self.method))
+            if not (slot := _loaded(self.source, self.version)):
+                slot.append(self.source.load())
         if (slot[0].version, VERSION) != (self.version, self.software):
             raise SmearscopeError("A worker has another release of Smearscope, or another model.")
         return slot[0]
@@ -97,5 +131,5 @@ class Examiner:
 
 
 @lru_cache(2)
-def _loaded(model: Path | None, method: Method, version: str) -> list[Detector]:
+def _loaded(source: _Source, version: str) -> list[Detector]:
     return []

@@ -24,7 +24,7 @@ class BacillusAssay(ImageAssay):
     def examiner(self, settings: AfbSettings) -> "Examiner":
         from smearscope.analysis.bacilli.jobs import Examiner
 
-        return Examiner.of(settings.model, settings.method, None)
+        return Examiner.of(settings.model, settings.method, None, settings.detector)
 
     def standard_field_mm2(self, settings: AfbSettings) -> float:
         return settings.standard_field_mm2
@@ -57,6 +57,6 @@ class SputumAssay(BacillusAssay):
 
 @lru_cache(2)
 def _detector(settings: AfbSettings) -> "Detector":
-    from smearscope.analysis.bacilli.detector import Detector
+    from smearscope.analysis.bacilli.jobs import chosen_detector
 
-    return Detector(settings.model, method=settings.method)
+    return chosen_detector(settings.model, settings.method, settings.detector)

@@ -16,3 +16,4 @@ class AfbSettings(Frozen):
     lone_score: float = Field(default=0.8, gt=0, le=0.99)
     method: Method | None = None  # by default the model's, or else the network
     model: SettingsPath | None = None
+    detector: str | None = None  # "module:function", in place of a method and model
