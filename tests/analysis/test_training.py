@@ -123,7 +123,7 @@ def test_evaluate_needs_no_training_library(tmp_path):
     for name in ("a.png", "b.png"):
         (tmp_path / "images" / name).write_bytes(encode(Scene((200, 100)).frame(), ".png"))
     absent = "import sys; sys.modules.update(dict.fromkeys(['torch', 'matplotlib', 'onnx']))"
-    program = f"{absent}; from smearscope.scope.cli import main; main()"
+    program = f"{absent}; from smearscope.cli import main; main()"
     options = "--um-per-px", str(UM_PER_PX), "--out", tmp_path / "out", "--json"
     command = [sys.executable, "-c", program, "evaluate", tmp_path, *options]
     assert json.loads(subprocess.check_output(command))["singles"] == 1
