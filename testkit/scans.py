@@ -2,6 +2,7 @@
 
 import uuid
 from datetime import UTC, datetime
+from functools import cache
 
 import numpy as np
 
@@ -76,11 +77,15 @@ def make_manifest(
     return Manifest(**usual | changes, slide_id=slide_id, status=status, findings=findings)
 
 
+@cache
+def _field_jpeg():
+    return encode(np.random.default_rng(0).integers(150, 220, (448, 640, 3), np.uint8), ".jpg")
+
+
 def make_scan(data, *arguments, **options):
     manifest = make_manifest(*arguments, **options)
     draft = data / "scans" / f"{manifest.scan_id}.making"
     (draft / "fields").mkdir(parents=True)
-    pixels = np.random.default_rng(0).integers(150, 220, (448, 640, 3), np.uint8)
-    (draft / "fields" / "all.jpg").write_bytes(encode(pixels, ".jpg"))
+    (draft / "fields" / "all.jpg").write_bytes(_field_jpeg())
     (draft / "manifest.json").write_text(manifest.model_dump_json(), "utf-8")
     return draft.rename(draft.with_suffix(""))

@@ -27,16 +27,21 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from sqlalchemy import select
 
 from smearscope.errors import InputError, LostArchiveError
 from smearscope.lab import register
 from smearscope.lab.archive.store import open_archive
+from smearscope.lab.archive.tables import cases
 from smearscope.lab.backup import backups, pruning
 from smearscope.lab.filing import Filer
 from smearscope.lab.messages.delivery import deliver
+from smearscope.lab.quality import lots
+from smearscope.lab.review.case import Case
 from smearscope.lab.session import command_line_session
 from smearscope.scans.manifest import Order
 from smearscope.scans.stain_lot import read_lot
+from smearscope.station.api.slides import describe
 from testkit.scans import make_scan
 from testkit.station import Lab
 from tests.lab.receivers import ANSWERS, Receivers
@@ -59,7 +64,9 @@ SMEARS = st.sampled_from(
 PICK, PEOPLE = st.integers(0, 99), st.sampled_from(["reviewer", "second"])
 LOTS = st.sampled_from(["L-1", "l-1", "L-2"])
 UPKEEP = (
-    *("back_up", "back_up", "restart", "restart", "lose_a_scan_and_restore"),
+    *["restart"] * 8,
+    *["back_up"] * 3,
+    *["lose_a_scan_and_restore"] * 2,
     *("lose_the_archive_and_restore", "look_back_in_a_restored_copy"),
 )
 PAGES = "/slides/{}", "/slides/{}", "/register", "/quality", "/settings", "/api/register.csv"
@@ -106,6 +113,7 @@ class Laboratory(RuleBasedStateMachine):
         self.data, self.archive = self.home / "data", OpenArchive()
         self.slides: dict[str, Expected] = {}
         self.backed_up = self.stale = None
+        self.steps = 0
         self.order: list[tuple[str, str]] = []  # every signature ever, as a scan and its comment
 
     @initialize(has_lot=st.booleans(), smears=st.lists(SMEARS, min_size=3, max_size=3))
@@ -156,11 +164,13 @@ class Laboratory(RuleBasedStateMachine):
 
     def look(self, pick, *states):
         """Gives a slide in one of these states if there is one, and else any slide."""
-        rows = self.register()
-        fitting = {row["scan_id"] for row in rows if row["state"] in states}
+        with self.archive.transaction() as db:
+            fitting = set(db.scalars(select(cases.c.scan_id).where(cases.c.state.in_(states))))
         ids = [each for each in self.slides if each in fitting] or list(self.slides)
-        scan_id = ids[pick % len(ids)]
-        return self.slides[scan_id], self.admin.get(f"/api/slides/{scan_id}").json()
+        # Hypothesis favours small numbers, which would give the first slide most of the work.
+        scan_id = ids[(pick + self.steps) % len(ids)]
+        with command_line_session(self.archive).transaction() as tx:
+            return self.slides[scan_id], describe(Case(tx, scan_id)).model_dump(mode="json")
 
     def change(self, person, seen, method, path, **body):
         """Gives the answer, or None for a refusal."""
@@ -173,11 +183,14 @@ class Laboratory(RuleBasedStateMachine):
         return reply.json() if reply.is_success else None
 
     def held_lots(self):
-        lots = self.admin.get("/api/lots").json()
-        return {lot["name"].casefold() for lot in lots if lot["state"] == "held"}
+        with self.archive.transaction() as db:
+            return {name.casefold() for name in lots.held_lots(db)}
 
     def file(self, expected, **manifest):
-        scan_id = make_scan(self.data, expected.slide_id, **expected.smear, **manifest).name
+        # The area read is put in five large fields, so that the manifest is quick to read.
+        area = expected.smear.get("fields", 300) * expected.smear.get("area", 1)
+        smear = expected.smear | {"fields": 5, "area": area / 5}
+        scan_id = make_scan(self.data, expected.slide_id, **smear, **manifest).name
         self.slides[scan_id] = expected
         self.receivers.expect(scan_id)
         assert self.filer.file_new_scans() == []
@@ -393,6 +406,7 @@ class Laboratory(RuleBasedStateMachine):
 
     @invariant()
     def the_register_has_every_scan_and_each_signed_result_with_its_patient(self):
+        self.steps += 1
         self.counts["steps"] += 1
         rows = self.register()
         assert {row["scan_id"] for row in rows} == self.slides.keys()

@@ -114,9 +114,10 @@ class Case:
 
     def signature(self, revision: int | None = None) -> Signature:
         """Return a signature: by default, the one in force."""
-        for signature in reversed(self.signatures()):
-            if revision in (None, signature.revision):
-                return signature
+        query = select(signatures.c.record).filter_by(scan_id=self.scan_id)
+        query = query if revision is None else query.filter_by(revision=revision)
+        if record := self.tx.db.scalar(query.order_by(signatures.c.revision.desc()).limit(1)):
+            return Signature.from_stored(record)
         raise NotFoundError("There is no such signed result.")
 
     def earlier_reads(self) -> Iterator["Case"]:
