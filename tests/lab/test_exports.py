@@ -1,11 +1,16 @@
 """Written by pydicom and tifffile; read back by OpenSlide, ome-types and Pillow."""
 
+import csv
+import json
+
 import numpy as np
 import ome_types
 import openslide
 import pytest
+import tifffile
 from PIL import Image
 
+from smearscope import open_scan
 from smearscope.analysis.images import read_rgb
 from smearscope.cli.scans import file_in_archive
 from smearscope.lab.archive.store import open_archive
@@ -78,3 +83,31 @@ def test_a_scan_is_exported_with_its_pixels_places_and_sizes(small_scan, tmp_pat
         f"{manifest.started_at:%Y-%m-%d}",
     ):
         assert secret.encode() not in content
+
+
+def test_the_export_for_viewers_puts_each_object_on_its_own_pixels(lab, tmp_path, command):
+    slide = lab.scan(accepted=22, doubtful=1, fields=23)
+    slide.judge("rejected", 1)
+    slide.send("POST", "/objects", field=3, x_px=200, y_px=100)
+    out = tmp_path / "viewer"
+    assert command("export", "S-1", "--format", "viewer", "--out", out, "--data", lab.data)[0] == 0
+
+    scan = open_scan(lab.data / "scans" / slide.id)
+    points = list(csv.DictReader((out / "objects.csv").read_text("utf-8").splitlines()))
+    states = ["accepted", "rejected", *["accepted"] * 20, "doubtful", "accepted"]
+    assert [point["state"] for point in points] == states
+    features = json.loads((out / "objects.geojson").read_text("utf-8"))["features"]
+    assert len(features) == len(scan.fields) + len(points)
+    with openslide.OpenSlide(out / "slide.ome.tif") as image:
+        for point, each, feature in zip(points, scan.objects, features[23:], strict=True):
+            x, y = float(point["axis-1"]), float(point["axis-0"])
+            assert np.mean(feature["geometry"]["coordinates"][0][:4], 0) == pytest.approx((x, y))
+            seen = np.asarray(image.read_region((int(x) - 8, int(y) - 8), 0, (16, 16)))[..., :3]
+            field = scan.fields[each.field - 1].image
+            wanted = field[int(each.y_px) - 8 :, int(each.x_px) - 8 :][:16, :16]
+            assert np.abs(seen.astype(int) - wanted).mean() < 6  # one pixel off gives over 15
+    with tifffile.TiffFile(out / "slide.ome.tif") as tiff:
+        assert [level.shape[1] for level in tiff.series[0].levels] == [21070, 5268, 1317]
+        pixels = ome_types.from_xml(tiff.ome_metadata, validate=True).images[0].pixels
+    left_um = pixels.planes[0].position_x
+    assert left_um + x * pixels.physical_size_x == pytest.approx(each.x_um, abs=0.1)

@@ -10,16 +10,20 @@ from smearscope.lab.review.case import Case
 from smearscope.progress import Progress, tracked
 
 
+def specimen_metadata(case: Case, anonymous: bool) -> dict[str, Any]:
+    """Return the OME metadata that says whose slide this is, and when it was scanned."""
+    if anonymous:
+        return {}
+    details = case.specimen.model_dump(mode="json", exclude_defaults=True)
+    return {
+        "AcquisitionDate": case.manifest.started_at.isoformat(),
+        "MapAnnotation": details | {"slide_id": case.manifest.slide_id, "scan_id": case.scan_id},
+    }
+
+
 def write(case: Case, file: Path, anonymous: bool, progress: Progress) -> None:
-    """A position is that of the image's top left corner, as stitching programs take it."""
-    about: dict[str, Any] = {}
-    if not anonymous:
-        details = case.specimen.model_dump(mode="json", exclude_defaults=True)
-        about = {
-            "AcquisitionDate": case.manifest.started_at.isoformat(),
-            "MapAnnotation": details
-            | {"slide_id": case.manifest.slide_id, "scan_id": case.scan_id},
-        }
+    """Write the file. A position is an image's top left corner, as stitching programs take it."""
+    about = specimen_metadata(case, anonymous)
     with tifffile.TiffWriter(file, bigtiff=True, ome=True) as tiff:
         for image in tracked(progress, "Writing images", images_of(case)):
             place = dict(zip("XYZ", (*image.corner_um, image.z_um), strict=True))
