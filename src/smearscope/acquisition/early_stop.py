@@ -50,7 +50,7 @@ def explain(error: Exception) -> EarlyStop:
     if isinstance(error, NoSmearError):
         return EarlyStop("inadequate", str(error))
     if isinstance(error, HeldError):
-        return EarlyStop("failed", f"Held, and not read. {error}", held=True)
+        return EarlyStop("failed", f"This slide was not read. {error}", held=True)
     if isinstance(error, SmearscopeError):
         return EarlyStop("failed", str(error), rig_fault=True)
     if isinstance(error, OSError):

@@ -1,5 +1,6 @@
 """Holds the physical state that the simulated devices share, and the ground truth about it."""
 
+import math
 from collections import deque
 from collections.abc import Collection
 
@@ -53,9 +54,18 @@ class Bench:
         )
         reach_um = [settings.parcentric_error_um / 2**0.5] * 2 + [settings.parfocal_error_um]
         offsets_um = {"pilot": (0, 0, 0), "detail": tuple(rng.uniform(-1, 1, 3) * reach_um)}
+        if "screen" in rig.objectives.fitted:
+            offsets_um["screen"] = tuple(rng.uniform(-1, 1, 3) * reach_um)
         factor = settings.pixel_size_factor
         self.lenses = [
-            Lens(each.label, each.na, factor * each.um_per_px, each.exposure_ms, offsets_um[key])
+            Lens(
+                each.label,
+                each.na,
+                factor * each.um_per_px,
+                each.exposure_ms,
+                offsets_um[key],
+                uncovered=key == "screen",
+            )
             for key, each in rig.objectives.fitted.items()
         ]
         self._dry = [each.immersion == "air" for each in rig.objectives.fitted.values()]
@@ -274,11 +284,18 @@ class Bench:
         brightness = lit * warm * self.settings.lamp_factor * exposure_ms / lens.exposure_ms
         if self.automatic_exposure:
             brightness = lit * _AUTOMATIC_BRIGHTNESS
-        blur_um = float(np.hypot(defocus_um, shaking * _SHAKE_AS_DEFOCUS_UM))
+        blur_um = math.copysign(math.hypot(defocus_um, shaking * _SHAKE_AS_DEFOCUS_UM), defocus_um)
         moving = shaking or self.z.busy(at_s=at_s) or at_s < self._turned_s
+        shape = slide.geometry
+
+        def relief_um(x_um: np.ndarray, y_um: np.ndarray) -> np.ndarray:
+            heights_um = shape.heights_um(x_um, y_um) + shape.depths_um(x_um, y_um)
+            return (shape.height_um(*centre_um) - heights_um) * self.toward_slide
+
+        relief = relief_um if lens.uncovered or not shape.is_flat else None
         return PendingFrame(
             Exposure(lens.label, centre_um, defocus_um, moving, brightness, at_s),
-            lambda: self._optics.frame(slide, lens, centre_um, blur_um, brightness),
+            lambda: self._optics.frame(slide, lens, centre_um, blur_um, brightness, relief),
         )
 
     def _check_clearance(self, collision: str) -> None:

@@ -38,6 +38,12 @@ class SmearGeometry:
         direction = rng.uniform(0, 2 * np.pi)
         slope = settings.tilt_um_per_mm / 1000 * rng.uniform(0.3, 1)
         self._slope = slope * np.cos(direction), slope * np.sin(direction)
+        self._depths = Waves(rng, 20, 80)
+
+    @property
+    def is_flat(self) -> bool:
+        """Say whether everything lies in the focal surface, with no depth."""
+        return self._settings.depth_um == 0
 
     def cover(self, x_um: np.ndarray, y_um: np.ndarray) -> np.ndarray:
         """Return 1 on the smear, and 0 on bare glass and in holes."""
@@ -55,8 +61,16 @@ class SmearGeometry:
 
     def height_um(self, x_um: float, y_um: float) -> float:
         """Return the height of the focal surface above the rig's usual focus."""
+        return float(self.heights_um(np.array(x_um), np.array(y_um)))
+
+    def heights_um(self, x_um: np.ndarray, y_um: np.ndarray) -> np.ndarray:
+        """Return `height_um` for many places."""
         x0, y0 = self._settings.centre_um
         tilt = self._slope[0] * (x_um - x0) + self._slope[1] * (y_um - y0)
         swell = self._swell(x_um, y_um) / 2  # two unit waves peak at 2
         relief = self._settings.relief_um * self._relief(x_um, y_um)
-        return float(self._offset_um + tilt + swell + relief)
+        return self._offset_um + tilt + swell + relief
+
+    def depths_um(self, x_um: np.ndarray, y_um: np.ndarray) -> np.ndarray:
+        """Return how far the object at each place lies from the focal surface."""
+        return self._settings.depth_um * self._depths(x_um, y_um)

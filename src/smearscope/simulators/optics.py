@@ -1,15 +1,29 @@
 """Renders a camera frame from a slide, with defocus, uneven light, dust and noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from smearscope.simulators.window import FINEST_UM, Slide, Window
 
 _WAVELENGTH_UM = 0.55
 _MARGIN_PX = 16
+_BLUR_RATIO = 1.7  # between the blurs that are blended where focus varies across a frame
+# A dry objective over an uncovered smear. These are estimates, and were not fitted to images.
+_RGB_WAVELENGTHS_UM = 0.61, 0.54, 0.46
+_RGB_FOCUS_SHIFTS = 0.25, 0, 0.35  # in depths of field
+_RGB_MAGNIFICATIONS = 1.0007, 1, 0.9993
+_CURVATURE, _CURVED_RADIUS_PER_NA_UM = 0.5, 200  # depths of field, at this radius over NA
+_EDGE_DARKENING = 0.3  # of the contrast across an edge
+_GLARE = 0.15  # the share of the light that is scattered over the whole frame
+
+# Gives how much nearer the objective each place is than at the frame's centre, in um.
+Relief = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -21,10 +35,21 @@ class Lens:
     um_per_px: float
     exposure_ms: float  # the exposure that fills the camera's range well
     offset_um: tuple[float, float, float] = (0, 0, 0)
+    uncovered: bool = False  # it is dry, and resolves the faults of a smear without oil
 
-    def blur_um(self, defocus_um: float) -> float:
+    def blur_um(self, defocus_um: ArrayLike, wavelength_um: float = _WAVELENGTH_UM) -> np.ndarray:
         """Return the width of a Gaussian that stands for diffraction and this much defocus."""
-        return float(np.hypot(0.3 * _WAVELENGTH_UM / self.na, 0.4 * self.na * defocus_um))
+        return np.hypot(0.3 * wavelength_um / self.na, np.multiply(0.4 * self.na, defocus_um))
+
+    @property
+    def dry_depth_of_field_um(self) -> float:
+        """Return the depth of field in air."""
+        return _WAVELENGTH_UM / self.na**2
+
+    def curvature_um(self, radius_um: np.ndarray) -> np.ndarray:
+        """Return the defocus that field curvature adds at a distance from the axis."""
+        edge_um = _CURVED_RADIUS_PER_NA_UM / self.na
+        return self.uncovered * _CURVATURE * self.dry_depth_of_field_um * (radius_um / edge_um) ** 2
 
 
 class Optics:
@@ -56,28 +81,68 @@ class Optics:
         centre_um: tuple[float, float],
         defocus_um: float,
         brightness: float = 1,
+        relief: Relief | None = None,
     ) -> np.ndarray:
-        """Return the RGB frame that the camera sees of a place on a slide."""
+        """Return the RGB frame that the camera sees of a place on a slide.
+
+        With a `relief`, the defocus varies across the frame.
+        """
         binning = max(round(lens.um_per_px / FINEST_UM), 1)
         turn = self._turn * lens.um_per_px / (FINEST_UM * binning)
         middle, size = np.divide(centre_um, FINEST_UM * binning), np.abs(turn) @ self._frame_px
         left, top = ((middle - size / 2).astype(int) - _MARGIN_PX).tolist()
         width, height = (size.astype(int) + 2 * _MARGIN_PX).tolist()
         window = Window(left, top, width, height, binning)
-        scene = _blur(
-            self._transmittance(slide, window), lens.blur_um(defocus_um) / window.pitch_um
-        )
-        shift = middle - (left, top) - 0.5 - turn @ np.subtract(self._frame_px, 1) / 2
-        image = cv2.warpAffine(
-            scene,
-            np.c_[turn, shift],
-            self._frame_px,
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        )
+        sharp = self._transmittance(slide, window)
+        x_um, y_um = window.coarse_grid_um()
+        local_um = lens.curvature_um(np.hypot(x_um - centre_um[0], y_um - centre_um[1]))
+        local_um += defocus_um + (relief(x_um, y_um) if relief else 0)
+
+        def project(plane: np.ndarray, blur_um: np.ndarray, zoom: float = 1) -> np.ndarray:
+            step = turn / zoom
+            shift = middle - (left, top) - 0.5 - step @ np.subtract(self._frame_px, 1) / 2
+            return cv2.warpAffine(
+                _blur_locally(plane, blur_um / window.pitch_um),
+                np.c_[step, shift],
+                self._frame_px,
+                flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            )
+
+        if lens.uncovered:
+            shifts_um = np.multiply(_RGB_FOCUS_SHIFTS, lens.dry_depth_of_field_um)
+            blurs_um = map(lens.blur_um, np.add.outer(shifts_um, local_um), _RGB_WAVELENGTHS_UM)
+            planes = map(project, _without_oil(sharp), blurs_um, _RGB_MAGNIFICATIONS)
+            image = cv2.merge(list(planes))
+        else:
+            image = project(sharp, lens.blur_um(local_um))
         cv2.multiply(image, self._light, image, brightness / 255)
         start = int(self._rng.integers(2**20))
         noise = self._noise[start : start + image.size].reshape(image.shape)
         return cv2.addWeighted(image, 1, noise, 1, -128, image)
+
+
+def _without_oil(sharp: np.ndarray) -> list[np.ndarray]:
+    """Return the colour planes of a smear in air, which has dark edges and scatters light."""
+    planes = cv2.split(sharp)
+    edges = cv2.morphologyEx(planes[1], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    return [
+        cv2.addWeighted(plane, 1 - _GLARE, edges, -_EDGE_DARKENING, _GLARE * cv2.mean(plane)[0])
+        for plane in planes
+    ]
+
+
+def _blur_locally(image: np.ndarray, sigma_px: np.ndarray) -> np.ndarray:
+    """Blur by a width that is given on a coarse grid, by blending a few uniform blurs."""
+    least, most = float(sigma_px.min()), float(sigma_px.max())
+    if most < 1.1 * least:
+        return _blur(image, (least + most) / 2)
+    levels = np.geomspace(least, most, int(np.log(most / least) / np.log(_BLUR_RATIO)) + 2)
+    blurred = _blur(image, least)
+    for lower, upper in pairwise(levels.tolist()):
+        share = np.clip((sigma_px**2 - lower**2) / (upper**2 - lower**2), 0, 1)
+        weight = cv2.resize(share.astype(np.float32), image.shape[1::-1])
+        blurred = cv2.blendLinear(blurred, _blur(image, upper), 1 - weight, weight)
+    return blurred
 
 
 def _blur(image: np.ndarray, sigma_px: float) -> np.ndarray:

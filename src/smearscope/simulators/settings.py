@@ -23,6 +23,7 @@ class SlideSettings(Frozen):
     leftover_fuchsin: NonNegativeFloat = 0  # 1 is a badly decolourised smear
     counterstain: Literal["blue", "green", "purple"] = "blue"  # purple is not ZN
     relief_um: NonNegativeFloat = 0.15
+    depth_um: float = Field(default=0, ge=0, le=3)  # rms of objects' heights about the surface
     tilt_um_per_mm: NonNegativeFloat = 2
     folder: SettingsPath | None = None
     folder_um_per_px: PositiveFloat | None = None

@@ -35,12 +35,16 @@ class Window:
 
     def smooth(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
         """Sample a function of x and y in um that changes slowly enough to interpolate."""
+        coarse = function(*self.coarse_grid_um()).astype(np.float32)
+        return cv2.resize(coarse, (self.width, self.height))
+
+    def coarse_grid_um(self) -> tuple[np.ndarray, ...]:
+        """Return x and y on a coarse grid that `cv2.resize` stretches over the window."""
         x0, y0, x1, y1 = self.bounds_um()
         columns, rows = self.width // 24 + 2, self.height // 24 + 2
         x_um = x0 + (np.arange(columns) + 0.5) * (x1 - x0) / columns
         y_um = y0 + (np.arange(rows) + 0.5) * (y1 - y0) / rows
-        coarse = function(*np.meshgrid(x_um, y_um)).astype(np.float32)
-        return cv2.resize(coarse, (self.width, self.height))
+        return tuple(np.meshgrid(x_um, y_um))
 
     def overlap(
         self, left: int, top: int, shape: tuple[int, ...]
