@@ -21,7 +21,7 @@ from smearscope.analysis.cells.methods import Classifier, Segmentation, Similari
 from smearscope.analysis.cells.retrieval import Index, nearest
 from smearscope.analysis.cells.segmentation import cells_in, segment
 from smearscope.analysis.training.cells.examples import list_labelled
-from smearscope.analysis.training.cells.outliner import beside, dice
+from smearscope.analysis.training.cells.outliner import dice, with_touching_cell
 from smearscope.assays.leukocytes import reader
 from testkit.cells import found_in_fields, masked_cells
 from testkit.rigs import QUICK, read, simulated, slide
@@ -38,7 +38,7 @@ def outlines(data):
     touching = []
     for source, cell in cells:
         others = [each for other, each in cells if other == source and each is not cell]
-        touching.append(beside(cell, others[rng.integers(len(others))], rng))
+        touching.append(with_touching_cell(cell, others[rng.integers(len(others))], rng))
     squares = [cv2.resize(cell.pixels, (255, 255)) for _, cell in cells[::10]]
     print(
         "| Method | Dice, cell | Dice, nucleus | Touching: Dice | Touching: overlap over "
@@ -75,9 +75,11 @@ def classes(data):
     truth = np.array([each.label for each in listed])
     for method in get_args(Classifier):
         classifier = shipped_classifier(method)
-        verdicts = list(map(classifier, cells))
-        said = np.array([each.label for each in verdicts])
-        likeliest = np.array(classifier.model.classes)[[each.chances.argmax() for each in verdicts]]
+        classifications = list(map(classifier, cells))
+        said = np.array([each.label for each in classifications])
+        likeliest = np.array(classifier.model.classes)[
+            [each.probabilities.argmax() for each in classifications]
+        ]
         print(
             f"blood-cells-bcisc, {method}: {np.mean(said == truth):.1%} right, "
             f"{np.mean(said == UNCLASSIFIED):.1%} unclassified; likeliest class right in "

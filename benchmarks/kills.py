@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from testkit.killed_batches import SLIDES, survive
+from testkit.killed_batches import SLIDES, run_with_kills
 
 
 def main():
@@ -16,7 +16,7 @@ def main():
     wanted, kills, batches = parser.parse_args().kills, 0, 0
     while kills < wanted:
         with tempfile.TemporaryDirectory() as name:
-            kills += survive(Path(name), batches, wanted - kills)
+            kills += run_with_kills(Path(name), batches, wanted - kills)
         batches += 1
     print(
         f"{kills} kills in {batches} batches of {SLIDES}: no slide lost or doubled, no broken "

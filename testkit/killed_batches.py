@@ -17,7 +17,7 @@ SLIDES = 6
 LONGEST_LIFE_S = 6  # after the first sign of work; a slide takes about half of this
 
 
-def whole_scans(data):
+def complete_scans(data):
     """Open every file that a reader could meet, and return the complete scans' slide IDs."""
     scans = {}
     for folder in finished_scans(data):
@@ -38,7 +38,7 @@ def whole_scans(data):
     return scans
 
 
-def survive(folder, seed, most_kills):
+def run_with_kills(folder, seed, most_kills):
     """One batch, from a loader or a holder. Each restart finds the objective at the slide."""
     rng, journal = random.Random(seed), folder / "bench.jsonl"
     rig = rig_table(SMALL, slide(afb_per_field=50), {"simulator": {"journal": journal}})
@@ -61,7 +61,7 @@ def survive(folder, seed, most_kills):
                 process.kill()
             printed, errors = process.communicate()
         lines = [json.loads(line) for line in printed.splitlines(keepends=True) if "\n" in line]
-        scans = whole_scans(folder / "data")
+        scans = complete_scans(folder / "data")
         promised |= {line["scan_id"] for line in lines}
         assert promised <= scans.keys(), "a finished slide was lost"
         assert max(Counter(scans.values()).values(), default=1) == 1, "a slide was read twice"

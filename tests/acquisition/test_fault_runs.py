@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from testkit.fault_trials import KINDS, SPANS, scripts, trial
-from testkit.killed_batches import survive
+from testkit.killed_batches import run_with_kills
 
 ANY_SPAN = SPANS[60]
 
@@ -26,4 +26,4 @@ def test_a_fault_that_never_fires_is_reported(monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_killed_batch_loses_and_doubles_nothing(tmp_path):
-    assert survive(tmp_path, seed=1, most_kills=2) > 0
+    assert run_with_kills(tmp_path, seed=1, most_kills=2) > 0

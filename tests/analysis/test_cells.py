@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from smearscope.analysis.cells import describe
 from smearscope.analysis.cells.cell import NUCLEUS
 from smearscope.analysis.cells.classical import l2e
-from smearscope.analysis.cells.classifier import UNCLASSIFIED, judge, shipped_classifier
+from smearscope.analysis.cells.classifier import UNCLASSIFIED, classify, shipped_classifier
 from smearscope.analysis.cells.finder import find_leukocytes
 from smearscope.analysis.cells.retrieval import Index, nearest
 from smearscope.analysis.cells.segmentation import cells_in, central_cell, segment
 from smearscope.analysis.images import encode, find_images, read_rgb
 from smearscope.analysis.training.cells.classifier import Recipe, Trainer
 from smearscope.analysis.training.cells.examples import read_examples
-from smearscope.analysis.training.cells.outliner import beside, dice
+from smearscope.analysis.training.cells.outliner import dice, with_touching_cell
 from smearscope.analysis.workers import open_workers
 from smearscope.simulators.blood import practice_cells
 from testkit.cells import found_in_fields, masked_cells
@@ -111,7 +111,13 @@ def test_real_cells_are_outlined(real_data, method, least):
 def test_a_touching_cell_is_left_out(real_data):
     cells, rng = [cell for _, cell in masked_cells(real_data)[::12]], np.random.default_rng(0)
     assert (
-        np.mean([dice(segment(beside(cell, cell, rng)) > 0, cell.mask > 0) for cell in cells]) > 0.9
+        np.mean(
+            [
+                dice(segment(with_touching_cell(cell, cell, rng)) > 0, cell.mask > 0)
+                for cell in cells
+            ]
+        )
+        > 0.9
     )
 
 
@@ -166,6 +172,6 @@ def test_the_other_recipes_learn_too(tmp_path, recipe):
         model, measured = Trainer(examples, recipe, workers, lambda *_: None).fit(
             np.arange(0, examples.real, 2)
         )
-    said = [judge(model, rows).chances.argmax() for rows in measured.plain[1::2]]
+    said = [classify(model, rows).probabilities.argmax() for rows in measured.plain[1::2]]
     assert np.mean(said == examples.labels[1::2]) > 0.65
     assert len(cells_in(next(tmp_path.glob("*/*.png")), True, None)) == 9

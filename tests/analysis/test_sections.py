@@ -11,7 +11,7 @@ from smearscope.analysis.images import read_rgb
 from smearscope.analysis.sections import exports
 from smearscope.analysis.sections.layout import lay_out
 from smearscope.analysis.sections.reader import is_whole_slide, open_slide
-from smearscope.analysis.sections.section import Found, Section, once_each
+from smearscope.analysis.sections.section import Section, SectionObject, merge_duplicates
 from smearscope.analysis.training.labels import read_labelled
 from smearscope.errors import InputError
 from testkit.sections import UM_PER_PX, make_section, times_found
@@ -108,7 +108,7 @@ def test_touching_rods_on_a_border_stay_two():
         return tile, Detection(x_px, 0, (0, 0, 0, 0), score, "single", 1, True)
 
     sightings = [seen(0, 10, 0.9), seen(0, 14, 0.6), seen(1, 11, 0.8), seen(1, 14.5, 0.7)]
-    assert once_each(sightings, 0.25) == [sightings[0], sightings[3]]
+    assert merge_duplicates(sightings, 0.25) == [sightings[0], sightings[3]]
 
 
 def test_a_slide_has_its_own_pixel_size_and_not_its_overviews(tmp_path):
@@ -125,7 +125,7 @@ def test_annotations_for_qupath_start_at_the_scanned_bounds(tmp_path, monkeypatc
     bounds = {"openslide.bounds-x": "100", "openslide.bounds-y": "40"}
     monkeypatch.setattr(openslide.OpenSlide, "properties", bounds)
     layout = lay_out(open_slide(file), UM_PER_PX)
-    rod = Found(0, Detection(310, 210, (300, 200, 320, 220), 0.9, "single", 1, True), False)
+    rod = SectionObject(0, Detection(310, 210, (300, 200, 320, 220), 0.9, "single", 1, True), False)
     section = Section(layout, np.zeros(layout.tissue.shape, np.uint8), [rod])
     (shape,) = json.loads(exports.geojson(section))["features"]
     assert shape["geometry"]["coordinates"][0][0] == [200, 160]

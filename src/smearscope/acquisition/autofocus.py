@@ -12,7 +12,7 @@ import numpy as np
 
 from smearscope.acquisition import lag_check, search
 from smearscope.acquisition.focus_camera import FocusCamera, Shot
-from smearscope.analysis.blur import Belief, BlurModel
+from smearscope.analysis.blur import BlurModel, FocusEstimate
 from smearscope.analysis.focus import MeasureName
 from smearscope.analysis.surface import FocusSurface, Forecast, Place
 from smearscope.drivers.rig import Point
@@ -156,18 +156,19 @@ class Autofocus:
         """
         if not all(shot.shows_smear for shot in shots):
             return shots[0], "empty"
-        belief = self._estimate(shots, forecast)
-        shot, self._doubtful = shots[belief.best], belief.chance < _SURE_CHANCE and len(shots) == 1
+        estimate = self._estimate(shots, forecast)
+        shot = shots[estimate.best]
+        self._doubtful = estimate.chance < _SURE_CHANCE and len(shots) == 1
         if len(shots) > 1:
-            self._learn(search.Peak(shot, belief.z_um, shots), belief.sd_um)
-        elif (gain := belief.sd_um**-2 - forecast.sd_um**-2) > 0:
+            self._learn(search.Peak(shot, estimate.z_um, shots), estimate.sd_um)
+        elif (gain := estimate.sd_um**-2 - forecast.sd_um**-2) > 0:
             # What this frame adds to the forecast, as if it were a measurement.
-            z_um = forecast.z_um + (belief.z_um - forecast.z_um) * belief.sd_um**-2 / gain
+            z_um = forecast.z_um + (estimate.z_um - forecast.z_um) * estimate.sd_um**-2 / gain
             self._surface.hint(self._place_of(shot), z_um - self._offset_um, gain**-0.5)
-        return shot, "blurred" if belief.chance < _LEAST_CHANCE else None
+        return shot, "blurred" if estimate.chance < _LEAST_CHANCE else None
 
-    def _estimate(self, shots: list[Shot], forecast: Forecast) -> Belief:
-        return self._blur.judge(
+    def _estimate(self, shots: list[Shot], forecast: Forecast) -> FocusEstimate:
+        return self._blur.estimate(
             [s.z_um for s in shots], [s.measures.crispness for s in shots], forecast
         )
 

@@ -6,7 +6,7 @@ import numpy as np
 from smearscope.acquisition.autofocus import Autofocus
 from smearscope.acquisition.focus_camera import FocusCamera
 from smearscope.acquisition.operator import Operator
-from smearscope.analysis.sampling import spread
+from smearscope.analysis.sampling import spread_order
 from smearscope.analysis.smear_map import SmearMap, from_samples
 from smearscope.drivers.rig import Focus
 from smearscope.errors import DeviceError
@@ -31,7 +31,7 @@ def check_zero(focus_camera: FocusCamera) -> None:
     step_um = _CAUTIOUS_STEP * focus_camera.objective.depth_of_field_um * focus.toward_slide
     for z_um in np.arange(from_um, _far_um(focus), step_um).tolist():
         shot = focus_camera.at_height(z_um)
-        if shot.is_lit and sharpest > _PASSED_FOCUS * shot.measures.outline:
+        if shot.is_lit and sharpest > _PASSED_FOCUS * shot.measures.coarse_sharpness:
             microscope.focus(from_um)
             raise DeviceError(
                 f"The slide came into focus before z = {z_um:.0f} um, and focus.slide_um is "
@@ -39,7 +39,7 @@ def check_zero(focus_camera: FocusCamera) -> None:
                 "cut. Set the zero as it was when the rig file was measured, or measure "
                 "focus.limits_um, focus.retract_um and focus.slide_um again."
             )
-        sharpest = max(sharpest, shot.shows_smear * shot.measures.outline)
+        sharpest = max(sharpest, shot.shows_smear * shot.measures.coarse_sharpness)
 
 
 def find_focus_dry(autofocus: Autofocus, places_um: np.ndarray) -> bool:
@@ -49,7 +49,7 @@ def find_focus_dry(autofocus: Autofocus, places_um: np.ndarray) -> bool:
     """
     focus, sweeps = autofocus.focus_camera.microscope.rig.focus, 0
     reach_um = focus.search_um * focus.toward_slide
-    for index in spread(places_um):
+    for index in spread_order(places_um):
         x_um, y_um = places_um[index].tolist()
         if (
             sweeps < _BLIND_SWEEPS

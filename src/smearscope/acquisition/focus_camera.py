@@ -102,7 +102,7 @@ class FocusCamera:
         pattern_um = self.objective.um_per_px * self._binning * PATTERN_BINNING
         same = now.repeats(sharp.measures, round(5 * _JITTER_UM / pattern_um))
         busy = now.structure > _STILL_BUSY * sharp.measures.structure  # dust alone is sparser
-        if (same or busy) and now.outline > _STILL_SHARP * sharp.measures.outline:
+        if (same or busy) and now.coarse_sharpness > _STILL_SHARP * sharp.measures.coarse_sharpness:
             raise DeviceError(
                 "The picture stays sharp when the focus is told to retract. "
                 "Check the focus drive before the turret is turned."

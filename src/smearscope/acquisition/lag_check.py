@@ -58,4 +58,4 @@ def measure(focus_camera: FocusCamera) -> bool:
 
 
 def _alike(a: Shot, b: Shot) -> bool:
-    return 1 / _ALIKE < a.measures.outline / b.measures.outline < _ALIKE
+    return 1 / _ALIKE < a.measures.coarse_sharpness / b.measures.coarse_sharpness < _ALIKE

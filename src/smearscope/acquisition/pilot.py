@@ -14,7 +14,7 @@ from smearscope.acquisition.operator import Operator
 from smearscope.acquisition.reader import SlideReader
 from smearscope.analysis import smear_map
 from smearscope.analysis.images import encode, read_rgb
-from smearscope.analysis.outlines import merged
+from smearscope.analysis.outlines import merge_nearby
 from smearscope.analysis.stitching.mosaic import write_mosaic
 from smearscope.analysis.stitching.registration import Registration
 from smearscope.analysis.stitching.shading import FlatField, estimate_light
@@ -154,5 +154,5 @@ def survey(
     light = estimate_light(thumbnails)
     overview = smear_map.assemble(thumbnails, light, corners_px * um_per_px, cell_px * um_per_px)
     spots_um = np.concatenate(list(map(np.add, spots_px, corners_px))) * um_per_px
-    overview = replace(overview, spots_um=merged(spots_um, _SPOT_UM))
+    overview = replace(overview, spots_um=merge_nearby(spots_um, _SPOT_UM))
     return Survey(overview, corners_px, matched, light, size_px, um_per_px, spool)

@@ -37,20 +37,20 @@ def sweep(
     steps = (
         int(abs(near_um - far_um) / (_SWEEP_STEP * focus_camera.objective.depth_of_field_um)) + 2
     )
-    heights_um, outlines, best = np.linspace(far_um, near_um, steps).tolist(), [], None
+    heights_um, scores, best = np.linspace(far_um, near_um, steps).tolist(), [], None
     for z_um, next_um in zip(heights_um, [*heights_um[1:], None], strict=True):
         shot = focus_camera.at_height(z_um, next_um)
-        outlines.append(shot.measures.outline)
-        if shot.shows_smear and (best is None or outlines[-1] > outlines[best]):
-            best = len(outlines) - 1
-        if best and outlines[best] > 2 * _SWEEP_CONTRAST * max(outlines[0], outlines[-1]):
+        scores.append(shot.measures.coarse_sharpness)
+        if shot.shows_smear and (best is None or scores[-1] > scores[best]):
+            best = len(scores) - 1
+        if best and scores[best] > 2 * _SWEEP_CONTRAST * max(scores[0], scores[-1]):
             break
-    if best is None or outlines[best] < _SWEEP_CONTRAST * min(outlines):
+    if best is None or scores[best] < _SWEEP_CONTRAST * min(scores):
         return None
-    if inside and best in (0, len(outlines) - 1):
+    if inside and best in (0, len(scores) - 1):
         return None
     near = slice(max(best - 1, 0), best + 2)
-    return interpolate_peak(heights_um[: len(outlines)][near], outlines[near])
+    return interpolate_peak(heights_um[: len(scores)][near], scores[near])
 
 
 def climb(focus_camera: FocusCamera, first: Sequence[Shot], most_steps: int) -> Peak | None:

@@ -25,7 +25,7 @@ _LEAST_PEAKS = 3
 
 
 @dataclass(frozen=True)
-class Belief:
+class FocusEstimate:
     z_um: float
     sd_um: float
     best: int  # the frame that is likeliest to be in focus
@@ -52,9 +52,9 @@ class BlurModel:
         if self._falls:
             self._levels.append(float(logs[0] + median(self._falls) * apart[0]))
 
-    def judge(
+    def estimate(
         self, heights_um: Sequence[float], crispness: Sequence[float], forecast: Forecast
-    ) -> Belief:
+    ) -> FocusEstimate:
         logs, grid = _log(crispness), np.linspace(-5, 5, 201)
         z_um = forecast.z_um + forecast.sd_um * grid
         apart = np.abs(np.subtract.outer(z_um, heights_um)) / self._depth_um
@@ -71,7 +71,7 @@ class BlurModel:
         weights /= weights.sum()
         mean_um, chances = float(weights @ z_um), weights @ (apart < _IN_FOCUS)
         best = int(chances.argmax())
-        return Belief(
+        return FocusEstimate(
             mean_um, float(weights @ (z_um - mean_um) ** 2) ** 0.5, best, float(chances[best])
         )
 

@@ -52,7 +52,7 @@ class FocusMeasures:
     """What autofocus needs to know about one frame."""
 
     sharpness: float  # compares frames of one field near focus
-    outline: float  # the same for coarse detail, which survives far from focus
+    coarse_sharpness: float  # the same for coarse detail, which survives far from focus
     crispness: float  # from 0, blurred, to about 0.5; compares different fields, roughly
     structure: float  # share of the frame that shows anything
     brightest_dn: float
@@ -78,10 +78,10 @@ def measure_focus(
     pattern = texture.detail(coarse)
     # The constants keep the ratio of two empty frames near 1.
     light = max(cv2.mean(coarse)[0], 1) ** 2
-    outline = max(MEASURES[measure](_band(coarse)), 0) / light + 1e-6
+    coarse_sharpness = max(MEASURES[measure](_band(coarse)), 0) / light + 1e-6
     return FocusMeasures(
-        sharpness=max(MEASURES[measure](_band(grey)), 0) / light + 0.005 * outline + 1e-6,
-        outline=outline,
+        sharpness=max(MEASURES[measure](_band(grey)), 0) / light + 0.005 * coarse_sharpness + 1e-6,
+        coarse_sharpness=coarse_sharpness,
         crispness=crispness(grey),
         structure=float(np.mean(texture.power(pattern, 12) > texture.SMEAR_CONTRAST**2)),
         brightest_dn=float(texture.shrink(colour, 16).max()),

@@ -17,7 +17,7 @@ from smearscope.analysis import photo_files, raster
 from smearscope.analysis.notes import Note, listed, warn
 from smearscope.analysis.smear_mask import smear_mask
 from smearscope.analysis.tiff_files import TiffPicture, is_tiff
-from smearscope.analysis.workers import Allowance
+from smearscope.analysis.workers import MemoryBudget
 from smearscope.errors import InputError
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff", ".btf", ".tf8"})
@@ -33,7 +33,7 @@ _UNREADABLE_SUFFIXES = {
 }
 _SYSTEM_FILES = "thumbs.db", "desktop.ini", ".ds_store", "._", "__macosx"
 _GREY_CHROMA_DN = 3  # what compression leaves between the channels of a grey picture
-_memory = Allowance(50_000_000)  # in pixels
+_memory = MemoryBudget(50_000_000)  # in pixels
 
 
 def find_images(
@@ -128,7 +128,7 @@ def as_rgb(array: np.ndarray) -> np.ndarray:
 @contextmanager
 def loaded(path: Path) -> Iterator[np.ndarray]:
     """Read a colour image for one of several threads, which take turns with large images."""
-    with _memory.take(math.prod(read_header(path).size_px)):
+    with _memory.reserve(math.prod(read_header(path).size_px)):
         yield read_rgb(path, colour_needed=True)
 
 

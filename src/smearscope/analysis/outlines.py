@@ -14,9 +14,9 @@ def evenly_spaced(outline: np.ndarray, count: int) -> np.ndarray:
     return np.stack([np.interp(steps, along, axis) for axis in closed.T], axis=1)
 
 
-def merged(places: np.ndarray, apart: float) -> np.ndarray:
-    """Places closer than `apart`, such as the lobes of one nucleus, become their mean."""
-    first, second = KDTree(places).query_pairs(apart, output_type="ndarray").T
+def merge_nearby(places: np.ndarray, least_distance: float) -> np.ndarray:
+    """Places closer than `least_distance`, such as the lobes of one nucleus, become their mean."""
+    first, second = KDTree(places).query_pairs(least_distance, output_type="ndarray").T
     links = coo_array((np.ones(len(first)), (first, second)), (len(places),) * 2)
     groups = connected_components(links, directed=False)[1]
     return np.transpose([np.bincount(groups, axis) / np.bincount(groups) for axis in places.T])

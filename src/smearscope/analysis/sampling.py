@@ -17,7 +17,7 @@ _PATCH_SPOTS, _THIN_SHARE = 25, 0.7
 _TOUR = 5  # runs that are ordered for travel together; about what a negative needs
 
 
-def spread(points: np.ndarray) -> Iterator[int]:
+def spread_order(points: np.ndarray) -> Iterator[int]:
     """Indices from the middle outward, ordered so that any first few cover the whole evenly."""
     if len(points) == 0:
         return
@@ -76,7 +76,7 @@ def visit_spots(smear_map: SmearMap, run_length: Callable[[], int]) -> Iterator[
 
     def in_order(left_um: np.ndarray) -> Iterator[np.ndarray]:
         unseen = np.ones(len(left_um), bool)
-        for index in spread(left_um):
+        for index in spread_order(left_um):
             for _ in range(min(_PATCH_SPOTS, unseen.sum())):
                 index = int(
                     np.where(unseen, np.abs(left_um - left_um[index]).max(axis=1), np.inf).argmin()
@@ -106,7 +106,7 @@ def _runs(
     for short in (False, True):
         alike = [(line, run) for line, run in runs if (2 * len(run) < most) == short]
         middles_um = [centres_um[line, run].mean(axis=0) for line, run in alike]
-        yield from (alike[index] for index in spread(np.array(middles_um)))
+        yield from (alike[index] for index in spread_order(np.array(middles_um)))
 
 
 def _in_travel_order(runs: list[np.ndarray]) -> Iterator[np.ndarray]:

@@ -36,7 +36,7 @@ class Row:
     place: str  # file and line, for messages
     cells: dict[str, str]
     after_gap: bool = False  # an empty row lies above it
-    points_group: bool = False  # its file may write 1250 as 1.250
+    dots_group_digits: bool = False  # its file may write 1250 as 1.250
 
     def text(self, column: str) -> str:
         if not (cell := self.cells.get(column, "")):
@@ -47,7 +47,7 @@ class Row:
         cell = self.text(column)
         typed = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
         doubt = re.fullmatch(r"[+-]?[1-9]\d{0,2}([,.])\d{3}", typed)
-        if doubt and (doubt[1] == "," or self.points_group):
+        if doubt and (doubt[1] == "," or self.dots_group_digits):
             raise InputError(
                 f"{self.place}: is the mark in {column} = {cell} a decimal mark? "
                 "Add a 0 at the end if it is, and leave the mark out if it is not"
@@ -110,8 +110,8 @@ def read_table(
         lines = CsvLines(path, text, delimiter, note)
         if header := find_header(lines.one_by_one(), columns, optional):
             # Spreadsheets separate cells with semicolons where the decimal mark is a comma.
-            points_group = delimiter == ";" and not _DECIMAL_POINT.search(text)
-            return rows_below(header, lines.rows(len(header)), most_rows, points_group)
+            dots_group_digits = delimiter == ";" and not _DECIMAL_POINT.search(text)
+            return rows_below(header, lines.rows(len(header)), most_rows, dots_group_digits)
     raise InputError(f"{path}: found no header with the columns {', '.join(columns)}")
 
 
@@ -134,7 +134,7 @@ def find_header(
 
 
 def rows_below(
-    header: list[str], lines: Iterable[Line], most_rows: int, points_group: bool = False
+    header: list[str], lines: Iterable[Line], most_rows: int, dots_group_digits: bool = False
 ) -> list[Row]:
     """Return the rows that hold anything, but not a repeat of the header on a new page."""
     most_rows = min(most_rows, MAX_CELLS // len(header))
@@ -155,7 +155,9 @@ def rows_below(
             raise InputError(f"{place}: past the limit of {most_rows} rows")
         repeats = len(cells) > named and cells[named][:1].lower() == header[named][0]
         if not (repeats and list(map(column_name, cells)) == header[: len(cells)]):
-            rows.append(Row(place, dict(zip(names, cells, strict=False)), after_gap, points_group))
+            rows.append(
+                Row(place, dict(zip(names, cells, strict=False)), after_gap, dots_group_digits)
+            )
         after_gap = False
     return rows
 

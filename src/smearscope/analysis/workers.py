@@ -42,7 +42,7 @@ class Workers:
                 each.cancel()
 
 
-class Allowance:
+class MemoryBudget:
     """Lets threads work at once only while the sizes of their jobs fit a total."""
 
     def __init__(self, total: int) -> None:
@@ -50,7 +50,7 @@ class Allowance:
         self._changed = threading.Condition()
 
     @contextmanager
-    def take(self, size: int) -> Iterator[None]:
+    def reserve(self, size: int) -> Iterator[None]:
         """Wait until `size` is free. A job larger than the total runs alone."""
         size = min(size, self._total)
         with self._changed:

@@ -54,7 +54,7 @@ def segment(
 
     def outline(file: Path) -> tuple[bytes, bool]:
         with loaded(file) as pixels:
-            mask = segmentation.segment(segmentation.only_smear(pixels), method)
+            mask = segmentation.segment(segmentation.blank_outside_smear(pixels), method)
             return encode(segmentation.MASK_LEVELS[mask], ".png"), not mask.any()
 
     empty = 0
@@ -93,16 +93,16 @@ def classify(
             "Classifying", lambda f: classifier(cells_in(f, known.tissue, um_per_px))
         ):
             labels[verdict.label] += 1
-            cases[file.parent].append(verdict.chances)
-            likeliest = known.classes[verdict.chances.argmax()] if verdict.score else ""
+            cases[file.parent].append(verdict.probabilities)
+            likeliest = known.classes[verdict.probabilities.argmax()] if verdict.score else ""
             name = inert_path(images.name(file).as_posix())
             yield name, inert_text(verdict.label), f"{verdict.score:.4f}", inert_text(likeliest)
 
     write_table(out, ("image", "label", "score", "likeliest"), rows())
-    for case, chances in cases.items() if known.of_cases else ():
-        winner, share = vote(chances)
+    for case, probabilities in cases.items() if known.of_cases else ():
+        winner, share = vote(probabilities)
         print(
-            f"{case}: {known.classes[winner]} has {share:.0%} of {len(chances)} votes. This "
+            f"{case}: {known.classes[winner]} has {share:.0%} of {len(probabilities)} votes. This "
             "is no diagnosis."
         )
     images.finish(f"images ({', '.join(f'{n} {name}' for name, n in labels.most_common())}): {out}")
@@ -132,7 +132,7 @@ def train(
     """Train a classifier on your own classes, and cross-validate it by patient."""
     import numpy as np
 
-    from smearscope.analysis.cells.cell import cut
+    from smearscope.analysis.cells.cell import crop_cell
     from smearscope.analysis.training.cells.classifier import Recipe, Trainer
     from smearscope.analysis.training.cells.examples import read_examples
     from smearscope.analysis.workers import open_workers
@@ -143,7 +143,7 @@ def train(
         raise InputError("--steps is for the network, and --afresh needs it.")
     with train_extra(), open_workers() as workers, ProgressBars() as shown:
         examples = read_examples(folder, tissue, um_per_px, workers, shown.progress)
-        examples = examples.with_generated(_generated(generated, seed, cut))
+        examples = examples.with_generated(_generated(generated, seed, crop_cell))
         trainer = Trainer(examples, Recipe(method, steps, afresh, seed), workers, shown.progress)
         write_whole(out, trainer.fit(np.arange(len(examples.cells)))[0].model_dump_json().encode())
         figures = trainer.cross_validate(5 * (not steps) if folds is None else folds)

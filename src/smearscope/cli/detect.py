@@ -125,10 +125,10 @@ def _sum_up(section: "Section", model: str) -> tuple[str, bool, dict[str, bytes]
     """Return a line for the terminal, whether the slide is inadequate, and the files to save."""
     from smearscope.analysis.images import encode
     from smearscope.analysis.sections import exports
-    from smearscope.analysis.sections.section import shortfall
+    from smearscope.analysis.sections.section import inadequate_reason
 
     areas = section.areas_mm2()
-    reason = shortfall(areas)
+    reason = inadequate_reason(areas)
     contaminants = sum(each.contaminant and each.detection.accepted for each in section.found)
     summary = {
         "status": "inadequate" if reason else "complete",

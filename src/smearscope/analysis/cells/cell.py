@@ -49,7 +49,7 @@ def extent(mask: np.ndarray) -> tuple[np.ndarray, float]:
     return centre_px, float(2 * np.sqrt(moments["m00"] / np.pi))
 
 
-def cut(pixels: np.ndarray, mask: np.ndarray, white: np.ndarray, um_per_px: float) -> Cell:
+def crop_cell(pixels: np.ndarray, mask: np.ndarray, white: np.ndarray, um_per_px: float) -> Cell:
     centre_px, diameter_px = extent(mask)
     view = centre_px, VIEW_DIAMETERS * diameter_px, VIEW_PX
     return Cell(

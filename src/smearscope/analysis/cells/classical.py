@@ -38,10 +38,10 @@ def by_snake(pixels: np.ndarray, white: np.ndarray) -> np.ndarray:
     colours, cell, nucleus = _rough(pixels, white)
     if (cell := _cut_at_notches(cell, nucleus)).any():
         flow = snake.vector_flow(snake.colour_edges(colours))
-        cell = filled(snake.settle(outer_outline(cell), flow), cell.shape)
+        cell = filled(snake.fit_contour(outer_outline(cell), flow), cell.shape)
         outlines = cv2.findContours(nucleus & cell, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
         lobes = [
-            filled(snake.settle(each[:, 0], flow), cell.shape)
+            filled(snake.fit_contour(each[:, 0], flow), cell.shape)
             for each in outlines
             if len(each) > 20
         ]

@@ -36,17 +36,17 @@ class CellModel(Stored):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Classification:
     label: str  # may be `UNCLASSIFIED`
     score: float  # of the likeliest class
-    chances: np.ndarray
+    probabilities: np.ndarray
 
 
-def likeness(embeddings: np.ndarray, known: np.ndarray) -> np.ndarray:
+def similarity(embeddings: np.ndarray, known: np.ndarray) -> np.ndarray:
     return np.sort(embeddings @ known.T.astype(np.float32), axis=1)[:, -_NEIGHBOURS:].mean(axis=1)
 
 
-def judge(model: CellModel, rows: np.ndarray) -> Verdict:
+def classify(model: CellModel, rows: np.ndarray) -> Classification:
     """From the features of a cell, or of each square of a field."""
     margins, strange = rows @ model.weights + model.biases, False
     if model.method == "textons":
@@ -57,22 +57,24 @@ def judge(model: CellModel, rows: np.ndarray) -> Verdict:
         ):
             wins[first, second], wins[second, first] = expit(2 * margin), expit(-2 * margin)
         best = int(np.argmax(np.sum(wins > 0.5, axis=1) + wins.mean(axis=1)))
-        chances = np.min(wins + np.eye(len(wins)), axis=1) + 1e-9
-        chances /= chances.sum()
+        probabilities = np.min(wins + np.eye(len(wins)), axis=1) + 1e-9
+        probabilities /= probabilities.sum()
     else:
-        chances = softmax(margins, axis=1).mean(axis=0)
-        best = int(chances.argmax())
+        probabilities = softmax(margins, axis=1).mean(axis=0)
+        best = int(probabilities.argmax())
         strange = (
             model.known is not None
-            and likeness(embedding(rows), model.known).mean() < model.least_likeness
+            and similarity(embedding(rows), model.known).mean() < model.least_likeness
         )
-    unsure = strange or chances[best] < model.least_score
-    return Verdict(UNCLASSIFIED if unsure else model.classes[best], float(chances[best]), chances)
+    unsure = strange or probabilities[best] < model.least_score
+    return Classification(
+        UNCLASSIFIED if unsure else model.classes[best], float(probabilities[best]), probabilities
+    )
 
 
-def vote(chances: Sequence[np.ndarray]) -> tuple[int, float]:
+def vote(probabilities: Sequence[np.ndarray]) -> tuple[int, float]:
     """Each cell divides its one vote by its own chances. Gives the winning class and its share."""
-    shares = np.mean(chances, axis=0)
+    shares = np.mean(probabilities, axis=0)
     return int(shares.argmax()), float(shares.max())
 
 
@@ -98,12 +100,12 @@ class CellClassifier:
             else texton_features(cell, np.asarray(self.model.textons))
         )
 
-    def __call__(self, cells: Sequence[Cell]) -> Verdict:
+    def __call__(self, cells: Sequence[Cell]) -> Classification:
         if not cells:
-            return Verdict(
+            return Classification(
                 UNCLASSIFIED, 0, np.full(len(self.model.classes), 1 / len(self.model.classes))
             )
-        return judge(self.model, np.stack([self.features(each) for each in cells]))
+        return classify(self.model, np.stack([self.features(each) for each in cells]))
 
 
 def texton_features(cell: Cell, library: np.ndarray) -> np.ndarray:

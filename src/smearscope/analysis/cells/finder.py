@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from smearscope.analysis.cells.colour import luv, white_of
-from smearscope.analysis.outlines import merged
+from smearscope.analysis.outlines import merge_nearby
 
 _WORKING_UM_PER_PX = 0.9
 _LEAST_PURPLE, _ENOUGH_PURPLE, _STACKED = 0.2, 0.4, 2.2
@@ -50,7 +50,7 @@ def find_leukocytes(pixels: np.ndarray, um_per_px: float) -> np.ndarray:
             for each in _centres((pieces[near] == index) * (purple[near] - limit / 2), pitch_um)
         ]
     found = (np.reshape(centres, (-1, 2)) + 0.5) * pitch_um
-    return merged(found, _LEAST_APART_UM) / um_per_px
+    return merge_nearby(found, _LEAST_APART_UM) / um_per_px
 
 
 def _centres(weights: np.ndarray, pitch_um: float) -> list[np.ndarray]:

@@ -6,7 +6,14 @@ import cv2
 import numpy as np
 
 from smearscope.analysis import texture
-from smearscope.analysis.cells.cell import NUCLEUS, USUAL_UM_PER_PX, VIEW_PX, Cell, cut, square
+from smearscope.analysis.cells.cell import (
+    NUCLEUS,
+    USUAL_UM_PER_PX,
+    VIEW_PX,
+    Cell,
+    crop_cell,
+    square,
+)
 from smearscope.analysis.cells.colour import white_of
 from smearscope.analysis.cells.methods import Segmentation
 from smearscope.analysis.cells.outliner import shipped_outliner
@@ -34,20 +41,24 @@ def segment(pixels: np.ndarray, method: Segmentation = "network") -> np.ndarray:
 
 def central_cell(pixels: np.ndarray, um_per_px: float | None = None) -> Cell | None:
     mask = segment(pixels)
-    cell = cut(pixels, mask, white_of(pixels), um_per_px or USUAL_UM_PER_PX) if mask.any() else None
+    cell = (
+        crop_cell(pixels, mask, white_of(pixels), um_per_px or USUAL_UM_PER_PX)
+        if mask.any()
+        else None
+    )
     return cell if cell and cell.mask.any() else None
 
 
 def cells_in(file: Path, tissue: bool, um_per_px: float | None) -> list[Cell]:
     """Return what a classifier judges an image file by."""
     with loaded(file) as pixels:
-        pixels = only_smear(pixels)
+        pixels = blank_outside_smear(pixels)
         if tissue:
             return _squares(pixels, um_per_px)
         return list(filter(None, [central_cell(pixels, um_per_px)]))
 
 
-def only_smear(pixels: np.ndarray) -> np.ndarray:
+def blank_outside_smear(pixels: np.ndarray) -> np.ndarray:
     """Paint any eyepiece's surround and any caption as clear glass, and return the image."""
     if (mask := smear_mask(pixels)) is not None:
         np.copyto(pixels, (white_of(pixels, mask) - 1).astype(np.uint8), where=~mask[..., None])
@@ -72,7 +83,7 @@ def _squares(pixels: np.ndarray, um_per_px: float | None = None) -> list[Cell]:
     return cells
 
 
-def outlined(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def draw_outlines(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The picture at twice the size, with the cell ringed in green and the nucleus in yellow."""
     picture = cv2.resize(pixels, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
     for least, colour in ((1, (0, 170, 70)), (NUCLEUS, (255, 220, 0))):

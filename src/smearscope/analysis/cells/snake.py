@@ -29,7 +29,7 @@ def vector_flow(edges: np.ndarray) -> np.ndarray:
     return flow / (np.linalg.norm(flow, axis=2, keepdims=True) + 1e-4)
 
 
-def settle(outline: np.ndarray, flow: np.ndarray) -> np.ndarray:
+def fit_contour(outline: np.ndarray, flow: np.ndarray) -> np.ndarray:
     """The internal forces are solved implicitly, which on a closed contour is a Fourier filter."""
     bending = 2 - 2 * np.cos(2 * np.pi * np.fft.fftfreq(_POINTS))
     damping = (1 + _TENSION * bending + _STIFFNESS * bending**2)[:, None]

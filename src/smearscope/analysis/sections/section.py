@@ -30,7 +30,7 @@ _OFF_TISSUE_UM = 20
 
 
 @dataclass(frozen=True)
-class Found:
+class SectionObject:
     tile: int
     detection: Detection  # in the slide's pixels
     contaminant: bool  # lies outside the tissue
@@ -40,7 +40,7 @@ class Found:
 class Section:
     layout: Layout
     faults: np.ndarray  # as in `Quality`, for each cell of tissue that cannot be read
-    found: list[Found]
+    found: list[SectionObject]
 
     @property
     def afb(self) -> int:
@@ -58,7 +58,7 @@ class Section:
         return dict(zip((None, *FAULTS), (counts * cell_mm2).tolist(), strict=True))
 
 
-def shortfall(areas_mm2: dict[Fault | None, float]) -> str | None:
+def inadequate_reason(areas_mm2: dict[Fault | None, float]) -> str | None:
     """Why this tissue cannot be called free of AFB."""
     spoilt = {words: areas_mm2.get(fault, 0) for fault, words in _UNREADABLE.items()}
     if not (whole_mm2 := areas_mm2.get(None, 0) + sum(spoilt.values())):
@@ -115,14 +115,14 @@ def read_section(
     reach = 2 * round(_OFF_TISSUE_UM / layout.um_per_px / layout.cell_px[0]) + 1
     on_tissue = cv2.dilate(layout.tissue.astype(np.uint8), np.ones((reach, reach), np.uint8))
     found = []
-    for number, each in once_each(seen, layout.um_per_px):
+    for number, each in merge_duplicates(seen, layout.um_per_px):
         if 0 <= each.x_px < layout.size_px[0] and 0 <= each.y_px < layout.size_px[1]:
             column, row = ((each.x_px, each.y_px) // layout.cell_px).astype(int)
-            found.append(Found(number, each, not on_tissue[row, column]))
+            found.append(SectionObject(number, each, not on_tissue[row, column]))
     return Section(layout, faults * layout.tissue, found)
 
 
-def once_each(
+def merge_duplicates(
     seen: Sequence[tuple[int, Detection]], um_per_px: float
 ) -> list[tuple[int, Detection]]:
     """Sightings by different tiles are paired, nearest first, and the stronger stands for both."""

@@ -59,7 +59,7 @@ class LeukocyteReader(SlideReader):
         self._um_per_px, self._frame_px = rig.objectives.detail.um_per_px, np.array(frame_px)
         self._fields: list[FieldRecord] = []
         self._objects: list[ObjectRecord] = []
-        self._chances: list[np.ndarray] = []
+        self._probabilities: list[np.ndarray] = []
         self._misses: Counter[str] = Counter()
         self._mapped = False
         self._errors_um: list[np.ndarray] = []  # where cells were, from where the map had them
@@ -138,7 +138,7 @@ class LeukocyteReader(SlideReader):
                 "part lies in the search area."
             )
         elif model.of_cases:
-            winner, share = vote(self._chances)
+            winner, share = vote(self._probabilities)
             advice.append(
                 f"The cells' vote suggests {model.classes[winner]} ({share:.0%}). This is no "
                 "diagnosis."
@@ -178,7 +178,7 @@ class LeukocyteReader(SlideReader):
             and roundness(cell.mask) <= gate.most_roundness
         )
         verdict = self._classifier([cell] if cell else [])
-        self._chances += [verdict.chances] if passed else []
+        self._probabilities += [verdict.probabilities] if passed else []
         half_px = max(np.sqrt(area_um2), 8) * 0.65 / self._um_per_px
         self._objects.append(
             ObjectRecord(

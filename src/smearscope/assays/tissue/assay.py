@@ -21,13 +21,15 @@ class TissueAssay(BacillusAssay):
         areas_mm2: Mapping[Any, float],
         model: str,
     ) -> Findings:
-        from smearscope.analysis.sections.section import shortfall
+        from smearscope.analysis.sections.section import inadequate_reason
 
         findings = super().conclude_images(protocol, fields, objects, areas_mm2, model)
         afb = tally_of(fields, objects).afb
         area_mm2 = findings.standard_fields * findings.standard_field_mm2
         changes = {"grade": None, "scale": "", "advice": (), "reason": None}
-        if reason := shortfall(dict(areas_mm2)) or (not area_mm2 and "No tissue was found."):
+        if reason := inadequate_reason(dict(areas_mm2)) or (
+            not area_mm2 and "No tissue was found."
+        ):
             changes["reason"] = reason + (f" AFB seen: {afb}." if afb else "")
         else:
             changes["headline"] = count_words(afb, area_mm2)

@@ -69,5 +69,5 @@ def with_outline(picture: bytes, outline: bytes | None) -> bytes:
     if outline is None:
         return picture
     return encode(
-        segmentation.outlined(decode(picture), cv2.extractChannel(decode(outline), 0)), ".jpg"
+        segmentation.draw_outlines(decode(picture), cv2.extractChannel(decode(outline), 0)), ".jpg"
     )

@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 from smearscope.analysis.cells import classifier, describe
 from smearscope.analysis.cells.cell import Cell
-from smearscope.analysis.cells.classifier import CellModel, Verdict
+from smearscope.analysis.cells.classifier import CellModel, Classification
 from smearscope.analysis.cells.embedding import Embedder, embedding
 from smearscope.analysis.cells.methods import Classifier
 from smearscope.analysis.training.cells.examples import Examples
@@ -36,7 +36,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Measured:
+class Features:
     """For each image, a row for each of its cells; and rows for varied views of them."""
 
     parts: dict[str, Any]  # of the model
@@ -50,9 +50,9 @@ class Trainer:
     recipe: Recipe
     workers: Workers
     progress: Progress
-    _measured: Measured | None = None
+    _measured: Features | None = None
 
-    def fit(self, chosen: np.ndarray) -> tuple[CellModel, Measured]:
+    def fit(self, chosen: np.ndarray) -> tuple[CellModel, Features]:
         """From the chosen images. Measures that no label went into serve every fold."""
         if self.recipe.steps or self._measured is None:
             self._measured = self.measure(self._parts(chosen))
@@ -66,19 +66,19 @@ class Trainer:
         folds = min(folds, *(len(set(cases[labels == each])) for each in set(labels)))
         if folds < 2:
             return None
-        verdicts: dict[int, Verdict] = {}
+        classifications: dict[int, Classification] = {}
         for taught, held_out in split(self.examples, folds):
             if len(set(self.examples.labels[taught])) < len(self.examples.classes):
                 return None
             model, measured = self.fit(taught)
-            verdicts |= {
-                index: classifier.judge(model, measured.plain[index]) for index in held_out
+            classifications |= {
+                index: classifier.classify(model, measured.plain[index]) for index in held_out
             }
         return {"folds": folds} | figures(
-            self.examples, [verdicts[index] for index in range(len(labels))]
+            self.examples, [classifications[index] for index in range(len(labels))]
         )
 
-    def measure(self, parts: dict[str, Any]) -> Measured:
+    def measure(self, parts: dict[str, Any]) -> Features:
         job: Callable = partial(_histograms, np.asarray(parts.get("textons")))
         if "network_onnx" in parts:
             job = partial(_features, Embedder(parts["network_onnx"]), self.recipe.seed)
@@ -86,7 +86,7 @@ class Trainer:
         for each in self.workers.map(job, enumerate(self.examples.cells)):
             rows.append(each)
             tick()
-        return Measured(parts, *map(list, zip(*rows, strict=True)))
+        return Features(parts, *map(list, zip(*rows, strict=True)))
 
     def _parts(self, chosen: np.ndarray) -> dict[str, Any]:
         recipe, cells = self.recipe, self.examples.cells
@@ -115,7 +115,7 @@ def split(examples: Examples, folds: int) -> list[tuple[np.ndarray, np.ndarray]]
     return [(np.r_[taught, generated], held_out) for taught, held_out in parts]
 
 
-def fit_last_layer(examples: Examples, measured: Measured, chosen: np.ndarray) -> CellModel:
+def fit_last_layer(examples: Examples, measured: Features, chosen: np.ndarray) -> CellModel:
     views = [np.r_[measured.plain[index], measured.varied[index]] for index in chosen]
     rows, labels = np.concatenate(views), np.repeat(examples.labels[chosen], list(map(len, views)))
     mean, deviation = rows.mean(axis=0), rows.std(axis=0) + 1e-3
@@ -142,10 +142,10 @@ def fit_last_layer(examples: Examples, measured: Measured, chosen: np.ndarray) -
     )
 
 
-def figures(examples: Examples, verdicts: list[Verdict]) -> dict[str, Any]:
+def figures(examples: Examples, classifications: list[Classification]) -> dict[str, Any]:
     """An unclassified image counts as wrong."""
     said, truth = (
-        np.array([each.label for each in verdicts]),
+        np.array([each.label for each in classifications]),
         np.array(examples.classes)[examples.labels[: examples.real]],
     )
     recall = {name: float(np.mean(said[truth == name] == name)) for name in examples.classes}
@@ -162,7 +162,8 @@ def figures(examples: Examples, verdicts: list[Verdict]) -> dict[str, Any]:
             for case in np.unique(examples.cases[: examples.real])
         ]
         votes = [
-            classifier.vote([verdicts[index].chances for index in each])[0] for each in members
+            classifier.vote([classifications[index].probabilities for index in each])[0]
+            for each in members
         ]
         wanted = [examples.labels[each[0]] for each in members]
         result |= {
@@ -172,13 +173,13 @@ def figures(examples: Examples, verdicts: list[Verdict]) -> dict[str, Any]:
     return result
 
 
-def _familiar(examples: Examples, measured: Measured, chosen: np.ndarray) -> dict[str, Any]:
+def _familiar(examples: Examples, measured: Features, chosen: np.ndarray) -> dict[str, Any]:
     """What the training cells look like, and how far from them a cell may be."""
     chosen = np.random.default_rng(0).permutation(chosen)[:_MOST_KNOWN]
     known = embedding(np.array([measured.plain[index][0] for index in chosen])).astype(np.float16)
     # A cell is measured against other cases only, as a new one would be.
     likenesses = [
-        classifier.likeness(embedding(measured.varied[index]), known[others]).mean()
+        classifier.similarity(embedding(measured.varied[index]), known[others]).mean()
         for index in chosen[:600]
         if (others := examples.cases[chosen] != examples.cases[index]).any()
     ]

@@ -42,7 +42,7 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     return float((2 * np.sum(first & second) + 1) / (first.sum() + second.sum() + 1))
 
 
-def beside(cell: Cell, other: Cell, rng: np.random.Generator) -> np.ndarray:
+def with_touching_cell(cell: Cell, other: Cell, rng: np.random.Generator) -> np.ndarray:
     """The cell's picture, with the other laid so that it touches or slightly underlaps it."""
     (centre_px, own_px), (other_centre_px, other_px) = extent(cell.mask), extent(other.mask)
     size_px, way = own_px * rng.uniform(0.75, 1.25), random_turn(rng)[0]
@@ -95,7 +95,11 @@ def _batch(
                 cv2.blendLinear(cell.pixels, clear, kept, 1 - kept), cell.mask, cell.white, 0
             )
         touching = cells is real and mask.any() and rng.random() < _TOUCHING_SHARE
-        pixels = beside(cell, real[int(rng.integers(len(real)))], rng) if touching else cell.pixels
+        pixels = (
+            with_touching_cell(cell, real[int(rng.integers(len(real)))], rng)
+            if touching
+            else cell.pixels
+        )
         # Half are first looks, at a cell of any size that is only roughly central.
         close = rng.random() < 0.55
         side_px = diameter_px * (
