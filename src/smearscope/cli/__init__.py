@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from smearscope.cli import cells, detect, exports, imports, models, rigs, scans, station, stitch
+from smearscope.cli import (
+    cells,
+    detect,
+    exports,
+    imports,
+    models,
+    rigs,
+    scans,
+    station,
+    stitch,
+    validate,
+)
 from smearscope.cli.terminal import print_error
 from smearscope.errors import InputError, SmearscopeError
 from smearscope.scope import memory
@@ -26,6 +37,7 @@ def make_app() -> typer.Typer:
         scans.scan,
         scans.batch,
         scans.results,
+        validate.validate,
         rigs.calibrate,
         rigs.doctor,
         rigs.daemon,

@@ -22,6 +22,7 @@ from smearscope.station.api import (
     quality,
     slides,
     uplink,
+    validation,
 )
 from smearscope.station.context import Station
 from smearscope.station.middleware import AccessMiddleware
@@ -44,7 +45,7 @@ def make_app(station: Station) -> FastAPI:
     app.state.station = station
     # The middleware checks tokens. This only says so in the OpenAPI document.
     api = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
-    for part in (microscope, slides, images, atlas, quality, administration):
+    for part in (microscope, slides, images, atlas, quality, validation, administration):
         api.include_router(part.router, tags=[part.__name__.rpartition(".")[2]])
     app.include_router(api)
     for part in (consultations, uplink):  # whose sockets can have no such dependency

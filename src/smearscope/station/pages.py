@@ -119,6 +119,11 @@ def figures(request: Request, session: Technician, weeks: Weeks = 26) -> Respons
     return render(request, "quality", weeks=weeks, quarter=quarter, **values)
 
 
+@router.get("/validation")
+def validation(request: Request, session: Technician) -> Response:
+    return render(request, "validation")
+
+
 @router.get("/atlas")
 def atlas(
     request: Request,

@@ -1,1 +1,1 @@
-"""The printed report of a signed result."""
+"""The printed reports: of a signed result, and of the laboratory's work."""

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from smearscope.errors import InputError
-from smearscope.scope.batch.worklist import MAX_SLIDES, Entry, raise_problems
+from smearscope.scans.slide_lists.rows import raise_problems
+from smearscope.scope.batch.worklist import MAX_SLIDES, Entry
 from smearscope.text import identifier_key
 
 

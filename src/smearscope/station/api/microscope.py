@@ -1,8 +1,6 @@
 """The routes that start, watch, pause and cancel scans."""
 
 import shutil
-import tempfile
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Depends, Response
@@ -23,6 +21,7 @@ from smearscope.scope.daemon.messages import FieldCount, Status
 from smearscope.scope.simulation import SAMPLE_NAMES
 from smearscope.station.context import ChosenLink, CurrentStation, Reviewer, Technician
 from smearscope.station.link import Link
+from smearscope.station.uploads import Upload, uploaded
 from smearscope.text import Words, identifier_key
 
 router = APIRouter()
@@ -111,7 +110,7 @@ def batch(
     session: Technician,
     link: ChosenLink,
     new: Annotated[NewBatch, Depends()],
-    worklist: Annotated[bytes, Body(media_type="application/octet-stream")] = b"",
+    worklist: Upload = b"",
 ) -> Status:
     """Start on a CSV or xlsx worklist. One that stopped part-way a short while ago resumes."""
     if new.control:
@@ -207,21 +206,13 @@ def _order(session: UserSession, control: Control | None = None) -> Order:
 
 def _read_upload(worklist: bytes, name: str) -> tuple[list[Entry], list[str]]:
     """Return a worklist's slides, and a note for whatever was left out of it."""
-    suffix, notes = Path(name).suffix.lower(), list[str]()
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / f"worklist{suffix if suffix[1:5].isalnum() else ''}"[:13]
-        file.write_bytes(worklist)
-
-        def renamed(text: str) -> str:
-            return text.replace(str(file), name)
-
-        try:
-            entries = read_worklist(file, lambda note: notes.append(renamed(note)))
-        except InputError as error:
-            raise InputError(renamed(str(error))) from error
+    notes: list[str] = []
+    with uploaded(worklist, name, notes) as (file, note):
+        entries = read_worklist(file, note)
     for entry in entries:
         _check_sample(entry.sample)
-    return [each.model_copy(update={"place": renamed(each.place)}) for each in entries], notes
+    places = (each.place.replace(str(file), name) for each in entries)
+    return [e.model_copy(update={"place": p}) for e, p in zip(entries, places, strict=True)], notes
 
 
 def _hidden(session: UserSession) -> set[str]:

@@ -4,17 +4,20 @@ export const $ = (selector) => document.querySelector(selector);
 export const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
-export async function call(method, url, body) {
+// Gives the reply, or throws the error that the station names.
+export async function request(method, url, body) {
   const raw = body instanceof Blob;
   const headers = { "Content-Type": raw ? "application/octet-stream" : "application/json" };
   const reply = await fetch(url, { method, headers, body: raw ? body : JSON.stringify(body) }).catch(() => {
     throw new Error("The station does not answer. Check that it is running; a scan goes on without it.");
   });
   if (reply.status === 401) location.assign(`/sign-in?then=${encodeURIComponent(location.pathname + location.search)}`);
+  if (reply.ok) return reply;
   const value = await reply.json().catch(() => null);
-  if (!reply.ok) throw Object.assign(new Error(value?.detail ?? `The station reported error ${reply.status}.`), { question: value?.question });
-  return value;
+  throw Object.assign(new Error(value?.detail ?? `The station reported error ${reply.status}.`), { question: value?.question });
 }
+
+export const call = async (method, url, body) => (await request(method, url, body)).json().catch(() => null);
 
 let toastTimer;
 export function toast(message) {

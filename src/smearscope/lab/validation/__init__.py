@@ -1,0 +1,1 @@
+"""Compare the machine, the signed results and a reader with Xpert, culture and each other."""

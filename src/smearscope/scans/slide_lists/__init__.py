@@ -1,0 +1,1 @@
+"""Reads the spreadsheets in which a laboratory lists slides, such as worklists."""
