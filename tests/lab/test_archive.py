@@ -6,6 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from smearscope.errors import SmearscopeError
+from smearscope.lab import register
 from smearscope.lab.archive import tables
 from smearscope.lab.archive.store import open_archive
 from smearscope.lab.filing import Filer
@@ -45,10 +46,10 @@ def test_a_scan_is_filed_whole_and_once(result, data):
     for _ in range(2):
         with open_archive(data) as archive:
             assert Filer(archive).file_new_scans() == []
-    findings = result.manifest.findings
-    assert sql(data, "SELECT slide_id, grade, afb_count FROM scans") == [
-        ("S-1", "3+", findings.afb_count)
-    ]
+    with open_archive(data) as archive, command_line_session(archive).transaction() as tx:
+        (row,) = register.machine_results(tx, None, 10)
+    wanted = "S-1", "3+", result.manifest.findings.afb_count
+    assert (row["slide_id"], row["grade"], row["afb_count"]) == wanted
 
 
 @on_both_databases

@@ -93,7 +93,7 @@ def test_a_result_and_its_amendment_arrive_in_order_after_an_outage(lab, admin):
         admin.put("/api/settings", json={"hl7_host": "127.0.0.1", "hl7_port": port})
         amend(signed(lab))
         deliver(lab.archive, "hl7", 0.05)
-    assert "timed out" in admin.get("/api/outbox").json()[0]["error"]
+    assert "no acknowledgement" in admin.get("/api/outbox").json()[0]["error"]
     with receiver([("AA", "another")], port) as (_, heard):
         assert retry(lab, admin) == [(1, "waiting"), (2, "waiting")]
         admin.post("/api/outbox/retry")

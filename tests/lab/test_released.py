@@ -63,7 +63,9 @@ def test_a_released_data_folder_opens_whole(release, tmp_path):
         del case["search"]
         if case["state"] == "amending":
             del case["specimen"]
-    assert holds(tables(data), before)
+    after = tables(data)
+    after["scans"] = [row | json.loads(row["figures"]) for row in after["scans"]]
+    assert holds(after, before)
     assert len(finished_scans(data)) == len(before["scans"])
     for folder in finished_scans(data):
         stored = json.loads((folder / "manifest.json").read_text("utf-8"))

@@ -4,7 +4,6 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy import JSON, Boolean, Column, Connection, Date, Integer, Text
 
-from smearscope.assays.afb.grading import Tally, count_words
 from smearscope.text import identifier_key, search_key
 
 revision = "0007"
@@ -18,7 +17,7 @@ def upgrade() -> None:
         *(Column(name, Text, nullable=False) for name in ("computer", "folder", "stamp")),
     )
     for table, column in (
-        ("scans", Column("figures", JSON, nullable=False, server_default="{}")),
+        ("scans", Column("graded_afb", Integer, nullable=False, server_default="0")),
         ("cases", Column("draft", JSON)),
         ("cases", Column("amended_by", Text)),
         ("cases", Column("changed_by", Text)),
@@ -31,8 +30,10 @@ def upgrade() -> None:
         op.add_column(table, column)
     op.create_index("ix_cases_continues", "cases", ["continues"])
     op.create_index("ix_audit_at", "audit", ["at"])
-    _move_counts_to_figures(op.get_bind())
-    op.drop_column("scans", "afb_count")
+    op.execute(
+        "UPDATE scans SET graded_afb = afb_count - COALESCE((SELECT sum(count) FROM objects "
+        "WHERE objects.scan_id = scans.scan_id AND state = 'accepted' AND NOT graded), 0)"
+    )
     op.execute(
         "UPDATE lots SET serial = (SELECT count(*) FROM lots AS older "
         "WHERE older.opened_at <= lots.opened_at)"
@@ -52,18 +53,6 @@ def upgrade() -> None:
 
 def _table(db: Connection, name: str) -> sa.Table:
     return sa.Table(name, sa.MetaData(), autoload_with=db)
-
-
-def _move_counts_to_figures(db: Connection) -> None:
-    scans, objects = _table(db, "scans"), _table(db, "objects")
-    query = sa.select(objects.c.scan_id, sa.func.sum(objects.c["count"])).group_by("scan_id")
-    outside = dict(db.execute(query.filter_by(state="accepted", graded=False)).all())
-    for scan in db.execute(scans.select()).all():
-        other_afb = outside.get(scan.scan_id, 0)
-        tally = Tally(scan.standard_fields, scan.afb_count - other_afb, other_afb)
-        words = count_words(tally) if scan.scale else None
-        figures = {"afb_count": tally.afb, "graded_afb": tally.graded_afb, "tally": words}
-        db.execute(scans.update().filter_by(scan_id=scan.scan_id).values(figures=figures))
 
 
 def _move_amendments_to_drafts(db: Connection) -> None:
