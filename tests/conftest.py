@@ -10,6 +10,7 @@ from hypothesis import settings
 # pymmcore-plus reads this at import, and then keeps no log in the user's home folder.
 os.environ["PYTEST_RUNNING"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests already run one to a core
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command is compiled afresh
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 on_both_databases = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
