@@ -9,6 +9,10 @@ class InputError(SmearscopeError):
     """A file, setting or argument is wrong."""
 
 
+class FocusDirectionError(InputError):
+    """The focus drive says that it runs the other way than the rig file does."""
+
+
 class DeviceError(SmearscopeError):
     """The microscope did not do what it was told, or was told something unsafe."""
 

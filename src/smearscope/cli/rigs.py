@@ -72,7 +72,7 @@ def doctor(
 
 
 def daemon(
-    rig: Rig,
+    rig: Annotated[str | None, Option(help="A rig file, or 'simulated'.")] = None,
     port: Annotated[
         int, Option(min=0, max=65533, help="The first of three loopback ports; 0 takes free ones.")
     ] = 0,
@@ -91,17 +91,20 @@ def daemon(
     for_station: Annotated[bool, Option("--for-station", hidden=True)] = False,
 ) -> None:
     """Own the microscope, and take commands over ZeroMQ."""
+    if not (rig or for_station):  # a station's own daemon finds its rig in the data folder
+        raise InputError("--rig: name a rig file, or 'simulated'.")
     data = data_folder(data)
+    from smearscope.lab.archive.store import open_archive
     from smearscope.scope.protocol import load_protocol
     from smearscope.scope.rig_file import SIMULATED, load_rig
     from smearscope.scope.service import run_daemon
     from smearscope.scope.uplink.address import StationAddress
 
     address = StationAddress.checked(station, key_file, station_certificate) if station else None
-    file = load_rig(rig, data)
-    if for_station and rig == SIMULATED:  # a person is watching
+    file = load_rig(rig, data) if rig else None
+    if file and for_station and rig == SIMULATED:  # a person is watching
         file = replace(file, simulator=file.simulator | {"clock": "real"})
-    run_daemon(file, load_protocol(protocol), data, port, yes, for_station, address)
+    run_daemon(file, load_protocol(protocol), data, port, yes, for_station, address, open_archive)
 
 
 def _describe(found: "Calibration", file: "RigFile") -> None:

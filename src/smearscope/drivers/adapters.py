@@ -8,7 +8,7 @@ from pymmcore_plus.experimental.unicore import UniMMCore
 
 from smearscope.drivers.rig import Rig
 from smearscope.drivers.waiting import device_errors
-from smearscope.errors import InputError
+from smearscope.errors import FocusDirectionError, InputError
 
 # Properties by which this package's own devices describe themselves.
 CORRECTS_BACKLASH = "CorrectsBacklash"  # such a drive gets no overshoot from us
@@ -17,6 +17,8 @@ RUNS_FREE = "RunsFree"  # a camera that streams frames, whether or not they are 
 TRAVEL = {"x": "PositionX", "y": "PositionY", "z": "Position"}  # the limits of these, in um
 # ASI's Tiger adapter has this property, and our own MS-2000 driver follows it.
 POLARITY, NEGATIVE_IS_NEARER = "AxisPolarity", "Negative towards sample"
+
+PIXEL_TYPE = "PixelType"  # the property by which most adapters choose between grey and colour
 
 _FREE_RUNNING_ADAPTERS = "AmScope", "OpenCVgrabber"
 _AUTOMATIC = re.compile(r"(?=.*auto)(?=.*(expo|gain|white|balance|black))(?!.*(target|limit))")
@@ -44,7 +46,7 @@ def check_focus_direction(core: UniMMCore, rig: Rig) -> None:
     danger = "As it stands, retracting would drive the objective toward the slide."
     if stated_sign == -focus.toward_slide:
         truth = str(stated_sign > 0).lower()
-        raise InputError(
+        raise FocusDirectionError(
             f"focus.larger_is_nearer: the FocusDirection of {label!r}, from the .cfg file or its "
             f"adapter, says that a larger z is {'nearer to' if stated_sign > 0 else 'further from'}"
             f" the slide. {danger} Set larger_is_nearer = {truth} and measure focus.limits_um and "

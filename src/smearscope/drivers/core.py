@@ -65,23 +65,32 @@ class Core(UniMMCore):
 @contextmanager
 def open_core(rig: Rig, ready_made: Mapping[str, Device] | None = None) -> Iterator[UniMMCore]:
     """Open a core with the rig's .cfg file and any ready-made Python devices loaded."""
-    core = Core()
-    try:
-        if rig.devices.config:
-            _load_config(core, rig.devices.config)
-        for label, device in (ready_made or {}).items():
-            if label in core.getLoadedDevices():
-                raise InputError(f"devices: two devices are labelled {label!r}")
-            core.loadPyDevice(label, device)
-            core.initializeDevice(label)
+    with load_devices(rig.devices.config, ready_made, rig.timing.timeout_s) as core:
         _check_devices(core, rig)
         make_current(core, rig.devices.camera)
         # Auto-shutter ignores Python devices, and would make the lamp warm up for every frame.
         core.setAutoShutter(False)
         yield core
+
+
+@contextmanager
+def load_devices(
+    config: Path | None, ready_made: Mapping[str, Device] | None, timeout_s: float
+) -> Iterator[UniMMCore]:
+    """Open a core with these devices loaded, whatever their parts, and unload them afterwards."""
+    core = Core()
+    try:
+        if config:
+            _load_config(core, config)
+        for label, device in (ready_made or {}).items():
+            if label in core.getLoadedDevices():
+                raise InputError(f"devices: two devices are labelled {label!r}")
+            core.loadPyDevice(label, device)
+            core.initializeDevice(label)
+        yield core
     finally:
         # A hung device would block unloading for ever, so the wait has a limit.
-        wait([call_in_thread(core.unloadAllDevices)], rig.timing.timeout_s)
+        wait([call_in_thread(core.unloadAllDevices)], timeout_s)
 
 
 @contextmanager

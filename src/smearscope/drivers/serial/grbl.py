@@ -4,7 +4,7 @@ import re
 import time
 
 from smearscope.drivers.serial.controller import NUMBER, Controller, Target
-from smearscope.errors import DeviceError, InputError
+from smearscope.errors import DeviceError, FocusDirectionError
 
 _RESET, _HOLD = "\x18", "!"
 _BOOT_S = 2.5
@@ -55,7 +55,7 @@ class Grbl(Controller):
             for bit, axis in enumerate("xyz")
         }
         if "z" in self.settings.axes and homing_signs["z"] == self._rig.focus.toward_slide:
-            raise InputError(
+            raise FocusDirectionError(
                 "focus.larger_is_nearer: by this key and GRBL's $23, homing would drive the "
                 "objective toward the slide. The z switch must lie at the end away from it. "
                 "Correct whichever is wrong."

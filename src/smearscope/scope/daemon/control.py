@@ -25,11 +25,11 @@ class Control:
         """Raise unless a command with this token may use the microscope."""
         if self.grant is None:
             if token is not None:
-                raise RefusedError("That consultation no longer has the microscope.")
+                raise RefusedError("That consultation or live view no longer has the microscope.")
         elif not secrets.compare_digest((token or "").encode(), self.grant.new_token.encode()):
             raise RefusedError(
-                f"The microscope is in a consultation, and {self.grant.holder or 'nobody'} "
-                "has control."
+                "The microscope is in a consultation or a live view, and "
+                f"{self.grant.holder or 'nobody'} has control."
             )
 
     def give(self, grant: Grant) -> None:

@@ -10,6 +10,7 @@ from smearscope.frozen import Frozen
 from smearscope.scans.manifest import MAX_FIELDS, Order
 from smearscope.scans.slides import SlideId
 from smearscope.scope.batch.worklist import MAX_SLIDES, Entry
+from smearscope.scope.setup.messages import Action, SetupState
 
 PROTOCOL_VERSION = 1
 MAX_COMMAND_BYTES = 2_000_000
@@ -119,8 +120,16 @@ class Steer(Controlled):
     how: Steering
 
 
+class SetUp(Controlled):
+    """Take one action in the set-up of a microscope or, with none, only a new picture."""
+
+    command: Literal["set-up"] = "set-up"
+    action: Action | None = None
+    revision: str = Field(default="", max_length=100)  # of the state that the person saw
+
+
 Command = Annotated[
-    SimpleCommand | Start | StartBatch | Answer | Move | Focus | Visit | Grant | Steer,
+    SimpleCommand | Start | StartBatch | Answer | Move | Focus | Visit | Grant | Steer | SetUp,
     Field(discriminator="command"),
 ]
 
@@ -171,6 +180,9 @@ class Status(Frozen):
     controller: str | None = None  # who has the token; empty if a consultation has it for nobody
     undelivered: int = 0  # scans that a station elsewhere has yet to receive
     position_um: tuple[float, float, float] | None = None
+    objectives: dict[str, str] = Field(default_factory=dict)  # their labels, by key
+    can_set_up: bool = False  # the daemon serves whichever rig is connected in the browser
+    setup: SetupState | None = None  # while the microscope is being connected
 
 
 class Reply(Frozen):

@@ -26,6 +26,11 @@ class RemoteOperator:
         self._cancelled: str | None = None
         self._pace_from: tuple[str, float, float] | None = None  # a step, a time, and what was done
 
+    def reset(self, status: Status) -> None:
+        """Replace the status and forget any cancellation, before another microscope is served."""
+        with self._changed:
+            self.status, self._cancelled = status, None
+
     def update(self, **changes: Any) -> None:
         """Change fields of the status."""
         with self._changed:

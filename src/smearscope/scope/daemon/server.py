@@ -28,8 +28,10 @@ from smearscope.scope.daemon.messages import (
     Status,
 )
 from smearscope.scope.daemon.remote import RemoteOperator
+from smearscope.scope.daemon.setup_worker import SetupWorker
 from smearscope.scope.daemon.worker import Worker
 
+AnyWorker = Worker | SetupWorker
 _TICK_MS = 10
 _PUBLISH_S, _MAP_S, _HEARTBEAT_S = 0.2, 0.5, 1.0
 _PREVIEW_PX, _PREVIEW_QUALITY = 960, 80
@@ -71,7 +73,7 @@ class Server:
         parts = [b"result", json.dumps(summary).encode()]
         self._outbox.put(partial(self._events.send_multipart, parts))
 
-    def serve(self, worker: Worker, stop: Callable[[], bool]) -> None:
+    def serve(self, worker: AnyWorker, stop: Callable[[], bool]) -> None:
         """Serve until `stop` says so. Then cancel any scan, and tell clients how it ended."""
         poller = zmq.Poller()
         for socket in (self._commands, self._frames):
@@ -116,7 +118,7 @@ class Server:
         else:
             self._topics.discard(message[1:])
 
-    def _dispatch(self, worker: Worker, text: bytes, respond: Callable[..., None]) -> None:
+    def _dispatch(self, worker: AnyWorker, text: bytes, respond: Callable[..., None]) -> None:
         try:
             command = self._parse(text)
             if command.command not in ("status", "latest", "release"):
@@ -145,7 +147,7 @@ class Server:
             return respond(error)
         return respond(None)
 
-    def _grant(self, worker: Worker, grant: Grant) -> None:
+    def _grant(self, worker: AnyWorker, grant: Grant) -> None:
         """Give control to a token at once. The first grant is refused during a scan."""
         if self._control.grant is None:
             worker.submit(grant, lambda error: self._operator.update(error=error and str(error)))
@@ -154,7 +156,7 @@ class Server:
         self._control.give(grant)
         self._operator.update(controller=grant.holder)
 
-    def _release(self, worker: Worker) -> None:
+    def _release(self, worker: AnyWorker) -> None:
         if self._control.grant:
             self._control.grant = None
             self._operator.update(controller=None)
@@ -171,7 +173,7 @@ class Server:
 
     def _respond(
         self,
-        worker: Worker,
+        worker: AnyWorker,
         address: list[bytes],
         outcome: Exception | Frame | None,
         suffix: str = ".png",
@@ -191,12 +193,11 @@ class Server:
         while not self._outbox.empty():
             self._outbox.get()()
 
-    def _publish(self, worker: Worker) -> None:
+    def _publish(self, worker: AnyWorker) -> None:
         frame, live_map = worker.latest_frame, worker.live_map
         now_s, status = time.monotonic(), self._operator.status
-        steered = (
-            status.controller is not None and status.state == "idle" and frame is not self._shown
-        )
+        is_live = status.controller is not None or status.setup is not None
+        steered = is_live and status.state == "idle" and frame is not self._shown
         if now_s < self._published_s + _PUBLISH_S * (not steered):
             return
         self._published_s = now_s
@@ -215,7 +216,7 @@ class Server:
             self._frames.send_multipart([b"map", encode(live_map.pixels, ".jpg", _PREVIEW_QUALITY)])
 
 
-def _header(frame: Frame, worker: Worker) -> bytes:
+def _header(frame: Frame, worker: AnyWorker) -> bytes:
     place = {key: getattr(frame, key) for key in ("number", "x_um", "y_um", "z_um", "time_s")}
     return (
         FrameHeader(**place, um_per_px=worker.um_per_px, frame_px=frame.pixels.shape[1::-1])

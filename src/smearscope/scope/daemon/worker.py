@@ -21,6 +21,7 @@ from smearscope.scope.daemon.messages import (
     Focus,
     Grant,
     Move,
+    SetUp,
     SimpleCommand,
     Start,
     StartBatch,
@@ -33,7 +34,7 @@ from smearscope.scope.instrument import Instrument
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.slide_job import ask_for_wipe
 
-Task = Start | StartBatch | Move | Focus | Visit | SimpleCommand | Grant | Steer
+Task = Start | StartBatch | Move | Focus | Visit | SimpleCommand | Grant | Steer | SetUp
 Respond = Callable[[Exception | Frame | None], None]
 _log = logging.getLogger(__name__)
 
@@ -59,6 +60,8 @@ class Worker:
 
     def submit(self, task: Task, respond: Respond) -> None:
         """Begin a task. A scan is answered once it is checked, and the rest once done."""
+        if isinstance(task, SetUp):
+            raise RefusedError("No set-up is under way.")
         self._operator.claim()
         self._thread.submit(self._run, task, respond)
 
@@ -87,7 +90,7 @@ class Worker:
                     self._disconnect()
             elif isinstance(task, Grant | Steer):
                 self._consult(task)
-            else:
+            elif not isinstance(task, SetUp):
                 outcome = self._move_or_snap(task)
         except Exception as error:
             outcome = error
@@ -192,6 +195,7 @@ class Worker:
         self._operator.update(
             assay=self._protocol.assay,
             simulated=microscope.rig.simulated,
+            objectives={key: each.label for key, each in microscope.rig.objectives.fitted.items()},
             slots=slots * (slots > 1),
         )
 

@@ -1,1 +1,1 @@
-"""Setting up a microscope: `calibrate` and `doctor`."""
+"""Connecting a microscope in the browser, and the `calibrate` and `doctor` commands."""

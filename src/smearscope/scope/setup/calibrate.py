@@ -1,4 +1,4 @@
-"""Measure a microscope on one stained slide."""
+"""Calibrate a microscope on one stained slide."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,6 +21,7 @@ from smearscope.scope.rig_file import Calibration, basis
 from smearscope.scope.settings_files import merged
 from smearscope.scope.setup import geometry
 from smearscope.scope.setup.light import Light, measure_light
+from smearscope.scope.setup.steps import StepError
 
 _HARMLESS_BACKLASH_UM = 7  # the gap between fields allows for this much
 _SMEAR_DN = 160
@@ -28,7 +29,11 @@ _UNCORRECTED = {"offset_um": (0, 0, 0), "gain": ()}
 
 
 class Calibrator:
-    """Frames stay as the sensor gives them throughout, and every move has a long run-up."""
+    """Measures what a rig file cannot state: light, pixel sizes, camera angle and backlash.
+
+    While it runs, frames are neither turned nor mirrored, and every move ends from the same side
+    after a long run-up, so that backlash of unknown size does no harm.
+    """
 
     def __init__(self, microscope: Microscope, oil: OilRecord, operator: Operator) -> None:
         self._microscope, self._oil, self._operator = microscope, oil, operator
@@ -36,6 +41,7 @@ class Calibrator:
         self._objectives: dict[str, dict[str, Any]] = {}
 
     def run(self) -> Calibration:
+        """Return the calibration. The slide ends up oiled, and the microscope parked."""
         try:
             return self._measure()
         finally:
@@ -44,27 +50,29 @@ class Calibrator:
 
     def _measure(self) -> Calibration:
         microscope, stated = self._microscope, self._stated
-        self._set_up()
-        handling = SlideHandler(microscope, None)
-        handling.load(self._oil.oiled)
-        wide = None
+        self._configure()
+        handler = SlideHandler(microscope, None)
+        handler.load(self._oil.oiled)
+        pilot_peak = None
         if stated.objectives.pilot:
-            autofocus, wide, first = self._survey("pilot", None)
-            xy_backlash_um = self._xy_backlash(autofocus.focus_camera, wide, first)
+            autofocus, pilot_peak, camera = self._measure_objective("pilot", None)
+            xy_backlash_um = self._xy_backlash(autofocus.focus_camera, pilot_peak, camera)
         if stated.objectives.detail.immersion == "oil":
-            handling.oil(self._oil)
-        autofocus, close, transform = self._survey("detail", wide)
-        if wide:
-            dx, dy = geometry.measure_centring(wide.shot, first, close.shot, transform).tolist()
-            offset_um = [round(each, 1) for each in (dx, dy, close.z_um - wide.z_um)]
+            handler.oil(self._oil)
+        autofocus, detail_peak, transform = self._measure_objective("detail", pilot_peak)
+        if pilot_peak:
+            dx, dy = geometry.measure_centring(
+                pilot_peak.shot, camera, detail_peak.shot, transform
+            ).tolist()
+            offset_um = [round(each, 1) for each in (dx, dy, detail_peak.z_um - pilot_peak.z_um)]
             self._objectives["detail"]["offset_um"] = offset_um
         else:
-            first, xy_backlash_um = (
+            camera, xy_backlash_um = (
                 transform,
-                self._xy_backlash(autofocus.focus_camera, close, transform),
+                self._xy_backlash(autofocus.focus_camera, detail_peak, transform),
             )
-        z_backlash_um = self._z_backlash(autofocus.focus_camera, close)
-        loose = max(xy_backlash_um) > _HARMLESS_BACKLASH_UM
+        z_backlash_um = self._z_backlash(autofocus.focus_camera, detail_peak)
+        needs_overshoot = max(xy_backlash_um) > _HARMLESS_BACKLASH_UM
         return Calibration(
             measured_at=datetime.now(UTC),
             based_on=basis(stated),
@@ -72,15 +80,17 @@ class Calibrator:
             xy_backlash_um=xy_backlash_um,
             z_backlash_um=z_backlash_um,
             settings={
-                "camera": {"mirrored": first.mirrored, "angle_deg": round(first.angle_deg, 2)},
-                "stage": {"overshoot_um": loose * round(1.5 * max(xy_backlash_um) + 5)},
+                "camera": {"mirrored": camera.mirrored, "angle_deg": round(camera.angle_deg, 2)},
+                "stage": {"overshoot_um": needs_overshoot * round(1.5 * max(xy_backlash_um) + 5)},
                 "focus": {"overshoot_um": round(max(1.5 * z_backlash_um + 0.5, 1), 1)},
                 "objectives": self._objectives,
             },
         )
 
-    def _survey(self, key: str, wide: Peak | None) -> tuple[Autofocus, Peak, geometry.Transform]:
-        """Light, focus and pixel size through one objective, at the place of `wide` if given."""
+    def _measure_objective(
+        self, key: str, pilot_peak: Peak | None
+    ) -> tuple[Autofocus, Peak, geometry.Transform]:
+        """Measure light, focus and pixel size through one objective, near any `pilot_peak`."""
         microscope, stated = self._microscope, self._stated.objectives.fitted[key]
         self._operator.progress(f"Light at {stated.label}", 0, None)
         microscope.select(microscope.rig.objectives.fitted[key])
@@ -88,7 +98,7 @@ class Calibrator:
         cold_start.check_zero(FocusCamera(microscope, stated, "vollath4", self._operator))
         light = measure_light(microscope, stated)
         self._objectives[key] = {"exposure_ms": light.exposure_ms, "gain": light.gain.tolist()}
-        self._set_up()
+        self._configure()
         objective = microscope.rig.objectives.fitted[key]
         microscope.camera.set_objective(objective)
 
@@ -96,8 +106,8 @@ class Calibrator:
         autofocus = Autofocus(
             FocusCamera(microscope, objective, "vollath4", self._operator), FocusSurface()
         )
-        peak = self._find(autofocus, key, wide)
-        if wide is None:
+        peak = self._find_focus(autofocus, key, pilot_peak)
+        if pilot_peak is None:
             _check_glass(autofocus.focus_camera, light, peak)
 
         self._operator.progress(f"Pixel size at {stated.label}", 0, None)
@@ -105,11 +115,13 @@ class Calibrator:
         self._objectives[key]["um_per_px"] = float(f"{transform.um_per_px:.4g}")
         return autofocus, peak, transform
 
-    def _find(self, autofocus: Autofocus, key: str, wide: Peak | None) -> Peak:
+    def _find_focus(self, autofocus: Autofocus, key: str, pilot_peak: Peak | None) -> Peak:
         reach_um = self._stated.focus.search_um * self._stated.focus.toward_slide
-        if wide:
-            place_um = _stained_place(autofocus.focus_camera, wide, wide.z_um - reach_um)
-            autofocus.find(*place_um, wide.z_um - reach_um, wide.z_um + reach_um / 2)
+        if pilot_peak:
+            place_um = _stained_place(
+                autofocus.focus_camera, pilot_peak, pilot_peak.z_um - reach_um
+            )
+            autofocus.find(*place_um, pilot_peak.z_um - reach_um, pilot_peak.z_um + reach_um / 2)
         elif key == "pilot":
             centres_um = pilot.tile_centres(self._microscope, pilot.SurveySettings())
             cold_start.find_focus_dry(autofocus, centres_um)
@@ -125,19 +137,20 @@ class Calibrator:
         self, focus_camera: FocusCamera, at: Peak, transform: geometry.Transform
     ) -> tuple[float, float]:
         self._operator.progress("Backlash of the stage", 0, None)
-        self._set_up({"stage": {"overshoot_um": 0}})
+        self._configure({"stage": {"overshoot_um": 0}})
         backlash_um = geometry.measure_xy_backlash(focus_camera, at.shot, transform)
-        self._set_up()
+        self._configure()
         return backlash_um
 
     def _z_backlash(self, focus_camera: FocusCamera, at: Peak) -> float:
         self._operator.progress("Backlash of the focus", 0, None)
         short_um = 4 * focus_camera.objective.depth_of_field_um * self._stated.focus.toward_slide
         focus_camera.at(at.shot.frame.x_um, at.shot.frame.y_um, at.z_um - short_um)
-        self._set_up({"focus": {"overshoot_um": 0}})
+        self._configure({"focus": {"overshoot_um": 0}})
         return geometry.measure_z_backlash(focus_camera, at.z_um)
 
-    def _set_up(self, *changes: dict[str, Any]) -> None:
+    def _configure(self, *changes: dict[str, Any]) -> None:
+        """Give the microscope the settings for calibrating, with what has been measured so far."""
         raw = {
             "camera": {"mirrored": False, "angle_deg": 0},
             "stage": {"overshoot_um": geometry.RUN_UP_UM},
@@ -148,9 +161,9 @@ class Calibrator:
         self._microscope.configure(Rig.model_validate(table))
 
 
-def _stained_place(focus_camera: FocusCamera, wide: Peak, far_um: float) -> Point:
-    """Within the pilot's view, whose middle may be a hole in the smear."""
-    rig, frame = focus_camera.microscope.rig, wide.shot.frame
+def _stained_place(focus_camera: FocusCamera, pilot_peak: Peak, far_um: float) -> Point:
+    """Return a well-stained place in the pilot's view, whose middle may be a hole in the smear."""
+    rig, frame = focus_camera.microscope.rig, pilot_peak.shot.frame
     assert rig.objectives.pilot
     step_um = 0.2 * min(frame.pixels.shape[:2]) * rig.objectives.pilot.um_per_px
     steps_um = product((-step_um, 0, step_um), repeat=2)
@@ -162,8 +175,10 @@ def _stained_place(focus_camera: FocusCamera, wide: Peak, far_um: float) -> Poin
 
 
 def _check_glass(focus_camera: FocusCamera, light: Light, peak: Peak) -> None:
+    """Refuse a white balance that was measured on smear."""
     if focus_camera.at(*light.glass_um, peak.z_um).measures.structure > 0.5:
-        raise SmearscopeError(
+        raise StepError(
+            "area",
             "The smear fills the search area, and white balance needs some bare glass. "
-            "Use a slide with a smaller smear."
+            "Make the area larger, or use a slide with a smaller smear.",
         )

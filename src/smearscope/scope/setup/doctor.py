@@ -4,10 +4,8 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -21,21 +19,19 @@ from smearscope.scans.folder import room_bytes
 from smearscope.scope.instrument import open_instrument
 from smearscope.scope.protocol import ScanProtocol
 from smearscope.scope.rig_file import RigFile, load_rig
+from smearscope.scope.setup.steps import Finding
 
-ArchiveOpener = Callable[[Path], AbstractContextManager]  # the laboratory's half brings it
+ArchiveOpener = Callable[
+    [Path], AbstractContextManager
+]  # passed in, since `scope` cannot import `lab`
 _STALE_DAYS = 180
 _SCAN_BYTES = 200_000_000
 _FEW_SCANS = 25
 
 
-@dataclass(frozen=True)
-class Finding:
-    topic: str
-    state: Literal["ok", "warning", "problem"]
-    message: str
-
-
 class Doctor:
+    """Checks a rig file, its devices and the data folder, and reports a finding for each check."""
+
     def __init__(self, rig: str, protocol: ScanProtocol, data: Path, operator: Operator) -> None:
         self._rig, self._protocol, self._data, self._operator = rig, protocol, data, operator
         self._findings: list[Finding] = []
@@ -43,18 +39,18 @@ class Doctor:
     def examine(self, open_archive: ArchiveOpener, accept_zero: bool = False) -> list[Finding]:
         """Run every check. `accept_zero` is a person's word that a lost zero has been set right."""
         file = load_rig(self._rig, self._data, calibrated=False)
-        self._say("rig file", f"{file.path} is valid.")
+        self._ok("rig file", f"{file.path} is valid.")
         with self._checking("calibration"):
             file = load_rig(self._rig, self._data)
-            self._calibration(file)
+            self._check_calibration(file)
         with self._checking("disk"):
-            self._disk()
+            self._check_disk()
         with self._checking("archive"), open_archive(self._data):
-            self._say("archive", "It opens.")
+            self._ok("archive", "It opens.")
         with self._checking("model"):
-            self._say("model", f"Version {self._protocol.plan_scan().model} loads.")
+            self._ok("model", f"Version {self._protocol.plan_scan().model} loads.")
         with self._checking("adapters"):
-            self._adapters(file.rig.devices.config)
+            self._check_adapters(file.rig.devices.config)
         with self._checking("devices"), open_instrument(file, self._data) as instrument:
             instrument.note_loaded_slide("doctor", None, None)
             microscope = instrument.microscope(self._operator)
@@ -62,33 +58,33 @@ class Doctor:
                 if accept_zero:
                     microscope.accept_zero()
                 with self._checking("devices"):
-                    self._drives(microscope, calibrated=file.calibration is not None)
+                    self._check_drives(microscope, calibrated=file.calibration is not None)
                 with self._checking("light"):
-                    self._light(microscope)
+                    self._check_light(microscope)
             finally:
                 with suppress(SmearscopeError):
                     microscope.park()
         return self._findings
 
-    def _calibration(self, file: RigFile) -> None:
+    def _check_calibration(self, file: RigFile) -> None:
         if file.calibration is None:
             return self._warn("calibration", "There is none. Run `smearscope calibrate`.")
         days = (datetime.now(UTC) - file.calibration.measured_at).days
         if days > _STALE_DAYS:
             return self._warn("calibration", f"It is {days} days old. Run `smearscope calibrate`.")
-        return self._say("calibration", f"Measured on {file.calibration.measured_at:%Y-%m-%d}.")
+        return self._ok("calibration", f"Measured on {file.calibration.measured_at:%Y-%m-%d}.")
 
-    def _disk(self) -> None:
+    def _check_disk(self) -> None:
         self._data.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=self._data).close()
         free = shutil.disk_usage(self._data).free
         if free < room_bytes():
             raise SmearscopeError(f"{self._data} has {free // 10**6} MB free. Clear some space.")
         scans = 1 + (free - room_bytes()) // _SCAN_BYTES
-        report = self._say if scans >= _FEW_SCANS else self._warn
+        report = self._ok if scans >= _FEW_SCANS else self._warn
         report("disk", f"{self._data} has room for {scans} or more scans.")
 
-    def _adapters(self, config: Path | None) -> None:
+    def _check_adapters(self, config: Path | None) -> None:
         lines = config.read_text("latin-1").splitlines() if config else []
         wanted = {
             line.split(",")[2]
@@ -96,7 +92,7 @@ class Doctor:
             if line.startswith("Device,") and line.count(",") > 2
         }
         if not wanted:
-            return self._say("adapters", "This rig needs no Micro-Manager installation.")
+            return self._ok("adapters", "This rig needs no Micro-Manager installation.")
         core = Core()
         for name in sorted(wanted):
             try:
@@ -104,15 +100,15 @@ class Doctor:
             except RuntimeError as error:
                 remedy = core.installation_advice()
                 raise DeviceError(f"The adapter {name} does not load. {remedy}") from error
-        return self._say("adapters", f"{', '.join(sorted(wanted))}: found and loaded.")
+        return self._ok("adapters", f"{', '.join(sorted(wanted))}: found and loaded.")
 
-    def _drives(self, microscope: Microscope, calibrated: bool) -> None:
+    def _check_drives(self, microscope: Microscope, calibrated: bool) -> None:
         (x_um, y_um), z_um, focus = microscope.xy_um(), microscope.z_um(), microscope.rig.focus
-        self._say(
+        self._ok(
             "devices", f"All answer. The stage is at x {x_um:.0f}, y {y_um:.0f}, z {z_um:.1f} um."
         )
         for label in sorted(microscope.self_correcting):
-            self._say(
+            self._ok(
                 "backlash", f"The controller of {label!r} corrects it, so Smearscope does not."
             )
         with self._checking("travel"):
@@ -135,7 +131,7 @@ class Doctor:
                 "`smearscope calibrate` will try.",
             )
 
-    def _light(self, microscope: Microscope) -> None:
+    def _check_light(self, microscope: Microscope) -> None:
         objective = microscope.objective()
         if objective:
             microscope.camera.set_objective(objective)
@@ -148,12 +144,12 @@ class Doctor:
                 f"The picture at {objective.label} is clipped. Run `smearscope calibrate`."
             )
         width, height = microscope.frame_px
-        self._say("light", f"The camera gives lit colour frames of {width} x {height} pixels.")
-        self._camera(microscope.camera)
+        self._ok("light", f"The camera gives lit colour frames of {width} x {height} pixels.")
+        self._check_camera(microscope.camera)
 
-    def _camera(self, camera: Camera) -> None:
+    def _check_camera(self, camera: Camera) -> None:
         if names := camera.automatics_turned_off:
-            self._say("camera", f"Smearscope turns off its {', '.join(names)}.")
+            self._ok("camera", f"Smearscope turns off its {', '.join(names)}.")
         if camera.grabber.frozen:
             self._warn("camera", str(camera.grabber.frozen_error()))
         elif camera.obeys_exposure is False:
@@ -164,13 +160,13 @@ class Doctor:
             )
         if camera.lag and not camera.lag_is_assumed:
             queued = f", and by {camera.lag.frames} queued frames" if camera.lag.frames else ""
-            self._say(
+            self._ok(
                 "camera",
                 f"It lags by up to {1000 * camera.lag.seconds:.0f} ms{queued}. "
                 "Smearscope waits for a current frame after each move.",
             )
 
-    def _say(self, topic: str, message: str) -> None:
+    def _ok(self, topic: str, message: str) -> None:
         self._findings.append(Finding(topic, "ok", message))
 
     def _warn(self, topic: str, message: str) -> None:
@@ -178,6 +174,7 @@ class Doctor:
 
     @contextmanager
     def _checking(self, topic: str) -> Iterator[None]:
+        """Record an error in the block as a problem of this topic, and go on."""
         try:
             yield
         except (SmearscopeError, OSError) as error:

@@ -1,0 +1,26 @@
+"""The histogram and the focus meter that are shown beside a live picture."""
+
+import cv2
+import numpy as np
+
+from smearscope.analysis.focus import measure_focus
+from smearscope.frozen import Frozen
+
+_BINS = 64
+
+
+class Meter(Frozen):
+    histogram: tuple[tuple[int, ...], ...]  # of red, green and blue, from dark to bright
+    clipped_share: float  # of the pixels whose green is at the top of the camera's range
+    sharpness: float  # has no unit, and compares only pictures of one place
+
+
+def read_meter(pixels: np.ndarray) -> Meter:
+    counts = (cv2.calcHist([pixels], [each], None, [_BINS], [0, 256]) for each in range(3))
+    histogram = tuple(tuple(each.ravel().astype(int).tolist()) for each in counts)
+    return Meter(
+        histogram=histogram,
+        clipped_share=histogram[1][-1] / sum(histogram[1]),
+        # The root makes the meter move while the picture is still far from focus.
+        sharpness=measure_focus(pixels, binning=1).sharpness ** 0.5,
+    )
