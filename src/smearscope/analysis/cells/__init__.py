@@ -1,1 +1,4 @@
-"""Leukocytes in Romanowsky-stained blood smears, after PathMiner (Yang et al. 2009)."""
+"""Finds, outlines and classifies leukocytes in Romanowsky-stained blood smears.
+
+The classical methods follow PathMiner (Yang et al. 2009).
+"""

@@ -1,4 +1,4 @@
-"""One cell, cut from its image at a size that does not depend on the camera."""
+"""Crops one cell from its image, at a size that does not depend on the camera."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,11 @@ USUAL_UM_PER_PX = 0.1  # assumed where an image's own is not known
 
 @dataclass(frozen=True)
 class Cell:
+    """A picture of one cell, with a mask of its `CYTOPLASM` and `NUCLEUS`."""
+
     pixels: np.ndarray
     mask: np.ndarray
-    white: np.ndarray
+    white: np.ndarray  # the RGB colour of clear glass in the picture
     um_per_px: float
 
 
@@ -26,7 +28,11 @@ def square(
     fill: np.ndarray | None = None,
     turn: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A square of a picture, with `fill` beyond its edges; or, with no `fill`, of a mask."""
+    """Return a square crop, resampled to `out_px` and transformed by the matrix `turn`.
+
+    A picture needs `fill`, the colour to use beyond its edges. Without `fill`, the image is treated
+    as a mask, and its values are not interpolated.
+    """
     zoom, flags = side_px / out_px, cv2.INTER_NEAREST if fill is None else cv2.INTER_LINEAR
     if fill is not None and zoom > 1.4:  # or the warp would skip pixels
         low = np.maximum(centre_px - side_px, 0).astype(int)
@@ -43,13 +49,14 @@ def square(
 
 
 def extent(mask: np.ndarray) -> tuple[np.ndarray, float]:
-    """The centre and the equivalent diameter of a mask that is not empty."""
+    """Return the centre and the equivalent diameter of a mask that is not empty."""
     moments = cv2.moments(mask, binaryImage=True)
     centre_px = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
     return centre_px, float(2 * np.sqrt(moments["m00"] / np.pi))
 
 
 def crop_cell(pixels: np.ndarray, mask: np.ndarray, white: np.ndarray, um_per_px: float) -> Cell:
+    """Return the masked cell, centred and scaled so that every cell has the same diameter."""
     centre_px, diameter_px = extent(mask)
     view = centre_px, VIEW_DIAMETERS * diameter_px, VIEW_PX
     return Cell(
@@ -58,17 +65,21 @@ def crop_cell(pixels: np.ndarray, mask: np.ndarray, white: np.ndarray, um_per_px
 
 
 def outer_outline(mask: np.ndarray) -> np.ndarray:
-    """Of its largest piece, as rows of x and y."""
+    """Return the outline of a mask's largest piece, as rows of x and y."""
     outlines = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     return max(outlines, key=cv2.contourArea)[:, 0]
 
 
 def filled(outline: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a mask that is 1 inside an outline."""
     return cv2.fillPoly(np.zeros(shape[:2], np.uint8), [np.rint(outline).astype(np.int32)], [1])
 
 
 def central_piece(mask: np.ndarray) -> np.ndarray:
-    """With its holes filled. A large piece wins over a speck that is nearer the middle."""
+    """Return the piece of a mask that most fills the middle, with its holes filled.
+
+    A large piece wins over a speck that is nearer the middle.
+    """
     count, pieces = cv2.connectedComponents(mask.astype(np.uint8), connectivity=4)
     if count == 1:
         return np.zeros(mask.shape, np.uint8)

@@ -1,4 +1,4 @@
-"""PathMiner's segmentation, and the watershed that it was compared with."""
+"""Segments a cell by PathMiner's active contour, or by the watershed that it was compared with."""
 
 from itertools import combinations
 
@@ -21,9 +21,11 @@ _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
 def l2e(
     samples: np.ndarray, mean: np.ndarray, deviation: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest Gaussian that fits part of the samples with least integrated squared error.
+    """Fit a Gaussian to the cluster of samples nearest a starting mean and deviation.
 
-    With its weight left free, the minimum is where each sample counts by the Gaussian's own height.
+    The fit minimises the integrated squared error (L2E), and so ignores other clusters. With the
+    Gaussian's weight left free, the minimum is where each sample is weighted by the Gaussian's
+    height at that sample.
     """
     for _ in range(20):
         weights = np.exp(-0.5 * np.sum(((samples - mean) / deviation) ** 2, axis=1)) + 1e-30
@@ -35,7 +37,8 @@ def l2e(
 
 
 def by_snake(pixels: np.ndarray, white: np.ndarray) -> np.ndarray:
-    colours, cell, nucleus = _rough(pixels, white)
+    """Return the central cell's mask, from a rough one refined by active contours."""
+    colours, cell, nucleus = _rough_masks(pixels, white)
     if (cell := _cut_at_notches(cell, nucleus)).any():
         flow = snake.vector_flow(snake.colour_edges(colours))
         cell = filled(snake.fit_contour(outer_outline(cell), flow), cell.shape)
@@ -45,20 +48,23 @@ def by_snake(pixels: np.ndarray, white: np.ndarray) -> np.ndarray:
             for each in outlines
             if len(each) > 20
         ]
-        # A snake has no holes, and a ring of lobes does.
+        # A contour cannot follow the hole in a ring of lobes, so the rough mask supplies it.
         nucleus = cv2.dilate(nucleus, _DISC[1:-1, 1:-1]) & np.any(lobes, axis=0)
     return _full_size(cell, nucleus, pixels)
 
 
 def by_watershed(pixels: np.ndarray, white: np.ndarray) -> np.ndarray:
-    _, cell, nucleus = _rough(pixels, white)
+    """Return the central cell's mask, split from its neighbours by a watershed."""
+    _, cell, nucleus = _rough_masks(pixels, white)
     depth = cv2.distanceTransform(cell, cv2.DIST_L2, 5)
     basins = watershed(-depth, label(h_maxima(depth, 1.5))[0], mask=cell > 0, watershed_line=True)
     return _full_size(central_piece(basins > 0), nucleus, pixels)
 
 
-def _rough(pixels: np.ndarray, white: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The colours, what is neither gap nor red cell around the middle, and the nuclei in that."""
+def _rough_masks(
+    pixels: np.ndarray, white: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the L*u*v* colours, and rough masks of the central cell and of its nucleus."""
     zoom = _WORKING_PX / max(pixels.shape[:2])
     size = [max(round(side * zoom), 8) for side in pixels.shape[1::-1]]
     colours = luv(
@@ -67,33 +73,35 @@ def _rough(pixels: np.ndarray, white: np.ndarray) -> tuple[np.ndarray, np.ndarra
     rows, columns = (np.linspace(-1, 1, side) for side in colours.shape[:2])
     radius, wide = np.hypot(rows[:, None], columns), np.full(3, 5.0)
 
-    def like(samples: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def fit_colour(samples: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, deviation = l2e(samples[:: len(samples) // 1500 + 1], start, wide)
         return mean, np.linalg.norm((colours - mean) / deviation, axis=2) < _FIT_DEVIATIONS
 
-    gap_colour, other = like(colours.reshape(-1, 3), np.array([99.0, 0, 0]))
+    gap_colour, other = fit_colour(colours.reshape(-1, 3), np.array([99.0, 0, 0]))
     middle = colours[radius < 0.45]
     dark = middle[middle[:, 0] <= np.percentile(middle[:, 0], 12)]
     nucleus_colour = l2e(middle, np.median(dark, axis=0), wide)[0]
     if len(outer := colours[(radius > 0.85) & ~other]) > colours.size / 100:
-        red_colour, is_red = like(outer, np.median(outer, axis=0))
+        red_colour, is_red = fit_colour(outer, np.median(outer, axis=0))
         if red_colour[0] > nucleus_colour[0] + 15:
             # A red cell pales at its middle and rim, through every colour up to the gaps'.
-            way = red_colour - gap_colour
-            share = np.clip((colours - gap_colour) @ way / (way @ way + 1e-6), 0, 1.1)
+            direction = red_colour - gap_colour
+            share = np.clip(
+                (colours - gap_colour) @ direction / (direction @ direction + 1e-6), 0, 1.1
+            )
             other |= is_red | (
-                np.linalg.norm(colours - gap_colour - share[..., None] * way, axis=2) < 4
+                np.linalg.norm(colours - gap_colour - share[..., None] * direction, axis=2) < 4
             )
     closed = cv2.morphologyEx((~other).astype(np.uint8), cv2.MORPH_CLOSE, _DISC[2:-2, 2:-2])
     cell = central_piece(cv2.morphologyEx(closed, cv2.MORPH_OPEN, _DISC))
-    apart = np.linalg.norm(colours - nucleus_colour, axis=2).clip(0, 255).astype(np.uint8)
-    limit = cv2.threshold(apart[cell > 0], 0, 1, cv2.THRESH_OTSU)[0] if cell.any() else 0
-    nucleus = cv2.morphologyEx(cell * (apart <= limit), cv2.MORPH_OPEN, _DISC[2:-2, 2:-2])
+    distance = np.linalg.norm(colours - nucleus_colour, axis=2).clip(0, 255).astype(np.uint8)
+    limit = cv2.threshold(distance[cell > 0], 0, 1, cv2.THRESH_OTSU)[0] if cell.any() else 0
+    nucleus = cv2.morphologyEx(cell * (distance <= limit), cv2.MORPH_OPEN, _DISC[2:-2, 2:-2])
     return colours, cell, nucleus
 
 
 def _cut_at_notches(cell: np.ndarray, nucleus: np.ndarray) -> np.ndarray:
-    """Cut along the shortest neck between two dents that crosses next to no nucleus; and again."""
+    """Separate touching cells, by cutting narrow necks that cross little of the nucleus."""
     for _ in range(4 * cell.any()):
         outline = outer_outline(cell)
         dents = cv2.convexityDefects(

@@ -1,4 +1,4 @@
-"""A cell's class, by either method, and the vote of a case's cells."""
+"""Classifies a cell by a network or by textons, and combines a patient's cells in a vote."""
 
 import hashlib
 from collections.abc import Sequence
@@ -22,33 +22,38 @@ _NEIGHBOURS = 3
 
 
 class CellModel(Stored):
+    """The contents of a cell classifier's file."""
+
     method: Classifier
     classes: tuple[str, ...]
-    tissue: bool  # judges whole fields, and outlines no cell
-    of_cases: bool  # its classes were those of patients, and not of single cells
+    tissue: bool  # it classifies whole fields, and outlines no cell
+    of_cases: bool  # its classes are patients' diagnoses, and not kinds of cell
     network_onnx: bytes = b""
     textons: Array | None = None
     weights: Array  # a column for each class or, for the SVM, for each pair of classes
     biases: Array
     known: Array | None = None  # embeddings of training cells
-    least_likeness: float = 0  # to the nearest of those
-    least_score: float = 0.5
+    least_likeness: float = 0  # a cell whose `similarity` to those is lower is unclassified
+    least_score: float = 0.5  # as is one whose likeliest class has a lower probability
 
 
 @dataclass(frozen=True)
 class Classification:
+    """The class given to a cell, and the probability of each of the model's classes."""
+
     label: str  # may be `UNCLASSIFIED`
-    score: float  # of the likeliest class
+    score: float  # the probability of the likeliest class
     probabilities: np.ndarray
 
 
 def similarity(embeddings: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return each embedding's mean cosine similarity to its nearest training cells."""
     return np.sort(embeddings @ known.T.astype(np.float32), axis=1)[:, -_NEIGHBOURS:].mean(axis=1)
 
 
 def classify(model: CellModel, rows: np.ndarray) -> Classification:
-    """From the features of a cell, or of each square of a field."""
-    margins, strange = rows @ model.weights + model.biases, False
+    """Classify an image from rows of features: one for a cell, or one for each tissue square."""
+    margins, unfamiliar = rows @ model.weights + model.biases, False
     if model.method == "textons":
         # One against one: each pair's machine casts a vote, and the margins break a tie.
         wins = np.zeros((len(model.classes),) * 2)
@@ -62,24 +67,24 @@ def classify(model: CellModel, rows: np.ndarray) -> Classification:
     else:
         probabilities = softmax(margins, axis=1).mean(axis=0)
         best = int(probabilities.argmax())
-        strange = (
+        unfamiliar = (
             model.known is not None
             and similarity(embedding(rows), model.known).mean() < model.least_likeness
         )
-    unsure = strange or probabilities[best] < model.least_score
+    unsure = unfamiliar or probabilities[best] < model.least_score
     return Classification(
         UNCLASSIFIED if unsure else model.classes[best], float(probabilities[best]), probabilities
     )
 
 
 def vote(probabilities: Sequence[np.ndarray]) -> tuple[int, float]:
-    """Each cell divides its one vote by its own chances. Gives the winning class and its share."""
+    """Return the index of the class with the highest mean probability, and that mean."""
     shares = np.mean(probabilities, axis=0)
     return int(shares.argmax()), float(shares.max())
 
 
 class CellClassifier:
-    """Safe to call from several threads."""
+    """Classifies cells with a model's file. It is safe to call from several threads."""
 
     def __init__(self, file: Path) -> None:
         try:
@@ -94,6 +99,7 @@ class CellClassifier:
         self.version = hashlib.sha256(content).hexdigest()[:12]
 
     def features(self, cell: Cell) -> np.ndarray:
+        """Return the vector of features that this model classifies a cell by."""
         return (
             self.embedder(cell)
             if self.embedder
@@ -101,6 +107,7 @@ class CellClassifier:
         )
 
     def __call__(self, cells: Sequence[Cell]) -> Classification:
+        """Classify one image, given its cell or its squares of tissue."""
         if not cells:
             return Classification(
                 UNCLASSIFIED, 0, np.full(len(self.model.classes), 1 / len(self.model.classes))
@@ -109,10 +116,11 @@ class CellClassifier:
 
 
 def texton_features(cell: Cell, library: np.ndarray) -> np.ndarray:
-    """Square roots even out the variance of large and small bins."""
+    """Return the square root of a cell's texton histogram, which evens out the bins' variance."""
     return np.sqrt(texton_histogram(cell, library))
 
 
 @cache
 def shipped_classifier(method: Classifier = "network") -> CellClassifier:
+    """Return a classifier that comes with Smearscope."""
     return CellClassifier(Path(__file__).with_name(f"{method}.json"))

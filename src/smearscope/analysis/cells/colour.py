@@ -1,4 +1,4 @@
-"""Colour without the lamp's part in it."""
+"""Converts the colours of a blood smear so that they do not depend on the lamp."""
 
 import cv2
 import numpy as np
@@ -17,13 +17,13 @@ def white_of(pixels: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
 
 
 def luv(pixels: np.ndarray, white: np.ndarray) -> np.ndarray:
-    """L*u*v*, with the gaps at L* = 100 and u* = v* = 0."""
+    """Return the image in L*u*v*, with clear glass at L* = 100 and u* = v* = 0."""
     balanced = cv2.transform(pixels.astype(np.float32), np.diag(1 / white))
     return cv2.cvtColor(np.minimum(balanced, 1), cv2.COLOR_RGB2Luv)
 
 
 def network_input(pixels: np.ndarray, white: np.ndarray) -> np.ndarray:
-    """Planes of optical density, scaled so that the depth of staining cancels too."""
+    """Return planes of optical density, scaled so that the depth of staining cancels out."""
     tables = np.log((white[:, None] + 12) / (np.arange(256) + 12), dtype=np.float32)
     planes = np.stack([cv2.LUT(*pair) for pair in zip(cv2.split(pixels), tables, strict=True)])
     return planes / np.float32(np.sqrt(np.mean(planes[:, ::2, ::2] ** 2)) + 0.05)

@@ -1,4 +1,7 @@
-"""PathMiner's measures of a cell: the nucleus's shape, colours, areas and textons."""
+"""Computes PathMiner's features of a cell: the nucleus's shape, colours, areas and textons.
+
+A texton is a typical local texture, given as a cluster centre of a filter bank's responses.
+"""
 
 from functools import cache
 
@@ -16,7 +19,10 @@ _FILTER_SCALE, _FILTER_PX = 0.5, 29  # a cell's picture has about half the paper
 
 
 def elliptic_fourier(outline: np.ndarray) -> np.ndarray:
-    """Kuhl and Giardina's four coefficients a harmonic, free of place, size, turn and start."""
+    """Return an outline's elliptic Fourier descriptors (Kuhl and Giardina), four a harmonic.
+
+    They do not depend on the outline's position, size, rotation or starting point.
+    """
     points = evenly_spaced(outline.astype(float), 128) @ (1, 1j)
     spectrum, orders = np.fft.fft(points, norm="forward"), np.arange(1, HARMONICS + 1)
     onward, back = spectrum[orders], spectrum[-orders]
@@ -38,7 +44,7 @@ def elliptic_fourier(outline: np.ndarray) -> np.ndarray:
 
 @cache
 def filter_bank() -> list[list[np.ndarray]]:
-    """38 filters in 8 sets: edges and bars at 3 scales and 6 angles, and 2 round ones."""
+    """Return 38 filters in 8 sets: edges and bars at 3 scales and 6 angles, and 2 round ones."""
     y, x = np.indices((_FILTER_PX,) * 2) - _FILTER_PX // 2
     sets = []
     for across_px in np.array([1, 2, 4]) * _FILTER_SCALE:
@@ -60,7 +66,7 @@ def filter_bank() -> list[list[np.ndarray]]:
 
 
 def responses(cell: Cell) -> dict[int, np.ndarray]:
-    """For each pixel of the nucleus and of the cytoplasm, the strongest response of each set."""
+    """Return each filter set's strongest response at each pixel of nucleus and of cytoplasm."""
     left, top, width, height = cv2.boundingRect(cell.mask)
     near = np.s_[max(top - 8, 0) : top + height + 8, max(left - 8, 0) : left + width + 8]
     grey, mask = (
@@ -75,7 +81,10 @@ def responses(cell: Cell) -> dict[int, np.ndarray]:
 
 
 def texton_histogram(cell: Cell, library: np.ndarray) -> np.ndarray:
-    """The area in um² nearest to each texton. It is not normalised, since size tells much."""
+    """Return the area of the cell, in um², that is most like each texton of the library.
+
+    The histogram is not normalised, because a cell's size helps to tell its class.
+    """
     own = dict(zip(TEXTONS, np.split(library, [TEXTONS[NUCLEUS]]), strict=True))
     counts = [
         np.bincount(
@@ -88,7 +97,7 @@ def texton_histogram(cell: Cell, library: np.ndarray) -> np.ndarray:
 
 
 def signature(cell: Cell, library: np.ndarray) -> np.ndarray:
-    """All the measures, in the order of `GROUPS`."""
+    """Return all of a cell's features as one vector, in the order of `GROUPS`."""
     colours, parts = luv(cell.pixels, cell.white), [cell.mask == part for part in TEXTONS]
     areas_um2 = np.array([part.sum() for part in parts]) * cell.um_per_px**2
     return np.r_[
@@ -101,6 +110,6 @@ def signature(cell: Cell, library: np.ndarray) -> np.ndarray:
 
 
 def roundness(mask: np.ndarray) -> float:
-    """1 for a disc, and more for anything else."""
+    """Return perimeter squared over 4 pi times area: 1 for a disc, and more for other shapes."""
     outline = cv2.approxPolyDP(outer_outline(mask), 1, True)
     return cv2.arcLength(outline, True) ** 2 / (4 * np.pi * max(cv2.contourArea(outline), 1))

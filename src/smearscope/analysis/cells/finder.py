@@ -1,4 +1,4 @@
-"""Leukocytes at low power: a filter on L*u*v* colour, and limits on size and shape."""
+"""Finds leukocytes at low power, by the colour, size and shape of their nuclei."""
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ _LONGEST_UM, _LEAST_APART_UM, _PAIR_SPREAD_UM = 34, 8, 5.2
 
 
 def find_leukocytes(pixels: np.ndarray, um_per_px: float) -> np.ndarray:
-    """Their nuclei's centres, as rows of x and y in pixels."""
+    """Return the centres of the leukocytes' nuclei, as rows of x and y in pixels."""
     zoom = um_per_px / _WORKING_UM_PER_PX
     small, white = pixels, white_of(pixels)
     if zoom < 0.8:
@@ -28,7 +28,7 @@ def find_leukocytes(pixels: np.ndarray, um_per_px: float) -> np.ndarray:
     some = np.s_[::3, ::3]
     coloured = np.hypot(redness[some], blueness[some]) > _LEAST_CHROMA
     stained = purple[some][coloured & (lightness[some] < 93)]
-    # Red cells that lie on one another have twice a single one's.
+    # Red cells that lie on one another are twice as purple as one, and must not pass.
     red_cell = max(np.percentile(stained, 50), 0) if len(stained) else 0
     limit = min(_STACKED * red_cell + _LEAST_PURPLE, red_cell + _ENOUGH_PURPLE)
     mask = (purple > limit).astype(np.uint8)
@@ -54,7 +54,7 @@ def find_leukocytes(pixels: np.ndarray, um_per_px: float) -> np.ndarray:
 
 
 def _centres(weights: np.ndarray, pitch_um: float) -> list[np.ndarray]:
-    """One, or two for a piece as long as two cells that touch."""
+    """Return the centre of a piece, or two centres if it is as long as two touching cells."""
     places, weights = np.argwhere(weights > 0)[:, ::-1], weights[weights > 0]
     centre = np.average(places, axis=0, weights=weights)
     spreads, axes = np.linalg.eigh(

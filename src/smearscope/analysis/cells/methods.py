@@ -1,4 +1,4 @@
-"""The methods' names. This imports nothing slow, so that `--help` can list them."""
+"""Names the blood-cell methods. It imports nothing slow, so that `--help` can list them."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""The default segmentation: a small U-Net marks the central cell's nucleus and cytoplasm."""
+"""Segments the central cell into nucleus and cytoplasm with a small U-Net, the default method."""
 
 from functools import cache
 from pathlib import Path
@@ -18,34 +18,38 @@ SHIPPED = Path(__file__).with_name("outliner.onnx")
 
 
 class Outliner:
+    """Outlines cells with an ONNX network."""
+
     def __init__(self, onnx: bytes) -> None:
         self._session = open_session(onnx, threads=1)
 
     def __call__(self, pixels: np.ndarray, white: np.ndarray) -> np.ndarray:
-        """A first look finds the cell, and a closer one outlines it. No cell gives zeros.
+        """Return the central cell's mask, which is all zeros if there is no cell.
 
-        With none in the middle, it takes the leukocyte nearest to it.
+        A pass over the whole picture finds the cell, and a pass over a closer crop outlines it. If
+        no cell lies in the middle, the nearest leukocyte is taken.
         """
         size_px = np.array(pixels.shape[1::-1])
-        mask = self._look(pixels, white, size_px / 2, float(size_px.min()))
+        mask = self._segment_square(pixels, white, size_px / 2, float(size_px.min()))
         if not mask.any() and len(
-            aside_px := find_leukocytes(pixels, _USUAL_SIDE_UM / size_px.min())
+            others_px := find_leukocytes(pixels, _USUAL_SIDE_UM / size_px.min())
         ):
-            nearest = np.linalg.norm(aside_px - size_px / 2, axis=1).argmin()
-            mask = self._look(pixels, white, aside_px[nearest], float(size_px.min()))
+            nearest = np.linalg.norm(others_px - size_px / 2, axis=1).argmin()
+            mask = self._segment_square(pixels, white, others_px[nearest], float(size_px.min()))
         if not mask.any():
             return mask
         centre_px, diameter_px = extent(mask)
-        closer = self._look(pixels, white, centre_px, CLOSE_DIAMETERS * max(diameter_px, 8))
+        closer = self._segment_square(
+            pixels, white, centre_px, CLOSE_DIAMETERS * max(diameter_px, 8)
+        )
         return closer if closer.any() else mask
 
-    def _look(
+    def _segment_square(
         self, pixels: np.ndarray, white: np.ndarray, centre_px: np.ndarray, side_px: float
     ) -> np.ndarray:
         planes = network_input(square(pixels, centre_px, side_px, INPUT_PX, white), white)
-        logits = self._session.run(None, {"log_image": np.stack([planes, planes[:, ::-1, ::-1]])})[
-            0
-        ]
+        both_ways = np.stack([planes, planes[:, ::-1, ::-1]])
+        logits = self._session.run(None, {"log_image": both_ways})[0]
         cell, nucleus = logits[0] + logits[1, :, ::-1, ::-1]
         zoom = side_px / INPUT_PX
         warp = np.c_[zoom * np.eye(2), centre_px - 0.5 - zoom * (INPUT_PX - 1) / 2]
@@ -60,4 +64,5 @@ class Outliner:
 
 @cache
 def shipped_outliner() -> Outliner:
+    """Return the outliner that comes with Smearscope."""
     return Outliner(SHIPPED.read_bytes())

@@ -1,4 +1,4 @@
-"""Whether a field shows the red cells of a blood smear."""
+"""Recognises a blood smear by its red cells."""
 
 import cv2
 import numpy as np

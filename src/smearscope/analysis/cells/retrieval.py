@@ -1,4 +1,4 @@
-"""The stored objects most like a query."""
+"""Searches feature vectors for the ones that are most like a query."""
 
 from collections.abc import Iterable
 
@@ -12,19 +12,24 @@ _USUAL = {"shape": 0.45, "colour": 35, "area": 1.8, "texture": 7}
 
 
 class Index:
-    """Vectors in one block of memory, which grows by doubling."""
+    """Holds vectors in memory, and measures a query's distance to each of them."""
 
     def __init__(self, parts: Iterable[tuple[int, float]]) -> None:
-        """The distance is a weighted sum of the Euclidean distances within runs of columns."""
+        """Take the number of columns and the weight of each part of a vector.
+
+        The distance between two vectors is the weighted sum of their parts' Euclidean distances.
+        """
         self._widths, self._weights = zip(*parts, strict=True)
         self._blocks = [np.empty((0, width), np.float32) for width in self._widths]
         self._squares, self.count = np.empty((len(self._widths), 0), np.float32), 0
 
     @classmethod
     def of_signatures(cls) -> "Index":
+        """Return an empty index for `describe.signature` vectors, with PathMiner's distance."""
         return cls((width, WEIGHTS[name] / _USUAL[name]) for name, width in GROUPS.items())
 
     def add(self, vectors: np.ndarray) -> None:
+        """Append rows of vectors. The memory doubles whenever it is full."""
         end = self.count + len(vectors)
         if (lacking := end - self._squares.shape[1]) > 0:
             room = (0, max(lacking, self.count))
@@ -37,6 +42,7 @@ class Index:
         self.count = end
 
     def distances(self, query: np.ndarray) -> np.ndarray:
+        """Return the query's distance to every vector, in the order in which they were added."""
         total = np.zeros(self.count, np.float32)
         for block, squares, weight, part in zip(
             self._blocks, self._squares, self._weights, self._split(query), strict=True
@@ -50,7 +56,7 @@ class Index:
 
 
 def nearest(distances: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
-    """Indices, nearest first."""
+    """Return the indices of the `count` nearest vectors that are `allowed`, nearest first."""
     among = np.flatnonzero(allowed)
     if len(among) > count:
         among = among[np.argpartition(distances[among], count)[:count]]

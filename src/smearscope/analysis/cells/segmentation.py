@@ -1,4 +1,4 @@
-"""An image in, its central cell out, by any method."""
+"""Outlines the central cell of an image by any of the methods, and crops it for a classifier."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from smearscope.analysis.cells.outliner import shipped_outliner
 from smearscope.analysis.images import loaded
 from smearscope.analysis.smear_mask import smear_mask
 
-MASK_LEVELS = np.array([0, 128, 255], np.uint8)  # as files hold them
+MASK_LEVELS = np.array([0, 128, 255], np.uint8)  # background, cytoplasm and nucleus in files
 _ENOUGH_SIDE_PX = 1000
 _TISSUE_SQUARES = 3  # along the shorter side
 
@@ -40,6 +40,7 @@ def segment(pixels: np.ndarray, method: Segmentation = "network") -> np.ndarray:
 
 
 def central_cell(pixels: np.ndarray, um_per_px: float | None = None) -> Cell | None:
+    """Return the cell in the middle of an image, or None if there is none."""
     mask = segment(pixels)
     cell = (
         crop_cell(pixels, mask, white_of(pixels), um_per_px or USUAL_UM_PER_PX)
@@ -50,7 +51,7 @@ def central_cell(pixels: np.ndarray, um_per_px: float | None = None) -> Cell | N
 
 
 def cells_in(file: Path, tissue: bool, um_per_px: float | None) -> list[Cell]:
-    """Return what a classifier judges an image file by."""
+    """Return an image file's central cell or, for tissue, squares that cover the image."""
     with loaded(file) as pixels:
         pixels = blank_outside_smear(pixels)
         if tissue:
@@ -66,25 +67,21 @@ def blank_outside_smear(pixels: np.ndarray) -> np.ndarray:
 
 
 def _squares(pixels: np.ndarray, um_per_px: float | None = None) -> list[Cell]:
-    """A field with no single cell to outline. Its darker half stands for nuclei."""
+    """Cut a field of tissue into squares, in which the darker pixels are marked as nuclei."""
     size_px, white, cells = np.array(pixels.shape[1::-1]), white_of(pixels), []
     side_px = 1.5 * size_px.min() / _TISSUE_SQUARES
     counts = np.rint(size_px / size_px.min() * _TISSUE_SQUARES).astype(int).clip(1, 6)
     for place in np.ndindex(*counts):
         centre_px = side_px / 2 + (size_px - side_px) * place / (counts - 1)
         view = square(pixels, centre_px, side_px, VIEW_PX, white)
-        mask = (
-            1
-            + cv2.threshold(view[..., 0], 0, NUCLEUS - 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)[
-                1
-            ]
-        )
+        darker_part = cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU
+        mask = 1 + cv2.threshold(view[..., 0], 0, NUCLEUS - 1, darker_part)[1]
         cells.append(Cell(view, mask, white, (um_per_px or USUAL_UM_PER_PX) * side_px / VIEW_PX))
     return cells
 
 
 def draw_outlines(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The picture at twice the size, with the cell ringed in green and the nucleus in yellow."""
+    """Return the picture at twice the size, with the cell ringed green and its nucleus yellow."""
     picture = cv2.resize(pixels, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
     for least, colour in ((1, (0, 170, 70)), (NUCLEUS, (255, 220, 0))):
         inside = cv2.resize((mask >= least).astype(np.float32), None, fx=2, fy=2) > 0.5

@@ -1,4 +1,4 @@
-"""A closed contour that settles on colour edges, drawn in by their gradient vector flow."""
+"""Fits an active contour (a snake) to colour edges, using their gradient vector flow."""
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ _SMOOTHNESS, _TENSION, _STIFFNESS = 0.15, 0.1, 0.3
 
 
 def colour_edges(luv: np.ndarray) -> np.ndarray:
-    """Di Zenzo's gradient: the steepest change of colour in any direction, from 0 to 1."""
+    """Return Di Zenzo's gradient: the steepest change of colour in any direction, from 0 to 1."""
     smooth = cv2.GaussianBlur(luv, (0, 0), 1)
     dx, dy = cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)
     xx, yy, xy = ((a * b).sum(axis=2) for a, b in ((dx, dx), (dy, dy), (dx, dy)))
@@ -20,7 +20,7 @@ def colour_edges(luv: np.ndarray) -> np.ndarray:
 
 
 def vector_flow(edges: np.ndarray) -> np.ndarray:
-    """The edge map's gradient, diffused into flat places, as unit vectors of x and y."""
+    """Return the edge map's gradient, diffused into flat regions, as unit vectors of x and y."""
     gradient = np.dstack(np.gradient(edges)[::-1])
     pull, flow = np.sum(gradient**2, axis=2, keepdims=True), gradient.copy()
     pull /= 2.5 * pull.max() + 1e-9
@@ -30,7 +30,10 @@ def vector_flow(edges: np.ndarray) -> np.ndarray:
 
 
 def fit_contour(outline: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    """The internal forces are solved implicitly, which on a closed contour is a Fourier filter."""
+    """Move a closed outline along the flow, keeping it smooth, and return where it ends.
+
+    The internal forces are solved implicitly, which on a closed contour is a Fourier filter.
+    """
     bending = 2 - 2 * np.cos(2 * np.pi * np.fft.fftfreq(_POINTS))
     damping = (1 + _TENSION * bending + _STIFFNESS * bending**2)[:, None]
     for _ in range(_STEPS):

@@ -1,1 +1,1 @@
-"""Training the blood-cell models."""
+"""Trains the models that outline and classify blood cells."""

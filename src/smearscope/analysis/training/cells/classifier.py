@@ -1,4 +1,4 @@
-"""Fit either classifier, and cross-validate it by case."""
+"""Trains a cell classifier, and cross-validates it with each patient kept in one fold."""
 
 import warnings
 from collections.abc import Callable
@@ -24,28 +24,32 @@ from smearscope.analysis.workers import Workers
 from smearscope.progress import Progress, ticker
 
 _VARIED_VIEWS, _MOST_KNOWN, _LIBRARY_CELLS = 4, 3000, 200
-_STRANGE_SHARE = 0.02  # of the training cells, as other laboratories might show them
+_UNFAMILIAR_SHARE = 0.02  # of the augmented training cells would be left unclassified
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings for training a cell classifier."""
+
     method: Classifier = "network"
-    steps: int = 0  # of training the network; with none, only its last layer is fitted
-    afresh: bool = False  # and not on from the shipped network
+    steps: int = 0  # for training the network; with 0, only its last layer is fitted
+    afresh: bool = False  # start from random weights, and not from the shipped network
     seed: int = 0
 
 
 @dataclass(frozen=True)
 class Features:
-    """For each image, a row for each of its cells; and rows for varied views of them."""
+    """The features of every training image, and the feature extractor that gave them."""
 
-    parts: dict[str, Any]  # of the model
-    plain: list[np.ndarray]
-    varied: list[np.ndarray]
+    parts: dict[str, Any]  # the extractor, as fields of `CellModel`
+    plain: list[np.ndarray]  # for each image, a row for each of its cells
+    varied: list[np.ndarray]  # for each image, rows for augmented views of its cells
 
 
 @dataclass
 class Trainer:
+    """Trains and cross-validates a classifier on one set of examples."""
+
     examples: Examples
     recipe: Recipe
     workers: Workers
@@ -53,13 +57,17 @@ class Trainer:
     _measured: Features | None = None
 
     def fit(self, chosen: np.ndarray) -> tuple[CellModel, Features]:
-        """From the chosen images. Measures that no label went into serve every fold."""
+        """Return a model trained on the `chosen` images, and the features of all images.
+
+        Unless the network itself is trained, the features depend on no label, so they are computed
+        once for all folds.
+        """
         if self.recipe.steps or self._measured is None:
             self._measured = self.measure(self._parts(chosen))
         return fit_last_layer(self.examples, self._measured, chosen), self._measured
 
     def cross_validate(self, folds: int) -> dict[str, Any] | None:
-        """None if some class has a single case."""
+        """Return accuracy on held-out cases, or None if a class has too few cases to test it."""
         labels, cases = (
             each[: self.examples.real] for each in (self.examples.labels, self.examples.cases)
         )
@@ -67,18 +75,19 @@ class Trainer:
         if folds < 2:
             return None
         classifications: dict[int, Classification] = {}
-        for taught, held_out in split(self.examples, folds):
-            if len(set(self.examples.labels[taught])) < len(self.examples.classes):
+        for training, held_out in split(self.examples, folds):
+            if len(set(self.examples.labels[training])) < len(self.examples.classes):
                 return None
-            model, measured = self.fit(taught)
+            model, measured = self.fit(training)
             classifications |= {
                 index: classifier.classify(model, measured.plain[index]) for index in held_out
             }
-        return {"folds": folds} | figures(
+        return {"folds": folds} | accuracy_figures(
             self.examples, [classifications[index] for index in range(len(labels))]
         )
 
     def measure(self, parts: dict[str, Any]) -> Features:
+        """Compute every image's features with the network or the textons in `parts`."""
         job: Callable = partial(_histograms, np.asarray(parts.get("textons")))
         if "network_onnx" in parts:
             job = partial(_features, Embedder(parts["network_onnx"]), self.recipe.seed)
@@ -91,7 +100,9 @@ class Trainer:
     def _parts(self, chosen: np.ndarray) -> dict[str, Any]:
         recipe, cells = self.recipe, self.examples.cells
         if recipe.method == "textons":
-            return {"textons": _library([cell for each in cells for cell in each], recipe.seed)}
+            return {
+                "textons": _texton_library([cell for each in cells for cell in each], recipe.seed)
+            }
         onnx = b"" if recipe.afresh else classifier.shipped_classifier().model.network_onnx
         if recipe.steps:
             from smearscope.analysis.training.cells.network import fit_features  # needs PyTorch
@@ -100,31 +111,34 @@ class Trainer:
                 self.examples.labels[chosen], [len(cells[index]) for index in chosen]
             )
             tick = ticker(self.progress, "Training the network", recipe.steps)
-            taught = [cell for index in chosen for cell in cells[index]]
-            onnx = fit_features(taught, labels, onnx, recipe.steps, recipe.seed, tick)
+            training = [cell for index in chosen for cell in cells[index]]
+            onnx = fit_features(training, labels, onnx, recipe.steps, recipe.seed, tick)
         return {"network_onnx": onnx}
 
 
 def split(examples: Examples, folds: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the training and held-out indices of each fold. Generated cells always train."""
     splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=0)
     labels, generated = (
         examples.labels[: examples.real],
         np.arange(examples.real, len(examples.cells)),
     )
     parts = splitter.split(labels, labels, examples.cases[: examples.real])
-    return [(np.r_[taught, generated], held_out) for taught, held_out in parts]
+    return [(np.r_[training, generated], held_out) for training, held_out in parts]
 
 
 def fit_last_layer(examples: Examples, measured: Features, chosen: np.ndarray) -> CellModel:
+    """Fit a linear classifier to the chosen images' features, and return the whole model."""
     views = [np.r_[measured.plain[index], measured.varied[index]] for index in chosen]
     rows, labels = np.concatenate(views), np.repeat(examples.labels[chosen], list(map(len, views)))
     mean, deviation = rows.mean(axis=0), rows.std(axis=0) + 1e-3
     parts: dict[str, Any] = measured.parts | {"method": "textons", "least_score": 0}
-    # How many patients each diagnosis has is an accident. A rare kind of cell is truly rare.
+    # Diagnoses are balanced, because their numbers of patients are an accident of collection.
+    # Kinds of cell are not, because a kind that is rare in training is rare in blood too.
     balance = "balanced" if examples.of_cases else None
     linear = SVC(kernel="linear", C=0.1, class_weight=balance)
     if "network_onnx" in parts:
-        parts = measured.parts | {"method": "network"} | _familiar(examples, measured, chosen)
+        parts = measured.parts | {"method": "network"} | _novelty_limits(examples, measured, chosen)
         linear = LogisticRegression(C=0.005, class_weight=balance, max_iter=300)
     with warnings.catch_warnings(action="ignore"):
         linear.fit((rows - mean) / deviation, labels)
@@ -142,18 +156,18 @@ def fit_last_layer(examples: Examples, measured: Features, chosen: np.ndarray) -
     )
 
 
-def figures(examples: Examples, classifications: list[Classification]) -> dict[str, Any]:
-    """An unclassified image counts as wrong."""
-    said, truth = (
+def accuracy_figures(examples: Examples, classifications: list[Classification]) -> dict[str, Any]:
+    """Return the accuracy on the real images. An unclassified image counts as wrong."""
+    predicted, truth = (
         np.array([each.label for each in classifications]),
         np.array(examples.classes)[examples.labels[: examples.real]],
     )
-    recall = {name: float(np.mean(said[truth == name] == name)) for name in examples.classes}
+    recall = {name: float(np.mean(predicted[truth == name] == name)) for name in examples.classes}
     result = {
         "by_case": examples.by_case,
-        "accuracy": float(np.mean(said == truth)),
+        "accuracy": float(np.mean(predicted == truth)),
         "balanced_accuracy": float(np.mean(list(recall.values()))),
-        "unclassified": float(np.mean(said == classifier.UNCLASSIFIED)),
+        "unclassified": float(np.mean(predicted == classifier.UNCLASSIFIED)),
         "recall": recall,
     }
     if examples.of_cases:
@@ -173,17 +187,17 @@ def figures(examples: Examples, classifications: list[Classification]) -> dict[s
     return result
 
 
-def _familiar(examples: Examples, measured: Features, chosen: np.ndarray) -> dict[str, Any]:
-    """What the training cells look like, and how far from them a cell may be."""
+def _novelty_limits(examples: Examples, measured: Features, chosen: np.ndarray) -> dict[str, Any]:
+    """Return training cells' embeddings, and the least similarity that a new cell must have."""
     chosen = np.random.default_rng(0).permutation(chosen)[:_MOST_KNOWN]
     known = embedding(np.array([measured.plain[index][0] for index in chosen])).astype(np.float16)
     # A cell is measured against other cases only, as a new one would be.
-    likenesses = [
+    similarities = [
         classifier.similarity(embedding(measured.varied[index]), known[others]).mean()
         for index in chosen[:600]
         if (others := examples.cases[chosen] != examples.cases[index]).any()
     ]
-    return {"known": known, "least_likeness": np.quantile(likenesses, _STRANGE_SHARE)}
+    return {"known": known, "least_likeness": np.quantile(similarities, _UNFAMILIAR_SHARE)}
 
 
 def _features(
@@ -203,7 +217,8 @@ def _histograms(
     return rows, rows[:0]
 
 
-def _library(cells: list[Cell], seed: int) -> np.ndarray:
+def _texton_library(cells: list[Cell], seed: int) -> np.ndarray:
+    """Return the textons of nuclei and of cytoplasm, by clustering filter responses."""
     rng = np.random.default_rng(seed)
     drawn = [
         describe.responses(cells[index]) for index in rng.permutation(len(cells))[:_LIBRARY_CELLS]

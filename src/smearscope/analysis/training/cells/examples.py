@@ -1,4 +1,4 @@
-"""A laboratory's cells, from folders named CLASS or CLASS/PATIENT."""
+"""Reads a laboratory's training cells from folders named CLASS or CLASS/PATIENT."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -22,6 +22,8 @@ MAX_IMAGES, MAX_CLASSES, LEAST_IMAGES = 50_000, 60, 3
 
 @dataclass(frozen=True)
 class Labelled:
+    """An image file, with the class and the patient that its folders name."""
+
     file: Path
     label: str
     case: str  # empty if not known
@@ -29,22 +31,23 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Examples:
-    """Each image has one cell or, in tissue, several squares."""
+    """The training images, each of which gives one cell or, for tissue, several squares."""
 
     cells: list[list[Cell]]
     classes: tuple[str, ...]
     labels: np.ndarray  # for each image, an index into `classes`
     cases: np.ndarray  # an image with no known case is a case of its own
     tissue: bool
-    left_out: list[Path]  # no cell shows in them
-    generated: int = 0  # how many of the last images are; they are taught, and never tested
+    left_out: list[Path]  # the images in which no cell was found
+    generated: int = 0  # the number of generated images, which are trained on but never tested
 
     @property
     def real(self) -> int:
+        """The number of real images, which come before the generated ones."""
         return len(self.cells) - self.generated
 
     def with_generated(self, named: Iterable[tuple[str, Cell]]) -> Self:
-        """Those of a class that there is."""
+        """Return a copy with generated cells added, leaving out those of other classes."""
         kept = [(self.classes.index(name), cell) for name, cell in named if name in self.classes]
         return replace(
             self,
@@ -56,6 +59,7 @@ class Examples:
 
     @property
     def by_case(self) -> bool:
+        """Whether any patient has more than one image."""
         return len(set(self.cases)) < len(self.cases)
 
     @property
@@ -67,6 +71,7 @@ class Examples:
 
 
 def list_labelled(folder: Path) -> list[Labelled]:
+    """Return the images below a folder, labelled by the names of their subfolders."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     if len(files := find_images(folder)) > MAX_IMAGES:
@@ -88,6 +93,7 @@ def list_labelled(folder: Path) -> list[Labelled]:
 def read_examples(
     folder: Path, tissue: bool, um_per_px: float | None, workers: Workers, progress: Progress
 ) -> Examples:
+    """Read and outline a folder's images, or refuse if there are too few to train on."""
     listed, kept, cells, left_out = list_labelled(folder), [], [], []
     classes = tuple(sorted({each.label for each in listed}))
     if not 2 <= len(classes) <= MAX_CLASSES:

@@ -1,4 +1,4 @@
-"""The two blood-cell networks in PyTorch."""
+"""Defines the two blood-cell networks in PyTorch."""
 
 from itertools import pairwise
 
@@ -11,7 +11,7 @@ from smearscope.analysis.training.net import layer
 
 
 class _Stage(nn.Module):
-    """Halves the picture."""
+    """A residual block that halves the width and height of its input."""
 
     def __init__(self, inputs: int, outputs: int, dilation: int = 1) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class _Stage(nn.Module):
 
 
 class OutlineNet(nn.Module):
-    """Gives the log odds of the central cell, and of its nucleus."""
+    """A U-Net that gives each pixel's log odds of being the central cell, and its nucleus."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -49,6 +49,8 @@ class OutlineNet(nn.Module):
 
 
 class FeatureNet(nn.Module):
+    """A residual network whose features are the means of every stage's channels."""
+
     def __init__(self) -> None:
         super().__init__()
         self.stages = nn.ModuleList(_Stage(a, b) for a, b in pairwise((3, *WIDTHS)))

@@ -1,4 +1,4 @@
-"""Fit the classifying network's features, afresh or on from a model's."""
+"""Trains the network that gives a cell's features, from scratch or from an existing model."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,7 +16,7 @@ from smearscope.analysis.training.cells.variety import varied
 from smearscope.analysis.training.net import batches, export, optimise
 
 _PAIRS = 48  # of views of one cell, in a batch
-_LIKENESS_WEIGHT, _TEMPERATURE = 0.3, 0.15
+_CONTRASTIVE_WEIGHT, _TEMPERATURE = 0.3, 0.15
 
 
 def fit_features(
@@ -27,7 +27,11 @@ def fit_features(
     seed: int,
     on_step: Callable[[], None],
 ) -> bytes:
-    """Two views of a cell must also match, so the features keep more than its class."""
+    """Train the feature network, starting from the ONNX in `start`, and return it as ONNX.
+
+    Besides predicting the class, the network must match two augmented views of each cell. That
+    keeps details in the features which a search for similar cells needs.
+    """
     torch.manual_seed(seed)
     features, count = FeatureNet(), int(classes.max()) + 1
     if start:
@@ -41,13 +45,13 @@ def fit_features(
         return head(features(planes)[:, -WIDTHS[-1] :])
 
     def loss(scores: Tensor, wanted: Tensor) -> Tensor:
-        views, twins = (
+        views, partners = (
             functional.normalize(scores[:, count:]),
             torch.arange(len(scores), device=scores.device) ^ 1,
         )
-        likeness = (views @ views.T / _TEMPERATURE).fill_diagonal_(-1e4)
-        named = functional.cross_entropy(scores[:, :count], wanted, label_smoothing=0.05)
-        return named + _LIKENESS_WEIGHT * functional.cross_entropy(likeness, twins)
+        similarity = (views @ views.T / _TEMPERATURE).fill_diagonal_(-1e4)
+        class_loss = functional.cross_entropy(scores[:, :count], wanted, label_smoothing=0.05)
+        return class_loss + _CONTRASTIVE_WEIGHT * functional.cross_entropy(similarity, partners)
 
     batch = batches(partial(_batch, cells, classes), seed)
     for _ in optimise(net, outputs, loss, batch, steps, rate=1e-3 if start else 4e-3):

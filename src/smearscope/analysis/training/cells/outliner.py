@@ -1,4 +1,8 @@
-"""Fit the outliner. No real mask trains it: it learns generated cells, then labels real ones."""
+"""Trains the network that outlines cells, without any real mask.
+
+It learns first from generated cells. It then outlines real cells itself, and learns from those of
+its outlines that stay the same when the image is mirrored.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -26,6 +30,7 @@ _REAL_SHARE, _TOUCHING_SHARE, _BARE_SHARE, _EMPTY_SHARE = 0.55, 0.3, 0.15, 0.03
 def fit_outliner(
     generated: Sequence[Cell], real: Sequence[np.ndarray], steps: int, seed: int, progress: Progress
 ) -> bytes:
+    """Train the outliner in three rounds, and return it as ONNX."""
     torch.manual_seed(seed)
     net, labelled = OutlineNet(), list[Cell]()
     for stage, share in enumerate((0.3, 0.3, 0.4)):
@@ -39,11 +44,12 @@ def fit_outliner(
 
 
 def dice(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the Dice overlap of two boolean masks, from 0 to 1."""
     return float((2 * np.sum(first & second) + 1) / (first.sum() + second.sum() + 1))
 
 
 def with_touching_cell(cell: Cell, other: Cell, rng: np.random.Generator) -> np.ndarray:
-    """The cell's picture, with the other laid so that it touches or slightly underlaps it."""
+    """Return a cell's picture, with another cell pasted so that it touches the first."""
     (centre_px, own_px), (other_centre_px, other_px) = extent(cell.mask), extent(other.mask)
     size_px, way = own_px * rng.uniform(0.75, 1.25), random_turn(rng)[0]
     place_px = centre_px + way / np.linalg.norm(way) * (own_px + size_px) / 2 * rng.uniform(0.8, 1)
@@ -58,6 +64,8 @@ def with_touching_cell(cell: Cell, other: Cell, rng: np.random.Generator) -> np.
 
 
 def _label(outliner: Outliner, images: Sequence[np.ndarray]) -> list[Cell]:
+    """Return the real cells that the outliner outlines consistently, with those outlines."""
+
     def label(pixels: np.ndarray) -> Cell | None:
         white, mirrored = white_of(pixels), np.ascontiguousarray(pixels.swapaxes(0, 1))
         mask, again = outliner(pixels, white), outliner(mirrored, white).T
@@ -100,7 +108,7 @@ def _batch(
             if touching
             else cell.pixels
         )
-        # Half are first looks, at a cell of any size that is only roughly central.
+        # About half imitate the first pass, in which a cell has any size and is roughly central.
         close = rng.random() < 0.55
         side_px = diameter_px * (
             CLOSE_DIAMETERS * np.exp(rng.normal(0, 0.13))
