@@ -1,1 +1,1 @@
-"""Arrays in, numbers out. Nothing here knows a device."""
+"""Image analysis, and the reading of image files and tables. Nothing here drives a device."""

@@ -14,7 +14,7 @@ Line = tuple[str, list[str]]  # its place, for messages, and its cells
 
 
 class CsvLines:
-    """One pass over a file's text: `one_by_one` up to its header, and then `rows`."""
+    """Reads CSV text once: call `one_by_one` up to the header, and then `rows`."""
 
     def __init__(self, path: Path, text: str, delimiter: str, note: Note) -> None:
         self._path, self._delimiter, self._note = path, delimiter, note
@@ -31,7 +31,7 @@ class CsvLines:
             place, cells = self._place(), self._split(line)
             # A heading may wrap onto a second line, but a title's stray quote must not hide it.
             if _is_open(cells) and len(cells) > 1:
-                cells = self._run_on(place, line)
+                cells = self._continued_row(place, line)
             yield place, cells
 
     def rows(self, width: int) -> Iterator[Line]:
@@ -45,7 +45,7 @@ class CsvLines:
                 if literal != cells and (malformed or len(literal) <= width):
                     cells, after_ditto = literal, _is_open(cells)
             if _is_open(cells):
-                cells = self._run_on(place, line)
+                cells = self._continued_row(place, line)
                 inner = (each for cell in cells for each in cell.split("\n")[1:])
                 if any(each.count(self._delimiter) >= width - 1 for each in inner):
                     self._note(f"{place}: quotes make one row of this and line {self._number}.")
@@ -58,7 +58,7 @@ class CsvLines:
             return line[:-1].split(self._delimiter)
         return next(csv.reader([line], delimiter=self._delimiter, skipinitialspace=True))
 
-    def _run_on(self, place: str, line: str) -> list[str]:
+    def _continued_row(self, place: str, line: str) -> list[str]:
         """Return the cells of a row in which a quoted cell continues on the next lines."""
         lines = chain([line], self._lines)
         try:

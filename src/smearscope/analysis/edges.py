@@ -1,4 +1,4 @@
-"""How steep an image's strongest edges are: a measure of focus that needs no second frame."""
+"""Measures focus from a single frame, by how steep its strongest edges are."""
 
 import cv2
 import numpy as np
@@ -13,7 +13,7 @@ _COARSER = 4
 def steepness(grey: np.ndarray, block_px: int, mask: np.ndarray | None = None) -> np.ndarray:
     """Return, per block, the greatest step across 3 pixels over the greatest across 12.
 
-    The least step that noise gives is taken off, or a featureless blur would pass for sharp.
+    The step that noise alone gives is subtracted, or a featureless blur would seem sharp.
     Only the pixels of `mask` count, if one is given.
     """
     fine = cv2.morphologyEx(cv2.GaussianBlur(grey, (3, 3), 0), cv2.MORPH_GRADIENT, _NEIGHBOURS)

@@ -1,4 +1,4 @@
-"""How sharp a frame is, and where between frames the sharpest plane lies."""
+"""Measures how sharp a frame is, and finds the sharpest plane between frames."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,22 +20,26 @@ def _squared_step(grey: np.ndarray, step: int) -> float:
 
 
 def vollath4(grey: np.ndarray) -> float:
-    """Autocorrelation at one pixel less that at two, in which white noise cancels.
+    """Return Vollath's F4: the autocorrelation at one pixel minus that at two.
 
-    Written with squared differences, which are equal to it but for its terms at the border.
+    White noise cancels in this measure. It is computed from squared differences, which give the
+    same value except at the image's border.
     """
     return (_squared_step(grey, 2) - _squared_step(grey, 1)) / 2
 
 
 def brenner(grey: np.ndarray) -> float:
+    """Return Brenner's measure: the mean squared difference between pixels two apart."""
     return _squared_step(grey, 2)
 
 
 def variance(grey: np.ndarray) -> float:
+    """Return the variance of the grey levels."""
     return float(cv2.meanStdDev(grey)[1][0, 0]) ** 2
 
 
 def laplacian(grey: np.ndarray) -> float:
+    """Return the variance of the Laplacian."""
     return variance(cv2.Laplacian(grey, cv2.CV_32F, ksize=3)) / 16
 
 
@@ -49,7 +53,7 @@ MEASURES: dict[MeasureName, Callable[[np.ndarray], float]] = {
 
 @dataclass(frozen=True)
 class FocusMeasures:
-    """What autofocus needs to know about one frame."""
+    """The numbers that autofocus needs from one frame."""
 
     sharpness: float  # compares frames of one field near focus
     coarse_sharpness: float  # the same for coarse detail, which survives far from focus
@@ -59,7 +63,10 @@ class FocusMeasures:
     pattern: np.ndarray  # coarse detail, `PATTERN_BINNING` times smaller than the binned frame
 
     def repeats(self, other: "FocusMeasures", slack_px: int) -> bool:
-        """Whether both show the same piece of smear. Dust alone is too sparse to match."""
+        """Tell whether both frames show the same piece of smear, shifted by up to `slack_px`.
+
+        Frames that show only dust never match, because dust is too sparse to tell.
+        """
         if min(self.structure, other.structure) < 0.5:
             return False
         slack_px = min(slack_px, min(self.pattern.shape) // 4)
@@ -71,16 +78,21 @@ class FocusMeasures:
 def measure_focus(
     pixels: np.ndarray, binning: int, measure: MeasureName = "vollath4"
 ) -> FocusMeasures:
-    """`binning` should bring a pixel near the optics' resolution; finer pixels add only noise."""
+    """Return the focus measures of an RGB frame.
+
+    `binning` should bring a pixel near the optics' resolution, because finer pixels add only noise.
+    """
     colour = texture.shrink(pixels, binning)
     grey = cv2.extractChannel(colour, 1)  # both dyes absorb green
     coarse = texture.shrink(grey, PATTERN_BINNING)
     pattern = texture.detail(coarse)
     # The constants keep the ratio of two empty frames near 1.
     light = max(cv2.mean(coarse)[0], 1) ** 2
-    coarse_sharpness = max(MEASURES[measure](_band(coarse)), 0) / light + 1e-6
+    coarse_sharpness = max(MEASURES[measure](_band_pass(coarse)), 0) / light + 1e-6
     return FocusMeasures(
-        sharpness=max(MEASURES[measure](_band(grey)), 0) / light + 0.005 * coarse_sharpness + 1e-6,
+        sharpness=max(MEASURES[measure](_band_pass(grey)), 0) / light
+        + 0.005 * coarse_sharpness
+        + 1e-6,
         coarse_sharpness=coarse_sharpness,
         crispness=crispness(grey),
         structure=float(np.mean(texture.power(pattern, 12) > texture.SMEAR_CONTRAST**2)),
@@ -90,22 +102,23 @@ def measure_focus(
 
 
 def crispness(grey: np.ndarray) -> float:
-    """How far squared differences fall short of growing with the square of the step.
+    """Return a measure of focus that depends little on a field's contrast.
 
-    They do grow so across a blur. Noise and two-pixel sensor patterns cancel out.
+    Across a blurred edge, squared differences grow with the square of the step between pixels. This
+    is how far they fall short of that. Noise and two-pixel sensor patterns cancel out.
     """
     two, four, six = (_squared_step(grey, step) for step in (2, 4, 6))
     return 1 - 0.6 * (six - four) / (four - two) if four > two else 0
 
 
-def _band(grey: np.ndarray) -> np.ndarray:
+def _band_pass(grey: np.ndarray) -> np.ndarray:
     """Drop the sensor's two-pixel patterns, and the broad halos that grow with defocus."""
     pairs = cv2.boxFilter(grey, cv2.CV_32F, (2, 2))
     return pairs - cv2.blur(pairs, (3, 3))
 
 
 def interpolate_peak(heights_um: Sequence[float], sharpness: Sequence[float]) -> float:
-    """The top of a Gaussian through the sharpest sample and its two neighbours in height."""
+    """Return the height of best focus, from a Gaussian through the three samples around it."""
     best = int(np.argmax(sharpness))
     if best in (0, len(sharpness) - 1):
         return heights_um[best]

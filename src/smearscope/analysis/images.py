@@ -1,4 +1,4 @@
-"""Image files in, upright 8-bit sRGB out. A file's kind is told from its content."""
+"""Finds and reads image files, as upright 8-bit sRGB. A file's format is told by its content."""
 
 import logging
 import math
@@ -26,7 +26,7 @@ SUFFIXES = TIFF_SUFFIXES | {
     *(".heic", ".heif", ".hif", ".avif"),
 }
 _KINDS = "JPEG, PNG, TIFF, HEIC, AVIF, WebP, BMP or GIF"
-# Pictures that must be exported first. They are errors, where other files are only named.
+# Pictures in these formats must be exported first. Skipping one silently could lose a field.
 _UNREADABLE_SUFFIXES = {
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
     *(".czi", ".zvi", ".nd2", ".lif", ".vsi", ".oir", ".jxl", ".jp2", ".jxr", ".psd", ".ppm"),
@@ -67,7 +67,7 @@ def find_images(
 
 
 def list_files(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Return the files at any depth, following links, and the hidden files and folders apart."""
+    """Return two lists: the files at any depth, following links, and the hidden entries."""
     files, hidden, seen, waiting = [], [], {folder.resolve()}, [folder]
     for parent in waiting:
         for entry in sorted(os.scandir(parent), key=lambda each: each.name):
@@ -104,7 +104,7 @@ def read_rgb(path: Path, colour_needed: bool = False) -> np.ndarray:
             samples, colours, orientation = photo_files.read_samples(path)
         samples = raster.to_srgb(samples, colours)
     pixels = np.ascontiguousarray(raster.upright(samples, orientation))
-    del samples  # a turned copy of a large photo is large too
+    del samples  # frees the original, in case turning it upright made a copy
     if colour_needed and (colours.model == "L" or is_grey(pixels)):
         raise InputError(f"{path}: a monochrome image; stains are told by their colour")
     return pixels
@@ -127,7 +127,10 @@ def as_rgb(array: np.ndarray) -> np.ndarray:
 
 @contextmanager
 def loaded(path: Path) -> Iterator[np.ndarray]:
-    """Read a colour image for one of several threads, which take turns with large images."""
+    """Read a colour image, and hold its share of memory until the block ends.
+
+    Threads that read large images in this way take turns, which bounds the memory in use.
+    """
     with _memory.reserve(math.prod(read_header(path).size_px)):
         yield read_rgb(path, colour_needed=True)
 
@@ -214,5 +217,5 @@ def encode(pixels: np.ndarray, suffix: str, quality: int = 90) -> bytes:
 
 
 def decode(content: bytes) -> np.ndarray:
-    """Return what `encode` made, as RGB."""
+    """Return the bytes of a `.jpg` or `.png` file as an RGB image."""
     return np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB))

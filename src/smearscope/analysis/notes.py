@@ -1,9 +1,9 @@
-"""How a reader tells the user what it left out of their input."""
+"""Warns the user about the parts of their input that were skipped or reinterpreted."""
 
 import logging
 from collections.abc import Callable, Sequence
 
-Note = Callable[[str], None]  # takes one full sentence
+Note = Callable[[str], None]  # a function that shows the user a warning of one full sentence
 _MOST_NAMED = 10
 
 

@@ -1,4 +1,4 @@
-"""Outlines and other arrays of points."""
+"""Resamples outlines, and merges points that lie close together."""
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 
 def evenly_spaced(outline: np.ndarray, count: int) -> np.ndarray:
-    """`count` points at equal steps around it."""
+    """Return `count` points at equal steps around a closed outline."""
     closed = np.r_[outline, outline[:1]]
     along = np.r_[0, np.cumsum(np.linalg.norm(np.diff(closed, axis=0), axis=1))]
     steps = np.linspace(0, along[-1], count, endpoint=False)
@@ -15,7 +15,7 @@ def evenly_spaced(outline: np.ndarray, count: int) -> np.ndarray:
 
 
 def merge_nearby(places: np.ndarray, least_distance: float) -> np.ndarray:
-    """Places closer than `least_distance`, such as the lobes of one nucleus, become their mean."""
+    """Replace each group of nearby points, such as the lobes of a nucleus, with its mean."""
     first, second = KDTree(places).query_pairs(least_distance, output_type="ndarray").T
     links = coo_array((np.ones(len(first)), (first, second)), (len(places),) * 2)
     groups = connected_components(links, directed=False)[1]

@@ -1,4 +1,4 @@
-"""Boxes drawn on a field, and crops cut from it."""
+"""Draws boxes on a field, and cuts crops from it."""
 
 from collections.abc import Iterable, Sequence
 
@@ -21,7 +21,7 @@ def draw_boxes(pixels: np.ndarray, boxes: Iterable[tuple[Sequence[float], bool]]
 def crop(
     pixels: np.ndarray, x_px: float, y_px: float, side_px: int, fill: np.ndarray | int = 200
 ) -> np.ndarray:
-    """A square of unaltered pixels centred on a point; what lies outside the frame is `fill`."""
+    """Return a square of pixels centred on a point, with `fill` beyond the frame's edges."""
     left, top = round(x_px - side_px / 2), round(y_px - side_px / 2)
     part = pixels[max(top, 0) : max(top + side_px, 0), max(left, 0) : max(left + side_px, 0)]
     square = np.full((side_px, side_px, 3), fill, np.uint8)

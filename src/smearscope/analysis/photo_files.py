@@ -1,4 +1,4 @@
-"""JPEG, PNG, HEIC and the other files that hold one picture, as phones and cameras save them."""
+"""Reads JPEG, PNG, HEIC and the other formats in which phones and cameras save one picture."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +20,7 @@ _WIDE_PRIMARIES, _HDR_TRANSFERS = (9, 11, 12), (16, 18)  # code points of ITU-T 
 
 
 def read_header(path: Path) -> Header:
+    """Return a photo's size, orientation and pixel size, without decoding it."""
     with _opened(path) as image:
         dpi = image.info.get("dpi", (0, 0))
         um_per_px = (25400 / float(dpi[0]), 25400 / float(dpi[1])) if min(dpi) > 12700 else None
@@ -69,7 +70,7 @@ def _register_heic() -> None:
 
 
 def _copied(image: Image.Image, mode: str) -> np.ndarray:
-    """Copy in strips. Asked for all of it, Pillow makes two more copies on the way."""
+    """Return the pixels, copied in strips so that Pillow makes no whole copies of its own."""
     width, height = image.size
     samples = np.empty((height, width, len(mode)), np.uint8)
     for top in range(0, height, _STRIP_ROWS):

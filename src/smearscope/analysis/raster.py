@@ -1,4 +1,4 @@
-"""Pixels as a file stores them, and their conversion to what a viewer shows: upright 8-bit sRGB."""
+"""Converts pixels as a file stores them into what a viewer shows: upright 8-bit sRGB."""
 
 import io
 import math
@@ -21,18 +21,21 @@ _STRIP_PIXELS = 1_000_000  # converted at a time, which bounds the working copie
 
 @dataclass(frozen=True)
 class Header:
+    """The size, orientation and pixel size that an image file records."""
+
     size_px: tuple[int, int]  # width and height as stored
     orientation: int = 1
     um_per_px: tuple[float, float] | None = None  # across and down
 
     @property
     def upright_size_px(self) -> tuple[int, int]:
+        """The width and height once the image has been turned upright."""
         return self.size_px[::-1] if self.orientation > 4 else self.size_px
 
 
 @dataclass(frozen=True)
 class Colours:
-    """What a file says that its numbers mean."""
+    """The colour model, profile and range of the values in an image file."""
 
     model: str = "RGB"  # a key of `CHANNELS`
     has_alpha: bool = False  # in the channel after the model's own
@@ -101,7 +104,7 @@ def upright_points(points_px: np.ndarray, header: Header) -> np.ndarray:
 
 
 def valid_orientation(tag: object) -> int:
-    """Return the tag's value, or 1 for what viewers ignore too."""
+    """Return an orientation tag's value, or 1 (upright) if it is missing or invalid."""
     return int(tag) if isinstance(tag, int) and 1 <= tag <= 8 else 1
 
 
@@ -115,7 +118,7 @@ def _to_bytes(samples: np.ndarray, white: float) -> np.ndarray:
 
 @lru_cache(8)
 def _transform(profile: bytes | None, model: str) -> ImageCms.ImageCmsTransform | None:
-    """Return None where nothing need be done, or the profile is one that a viewer would ignore."""
+    """Return the conversion from an ICC profile to sRGB, or None if it is sRGB or is broken."""
     if not profile or model not in ("RGB", "CMYK"):
         return None
     try:

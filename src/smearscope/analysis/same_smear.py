@@ -1,4 +1,4 @@
-"""Whether two maps show one slide, though it may have been taken out and put back."""
+"""Recognises a slide by its map, even if it has been taken out and put back."""
 
 import cv2
 import numpy as np
@@ -12,7 +12,11 @@ _LEAST_CORRELATION = 0.6
 
 
 def same_smear(first: np.ndarray, second: np.ndarray) -> bool:
-    """Both are `SmearMap.colour`. Only smear is compared: dust on the optics marks all glass."""
+    """Tell whether two `SmearMap.colour` images show the same smear.
+
+    Bare glass is left out of the comparison, because dust on the optics looks the same on every
+    slide.
+    """
     greys = [cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (first, second)]
     stained = [cv2.blur(grey, (5, 5)) < 0.95 * WHITE_DN for grey in greys]
     plain = [

@@ -1,4 +1,7 @@
-"""Which fields to read: runs of neighbours, spread over the smear, chosen for quality alone."""
+"""Chooses the fields to read, in runs of neighbours that are spread over the smear.
+
+Fields are chosen only for the quality of the smear, so that the sample is not biased.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
@@ -14,30 +17,31 @@ _WELL_MADE_DENSITY = 1.1
 _OPAQUE_DENSITY = 2.5
 _SHORT_RUNS, _LONGER = 5, 6  # a long run also steps over small holes
 _PATCH_SPOTS, _THIN_SHARE = 25, 0.7
-_TOUR = 5  # runs that are ordered for travel together; about what a negative needs
+_TOUR = 5  # how many runs are put in travel order at a time; about what a negative needs
 
 
 def spread_order(points: np.ndarray) -> Iterator[int]:
-    """Indices from the middle outward, ordered so that any first few cover the whole evenly."""
+    """Yield the points' indices, from the middle, so that any first few cover the area evenly."""
     if len(points) == 0:
         return
-    apart = np.full(len(points), np.inf)
+    distances = np.full(len(points), np.inf)
     # Plain farthest-point order would start with the rim, where a smear is least typical.
     inward = np.linalg.norm((points - points.mean(axis=0)) / (points.std(axis=0) + 1e-9), axis=1)
     weight = 1 / (1 + inward**2 / 2)
     index = int(inward.argmin())
     for _ in points:
         yield index
-        apart = np.minimum(apart, np.linalg.norm(points - points[index], axis=1))
-        index = int((apart * weight).argmax())
+        distances = np.minimum(distances, np.linalg.norm(points - points[index], axis=1))
+        index = int((distances * weight).argmax())
 
 
 def plan_runs(
     area_um: Rect, field_um: tuple[float, float], run_fields: int, smear_map: SmearMap
 ) -> Iterator[np.ndarray]:
-    """Field centres, a run at a time: well-made smear first, then whatever else may be readable.
+    """Yield the centres of the fields to read, one run of neighbours at a time.
 
-    Every field lies on one grid, so none overlaps another. A coarse map rules out none.
+    Well-made smear comes first, and then whatever else may be readable. All fields lie on one grid,
+    so none overlaps another. If the map is coarse, no field is ruled out.
     """
     pitch_um = np.add(field_um, _GAP_UM)
     x0, y0, x1, y1 = area_um
@@ -66,11 +70,15 @@ def plan_runs(
 
 
 def visit_spots(smear_map: SmearMap, run_length: Callable[[], int]) -> Iterator[np.ndarray]:
-    """The map's spots, in patches of neighbours spread over the smear's thinner parts first."""
+    """Yield runs of the spots that an assay marked on the map, such as leukocytes.
+
+    Spots are taken in patches of neighbours, and those in the thinner parts of the smear come
+    first.
+    """
     spots_um = smear_map.spots_um
     cells = ((spots_um - smear_map.origin_um) // smear_map.cell_um).astype(int)
     cells = np.clip(cells, 0, np.subtract(smear_map.textured.shape[::-1], 1))
-    # Over some 0.3 mm, so that a cell's own stain does not count against it.
+    # Thickness is averaged over 0.3 mm, so that a leukocyte's own stain does not count.
     density = cv2.blur(smear_map.thickness(), (21, 21))[cells[:, 1], cells[:, 0]]
     thin = density <= 1.3 * np.quantile(density, _THIN_SHARE) if len(density) else np.empty(0, bool)
 
@@ -92,7 +100,7 @@ def visit_spots(smear_map: SmearMap, run_length: Callable[[], int]) -> Iterator[
 def _runs(
     centres_um: np.ndarray, chosen: np.ndarray, most: int
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Each run's line and its places in that, spread over the smear. Short ones come last."""
+    """Yield each run's grid line and its indices on that line, spread out, with short runs last."""
     runs = []
     for line, places in enumerate(map(np.flatnonzero, chosen)):
         for stretch in np.split(
@@ -110,7 +118,7 @@ def _runs(
 
 
 def _in_travel_order(runs: list[np.ndarray]) -> Iterator[np.ndarray]:
-    """Always on to the nearest end of another run."""
+    """Yield the runs so that each starts at the free end nearest to where the last one ended."""
     yield (last := runs.pop(0))
     while runs:
         ends_um = np.array([(run[0], run[-1]) for run in runs])
@@ -119,7 +127,7 @@ def _in_travel_order(runs: list[np.ndarray]) -> Iterator[np.ndarray]:
 
 
 def _rank(smear_map: SmearMap, centres_um: np.ndarray, pitch_um: np.ndarray) -> np.ndarray:
-    """1 for well-made smear, 2 for patchy or thick smear, 0 for what is not worth a visit."""
+    """Rank each field: 1 for well-made smear, 2 for patchy or thick smear, and 0 to skip it."""
     window = np.maximum(np.rint(pitch_um / smear_map.cell_um), 1).astype(int).tolist()
     cells = ((centres_um - smear_map.origin_um) // smear_map.cell_um).astype(np.float32)
 

@@ -1,4 +1,4 @@
-"""Which pixels of a frame show the smear, and not an eyepiece's black surround or a caption."""
+"""Finds the pixels of a frame that show the smear, and not an eyepiece's surround or a caption."""
 
 import cv2
 import numpy as np
@@ -16,11 +16,11 @@ _CAPTION_BAND_SHARE, _SPOILT_ROWS = 0.18, 3
 
 
 def smear_mask(pixels: np.ndarray) -> np.ndarray | None:
-    """Return True for each pixel of an RGB frame that shows the slide, or None if all of them do.
+    """Return True for each pixel of an RGB frame that shows the slide, or None if all do.
 
-    Left out are a black or white surround, such as that of an eyepiece's disc, and scale bars
-    and lines of text. Pass the frame at its own resolution,
-    because what is drawn is recognised by edges that are sharper than optics can make.
+    Left out are a black or white surround, such as that of an eyepiece's disc, scale bars and lines
+    of text. Pass the frame at its own resolution, because drawn marks are recognised by edges that
+    are sharper than optics can make.
     """
     if min(pixels.shape[:2]) < _OUTLINE_CELLS:
         return None
@@ -151,11 +151,11 @@ def _drawn_boxes(pixels: np.ndarray, least_dn: tuple[int, int]) -> list[tuple[in
     boxes = []
     for index in np.flatnonzero((text | bar)[1:]) + 1:
         # A bar's label lies just above or below it, and a short word just beside a long one.
-        apart_px = [
+        gaps_px = [
             np.maximum(start, start[index]) - np.minimum(start + side, start[index] + side[index])
             for start, side in ((left, width), (top, height))
         ]
-        label = word & (apart_px[0] < 2 * height[index]) & (apart_px[1] < 24 * bar[index])
+        label = word & (gaps_px[0] < 2 * height[index]) & (gaps_px[1] < 24 * bar[index])
         label[0], label[index] = False, True
         first = left[label].min() - 4, top[label].min() - 4
         boxes.append((*first, (left + width)[label].max() + 4, (top + height)[label].max() + 4))

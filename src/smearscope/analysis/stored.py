@@ -1,4 +1,4 @@
-"""Models as ONNX and JSON. Arrays travel in NumPy's own format, and nothing is pickled."""
+"""Stores and loads models as ONNX and JSON. Arrays use NumPy's format, and nothing is pickled."""
 
 import base64
 import io
@@ -30,12 +30,15 @@ Array = Annotated[np.ndarray, PlainValidator(_read), PlainSerializer(_write, whe
 
 
 class Stored(Frozen):
+    """The base class of the settings and weights that a model's file holds as JSON."""
+
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     format_version: int = Field(default=1, ge=1, le=1)
 
 
 def open_session(onnx: bytes, threads: int) -> onnxruntime.InferenceSession:
+    """Load an ONNX model to run on the CPU, or refuse bytes that are not one."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     # Idle threads that spin would take a core from the scan loop.

@@ -1,4 +1,4 @@
-"""CSV files, read as spreadsheets really save them and written so that text stays text."""
+"""Reads CSV files as spreadsheets really save them, and writes them so that text stays text."""
 
 import csv
 import locale
@@ -33,21 +33,25 @@ _DECIMAL_POINT = re.compile(r"(?m)(^|;) *-?(\d+\.(\d\d?|\d{4,})|(0|\d{4,})\.\d+)
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One row of a table, with its cells by column name."""
+
     place: str  # file and line, for messages
     cells: dict[str, str]
     after_gap: bool = False  # an empty row lies above it
     dots_group_digits: bool = False  # its file may write 1250 as 1.250
 
     def text(self, column: str) -> str:
+        """Return a cell's text, or refuse if it is empty."""
         if not (cell := self.cells.get(column, "")):
             raise InputError(f"{self.place}: {column} is empty")
         return cell
 
     def number(self, column: str) -> float:
+        """Return a cell's number, in any country's notation, or refuse if it is ambiguous."""
         cell = self.text(column)
         typed = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
-        doubt = re.fullmatch(r"[+-]?[1-9]\d{0,2}([,.])\d{3}", typed)
-        if doubt and (doubt[1] == "," or self.dots_group_digits):
+        ambiguous = re.fullmatch(r"[+-]?[1-9]\d{0,2}([,.])\d{3}", typed)
+        if ambiguous and (ambiguous[1] == "," or self.dots_group_digits):
             raise InputError(
                 f"{self.place}: is the mark in {column} = {cell} a decimal mark? "
                 "Add a 0 at the end if it is, and leave the mark out if it is not"

@@ -1,4 +1,4 @@
-"""Local contrast, which tells smear from bare glass whatever the lamp's colour."""
+"""Measures local contrast, which tells smear from bare glass whatever the lamp's colour."""
 
 import cv2
 import numpy as np
@@ -18,13 +18,16 @@ def shrink(pixels: np.ndarray, factor: int) -> np.ndarray:
 
 
 def detail(pixels: np.ndarray) -> np.ndarray:
-    """Optical density over its close surroundings: free of exposure, tint and shading."""
+    """Return optical density minus its local mean, which removes exposure, tint and shading."""
     density = -cv2.log(pixels.astype(np.float32) + 8)
     return density - cv2.blur(density, (9, 9))
 
 
 def power(plane: np.ndarray, block_px: int) -> np.ndarray:
-    """Squared contrast per block. Neighbours share structure but not noise, which so cancels."""
+    """Return the squared contrast of each block.
+
+    It is taken from products of neighbouring pixels, which share structure but not noise.
+    """
     middle = plane[:-1, :-1]
     products = np.pad(middle * (plane[1:, :-1] + plane[:-1, 1:]), (0, 1), mode="edge")
     return shrink(products, block_px) / 2

@@ -1,4 +1,4 @@
-"""The one picture that a TIFF file holds, and what the file says about it."""
+"""Reads the main picture of a TIFF file, with its pixel size and the meaning of its colours."""
 
 import math
 import unicodedata
@@ -33,12 +33,13 @@ _SERIES_WORDS = {"Z": "focal planes", "T": "time points", "C": "channels", "S": 
 
 
 def is_tiff(path: Path) -> bool:
+    """Tell whether a file starts as a TIFF or BigTIFF file does."""
     with path.open("rb") as file:
         return file.read(4) in _SIGNATURES
 
 
 class TiffPicture:
-    """The largest picture among a file's own pages. Close it after use.
+    """Opens the largest picture among a file's own pages. Close it after use.
 
     Micro-Manager and OME describe all of a slide's positions in each of their files, and tifffile
     would follow that description into the others.
@@ -56,9 +57,11 @@ class TiffPicture:
             raise
 
     def close(self) -> None:
+        """Close the file."""
         self.file.close()
 
     def header(self) -> Header:
+        """Return the picture's size, orientation and pixel size."""
         orientation = raster.valid_orientation(self.page.tags.valueof(raster.ORIENTATION_TAG))
         return Header((self.page.imagewidth, self.page.imagelength), orientation, self._um_per_px())
 

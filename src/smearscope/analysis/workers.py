@@ -1,4 +1,4 @@
-"""Work shared out among this computer's cores, or among a Dask cluster's."""
+"""Shares out work among this computer's cores, or among those of a Dask cluster."""
 
 import socket
 import threading
@@ -17,26 +17,31 @@ from smearscope.errors import InputError, SmearscopeError
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 _MOST_THREADS = 8  # each holds about 150 MB
-_CONNECT_S, _PATIENCE_S = 20, 600
+_CONNECT_S, _JOB_TIMEOUT_S = 20, 600
 
 
 @dataclass(frozen=True)
 class Workers:
+    """A pool that runs `count` jobs at once."""
+
     executor: Executor
     count: int
 
     def map(self, job: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator[Outcome]:
-        """In order, and never so far ahead that outcomes pile up in memory."""
+        """Yield the job's outcome for each task, in order.
+
+        Only a few tasks are started ahead, so that outcomes do not pile up in memory.
+        """
         waiting: deque[Future[Outcome]] = deque()
         try:
             for task in tasks:
                 waiting.append(self.executor.submit(job, task))
                 if len(waiting) > 3 * self.count:
-                    yield waiting.popleft().result(_PATIENCE_S)
+                    yield waiting.popleft().result(_JOB_TIMEOUT_S)
             while waiting:
-                yield waiting.popleft().result(_PATIENCE_S)
+                yield waiting.popleft().result(_JOB_TIMEOUT_S)
         except TimeoutError as error:
-            raise SmearscopeError(f"No worker has answered for {_PATIENCE_S} s.") from error
+            raise SmearscopeError(f"No worker has answered for {_JOB_TIMEOUT_S} s.") from error
         finally:
             for each in waiting:
                 each.cancel()
@@ -66,6 +71,7 @@ class MemoryBudget:
 
 @contextmanager
 def open_workers(scheduler: str | None = None) -> Iterator[Workers]:
+    """Open a pool of local threads or, given its scheduler's address, of a Dask cluster."""
     if scheduler is None:
         count = min(cv2.getNumberOfCPUs(), _MOST_THREADS)
         with ThreadPoolExecutor(count) as executor:

@@ -1,1 +1,1 @@
-"""Whole-slide files of tissue sections."""
+"""Reads whole-slide files of tissue sections, and finds the bacilli in them."""

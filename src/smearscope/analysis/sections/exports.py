@@ -1,4 +1,4 @@
-"""A section as a heat map, and as annotations for QuPath and ASAP."""
+"""Exports an analysed section as a heat map, and as annotations for QuPath and ASAP."""
 
 import json
 from collections.abc import Iterator
@@ -7,12 +7,13 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import cv2
 import numpy as np
 
+from smearscope.analysis.overlay import ACCEPTED_RGB, DOUBTFUL_RGB
 from smearscope.analysis.sections.section import Section
 
 _COLOURS = {
-    "single": (0, 150, 60),
+    "single": ACCEPTED_RGB,
     "cluster": (0, 90, 160),
-    "doubtful": (255, 170, 0),
+    "doubtful": DOUBTFUL_RGB,
     "contaminant": (150, 60, 200),
     "unreadable": (90, 90, 90),
 }
@@ -21,7 +22,7 @@ _HOTTEST_PER_MM2 = 5000
 
 
 def heat_map(section: Section) -> np.ndarray:
-    """The overview in grey. Bacilli per unit area run from yellow to red, on a log scale."""
+    """Return the overview in grey, with the density of bacilli from yellow to red (log scale)."""
     layout = section.layout
     zoom = _HEAT_SIDE_PX / max(layout.tissue.shape)
     grey = cv2.cvtColor(layout.overview, cv2.COLOR_RGB2GRAY) // 2 + 128
@@ -72,6 +73,7 @@ def geojson(section: Section) -> bytes:
 
 
 def asap(section: Section) -> bytes:
+    """Return annotations for ASAP, as XML, measured from the slide's own corner."""
     root = Element("ASAP_Annotations")
     shapes, groups = SubElement(root, "Annotations"), SubElement(root, "AnnotationGroups")
     colours = {name: f"#{bytes(rgb).hex()}" for name, rgb in _COLOURS.items()}
@@ -91,7 +93,10 @@ def asap(section: Section) -> bytes:
 
 
 def _shapes(section: Section) -> Iterator[tuple[str, list[list[float]], dict[str, float]]]:
-    """Rectangles in the slide's pixels. Unreadable tissue is given tile by tile."""
+    """Yield the class, corners and measurements of each object and each unreadable region.
+
+    Corners are in the slide's pixels. Unreadable tissue gives one rectangle for each tile.
+    """
 
     def ring(x0: float, y0: float, x1: float, y1: float) -> list[list[float]]:
         return np.round([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], 1).tolist()

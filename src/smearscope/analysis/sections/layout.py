@@ -1,4 +1,4 @@
-"""Where a slide's tissue lies, and the overlapping tiles that cover it."""
+"""Finds the tissue on a whole slide, and plans the overlapping tiles that cover it."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -11,7 +11,7 @@ from smearscope.analysis.bacilli.detector import PIECE_PX
 from smearscope.analysis.bacilli.network import WORKING_UM_PER_PX
 from smearscope.analysis.sections.reader import Slide
 
-MARGIN_UM = 8.6  # seen beyond a tile's own part, on every side
+MARGIN_UM = 8.6  # how far a tile reaches into its neighbours, on every side
 _CELL_UM, _MOST_CELLS = 8, 4096  # along a side of the overview
 _BLOCK_PX = 2048
 _GLASS_DN, _DIMMEST_GLASS_DN, _GLASS_TINT_DN = 240, 170, 25
@@ -21,6 +21,8 @@ _SPECK_UM2, _HOLE_UM = 4000, 60
 
 @dataclass(frozen=True)
 class Tile:
+    """One square of the slide that the detector reads at a time."""
+
     x_px: int  # its corner on the slide, margin included
     y_px: int
     file: Path | None = None  # where it is stored, if not in the slide's own file
@@ -28,21 +30,27 @@ class Tile:
 
 @dataclass(frozen=True)
 class Layout:
+    """A slide's overview, the tissue found on it, and the tiles to read.
+
+    A cell is one pixel of the overview. A tile's margin overlaps its neighbours.
+    """
+
     size_px: tuple[int, int]
     um_per_px: float
     overview: np.ndarray
-    tissue: np.ndarray  # a cell for each of the overview's pixels
+    tissue: np.ndarray  # True for each cell that holds tissue
     tiles: list[Tile]
     side_px: int
     margin_px: int
-    origin_px: tuple[int, int] = (0, 0)  # the slide's
+    origin_px: tuple[int, int] = (0, 0)  # as in `Slide`
 
     @property
     def cell_px(self) -> np.ndarray:
+        """The width and height of one cell, in the slide's pixels."""
         return np.divide(self.size_px, self.tissue.shape[::-1])
 
     def cells(self, tile: Tile) -> tuple[slice, slice]:
-        """The overview's rows and columns under a tile's own part."""
+        """Return the overview's rows and columns that lie under a tile, less its margin."""
         corner_px = np.add((tile.x_px, tile.y_px), self.margin_px)
         ends_px = corner_px, corner_px + self.side_px - 2 * self.margin_px
         (x0, y0), (x1, y1) = np.rint(ends_px / self.cell_px).astype(int)
@@ -50,6 +58,7 @@ class Layout:
 
 
 def lay_out(slide: Slide, um_per_px: float) -> Layout:
+    """Find the stained parts of a slide, and return the tiles that cover them."""
     size_px = slide.sizes_px[0]
     overview = _overview(slide, max(_CELL_UM / um_per_px, max(size_px) / _MOST_CELLS))
     stained, cell_um = _stained(overview), um_per_px * size_px[0] / overview.shape[1]
@@ -74,7 +83,7 @@ def lay_out(slide: Slide, um_per_px: float) -> Layout:
 
 
 def _overview(slide: Slide, cell_px: float) -> np.ndarray:
-    """From the coarsest level that is fine enough, a block at a time."""
+    """Return a small copy of the slide, read in blocks from the coarsest level that will do."""
     size = np.ceil(np.divide(slide.sizes_px[0], cell_px)).astype(int)
     level = max(n for n, each in enumerate(slide.sizes_px) if not n or each[0] >= 0.9 * size[0])
     overview, zoom = np.empty((size[1], size[0], 3), np.uint8), slide.sizes_px[level] / size
@@ -91,11 +100,14 @@ def _overview(slide: Slide, cell_px: float) -> np.ndarray:
 
 
 def _stained(overview: np.ndarray) -> np.ndarray:
-    """Glass is the commonest bright, flat and nearly grey colour. In doubt, a place is stained."""
+    """Return 1 where the overview is darker than glass, or where that is in doubt.
+
+    The colour of glass is taken from the places that are bright, flat and nearly grey.
+    """
     grey = overview.min(axis=2)
     flat = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) < 5
     clear = flat & (grey > _DIMMEST_GLASS_DN) & (overview.max(axis=2) - grey < _GLASS_TINT_DN)
-    clear &= grey < 255  # which is what was never scanned
+    clear &= grey < 255  # pure white marks what was never scanned
     glass = np.full(3, _GLASS_DN)
     if clear.mean() > 0.005:
         glass = np.percentile(overview[clear], 75, axis=0)
@@ -104,7 +116,7 @@ def _stained(overview: np.ndarray) -> np.ndarray:
 
 
 def _tissue(stained: np.ndarray, cell_um: float) -> np.ndarray:
-    """Without specks, and with narrow gaps closed."""
+    """Return the stained area without its specks, and with narrow gaps closed."""
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(stained)
     large = stats[:, cv2.CC_STAT_AREA] * cell_um**2 >= min(
         _SPECK_UM2, stained.size * cell_um**2 / 4

@@ -1,4 +1,4 @@
-"""Any rectangle of a whole-slide file, with no more of it in memory than a cache of tiles."""
+"""Reads any rectangle of a whole-slide file, keeping only a cache of its tiles in memory."""
 
 import math
 from contextlib import closing, suppress
@@ -27,20 +27,23 @@ _opening = Lock()
 
 
 class Slide(Protocol):
+    """An open whole-slide image, with one or more levels of resolution."""
+
     sizes_px: list[tuple[int, int]]  # of each level, finest first
     origin_px: tuple[int, int]  # the corner of what was scanned, from which QuPath measures
 
     @property
-    def um_per_px(self) -> float | None: ...
+    def um_per_px(self) -> float | None:
+        """The pixel size of the finest level, if the file records it."""
 
     def read(
         self, x_px: int, y_px: int, width_px: int, height_px: int, level: int = 0
     ) -> np.ndarray:
-        """In that level's pixels. What was not scanned is white."""
+        """Return a rectangle, given in that level's pixels, as RGB. Unscanned parts are white."""
 
 
 def is_whole_slide(path: Path) -> bool:
-    """A scanner's file, or a tiled TIFF that has a pyramid or is too large to read at once."""
+    """Tell whether this is a scanner's file, or a tiled TIFF that is pyramidal or very large."""
     if path.suffix.lower() in TIFF_SUFFIXES:
         # A damaged file is reported when it is read as an image.
         with suppress(InputError), decoding(path), closing(TiffPicture(path)) as picture:
@@ -50,7 +53,7 @@ def is_whole_slide(path: Path) -> bool:
 
 
 def open_slide(path: Path) -> Slide:
-    """Threads share the latest one."""
+    """Open a whole-slide file. The latest one stays open, and threads share it."""
     with _opening, decoding(path, _DAMAGED):
         slide = _open(path.resolve(), path.stat().st_mtime_ns)
     if max(slide.sizes_px[0]) > MAX_SIDE_PX:
@@ -65,11 +68,13 @@ def _open(path: Path, changed_ns: int) -> Slide:
     # OpenSlide sees only the finest level of an OME-TIFF, and decodes plain TIFF more slowly.
     own = path.suffix.lower() in TIFF_SUFFIXES
     if own and openslide.OpenSlide.detect_format(path) in (None, "generic-tiff"):
-        return _Tiff(path)
-    return _Scanned(path)
+        return _TiffSlide(path)
+    return _OpenSlideFile(path)
 
 
-class _Scanned:
+class _OpenSlideFile:
+    """Reads a scanner's own format through OpenSlide."""
+
     def __init__(self, path: Path) -> None:
         import openslide
 
@@ -99,8 +104,8 @@ class _Scanned:
         return pixels
 
 
-class _Tiff:
-    """Colours may be interleaved, in separate planes, or in three pages."""
+class _TiffSlide:
+    """Reads a TIFF whose colours are interleaved, in separate planes, or in three pages."""
 
     origin_px = 0, 0
 

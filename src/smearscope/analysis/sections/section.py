@@ -1,4 +1,4 @@
-"""Every bacillus on a whole slide, once, and how much of its tissue could be read."""
+"""Finds each bacillus on a whole slide once, and measures how much tissue could be read."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -31,6 +31,8 @@ _OFF_TISSUE_UM = 20
 
 @dataclass(frozen=True)
 class SectionObject:
+    """An object on a whole slide, with the number of the tile that it was found in."""
+
     tile: int
     detection: Detection  # in the slide's pixels
     contaminant: bool  # lies outside the tissue
@@ -38,18 +40,21 @@ class SectionObject:
 
 @dataclass(frozen=True)
 class Section:
+    """The objects found on a whole slide, and the parts of its tissue that were unreadable."""
+
     layout: Layout
     faults: np.ndarray  # as in `Quality`, for each cell of tissue that cannot be read
     found: list[SectionObject]
 
     @property
     def afb(self) -> int:
+        """The number of accepted bacilli, without likely contaminants."""
         return sum(
             f.detection.bacilli for f in self.found if f.detection.accepted and not f.contaminant
         )
 
     def areas_mm2(self, tile: Tile | None = None) -> dict[Fault | None, float]:
-        """Of the tissue with each fault, and with none."""
+        """Return the area of tissue with each fault, in one tile or in all. None is no fault."""
         cells = self.layout.cells(tile) if tile else np.s_[:, :]
         counts = np.bincount(
             self.faults[cells][self.layout.tissue[cells]], minlength=len(FAULTS) + 1
@@ -59,15 +64,15 @@ class Section:
 
 
 def inadequate_reason(areas_mm2: dict[Fault | None, float]) -> str | None:
-    """Why this tissue cannot be called free of AFB."""
-    spoilt = {words: areas_mm2.get(fault, 0) for fault, words in _UNREADABLE.items()}
-    if not (whole_mm2 := areas_mm2.get(None, 0) + sum(spoilt.values())):
+    """Return why too little tissue was read to call it free of AFB, or None if enough was."""
+    unreadable_mm2 = {words: areas_mm2.get(fault, 0) for fault, words in _UNREADABLE.items()}
+    if not (whole_mm2 := areas_mm2.get(None, 0) + sum(unreadable_mm2.values())):
         return "No tissue was found."
-    if sum(spoilt.values()) <= MOST_UNREADABLE * whole_mm2:
+    if sum(unreadable_mm2.values()) <= MOST_UNREADABLE * whole_mm2:
         return None
     shares = [
         f"{mm2 / whole_mm2:.0%} is {words}"
-        for words, mm2 in spoilt.items()
+        for words, mm2 in unreadable_mm2.items()
         if mm2 > whole_mm2 / 100
     ]
     return f"Too little of the tissue could be read: {'; '.join(shares)}."
@@ -81,6 +86,10 @@ def read_section(
     progress: Progress,
     keep: Callable[[int, Examined], None] = lambda number, examined: None,
 ) -> Section:
+    """Run the detector on every tile, and combine the results.
+
+    `keep` is called with each tile's number and result, so that an import can store the tile.
+    """
     job = partial(_examine, examiner, file.resolve(), layout.side_px, layout.um_per_px)
     faults, seen = np.zeros(layout.tissue.shape, np.uint8), []
     unreadable = [FAULTS.index(fault) + 1 for fault in _UNREADABLE]
@@ -125,12 +134,15 @@ def read_section(
 def merge_duplicates(
     seen: Sequence[tuple[int, Detection]], um_per_px: float
 ) -> list[tuple[int, Detection]]:
-    """Sightings by different tiles are paired, nearest first, and the stronger stands for both."""
+    """Return the detections, with an object that several tiles saw listed only once.
+
+    Detections from different tiles are paired, nearest first, and the highest score is kept.
+    """
     places_um = np.reshape([(each.x_px, each.y_px) for _, each in seen], (-1, 2)) * um_per_px
     pairs = KDTree(places_um).query_pairs(max(_SAME_UM.values()), output_type="ndarray")
-    apart_um = np.linalg.norm(places_um[pairs[:, 0]] - places_um[pairs[:, 1]], axis=1)
+    distances_um = np.linalg.norm(places_um[pairs[:, 0]] - places_um[pairs[:, 1]], axis=1)
     groups = [[index] for index in range(len(seen))]
-    for um, a, b in sorted(zip(apart_um.tolist(), *pairs.T.tolist(), strict=True)):
+    for um, a, b in sorted(zip(distances_um.tolist(), *pairs.T.tolist(), strict=True)):
         tiles = [seen[index][0] for index in groups[a] + groups[b]]
         if len(set(tiles)) == len(tiles) and um <= max(_SAME_UM[seen[n][1].kind] for n in (a, b)):
             for index in (joined := groups[a] + groups[b]):

@@ -1,1 +1,1 @@
-"""From overlapping tiles to one map."""
+"""Joins overlapping tiles into one map of the slide."""

@@ -1,4 +1,4 @@
-"""Stitch tiles that lie in a folder, from a table of their rough positions."""
+"""Stitches the tiles in a folder, given a table of their rough positions."""
 
 import math
 from collections.abc import Callable
@@ -24,7 +24,7 @@ from smearscope.errors import InputError
 MAX_TILES = 20_000
 _LEAST_TILES_FOR_LIGHT = 8  # with fewer, the smear itself would be taken for shading
 _LEAST_MATCHED_SHARE, _TRIAL_TILES, _PIXELS_AT_ONCE = 0.2, 9, 50_000_000
-# Each multiplies rows of x and y.
+# The ways in which a stage's axes may differ from the image's. Each matrix corrects rows of x, y.
 _AXES: dict[str, np.ndarray] = {
     "x runs against the image's": np.diag([-1, 1]),
     "y runs against the image's": np.diag([1, -1]),
@@ -38,17 +38,22 @@ _AXES: dict[str, np.ndarray] = {
 
 @dataclass(frozen=True)
 class Tiles:
+    """Image files of one size, with the rough position of each one's top left corner."""
+
     folder: Path
     names: list[str]
     corners_px: np.ndarray
     size_px: tuple[int, int]
 
     def read(self, index: int) -> np.ndarray:
+        """Return one tile's RGB pixels."""
         return read_rgb(self.folder / self.names[index])
 
 
 @dataclass(frozen=True)
 class Placement:
+    """The tiles' registered corners, which of them matched, and the shading that they share."""
+
     corners_px: np.ndarray
     matched: np.ndarray
     light: np.ndarray | None
@@ -65,9 +70,8 @@ def read_tiles(folder: Path, positions: Path, note: Note = warn) -> Tiles:
     sizes_px: dict[str, tuple[int, int]] = {}
     for row in rows:
         name = row.text("image")
-        name = (
-            name if (folder / name).is_file() else name.replace("\\", "/")
-        )  # as Windows writes it
+        if not (folder / name).is_file():  # the table may have been written on Windows
+            name = name.replace("\\", "/")
         if name in sizes_px:
             raise InputError(f"{row.place}: {name} is listed twice")
         if not (folder / name).is_file():
@@ -169,6 +173,7 @@ def _count_pieces(joined: np.ndarray, matched: np.ndarray) -> int:
 
 
 def write_map(path: Path, tiles: Tiles, placement: Placement, um_per_px: float | None) -> None:
+    """Write the placed tiles as a pyramidal OME-TIFF, corrected for any known shading."""
     correct = np.asarray if placement.light is None else FlatField(placement.light, tiles.size_px)
     size_px = np.array(tiles.size_px)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The shift between two views of the same patch of slide."""
+"""Measures the shift between two views of the same part of a slide."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,13 @@ import numpy as np
 from scipy import fft
 
 _LEAST_OVERLAP_PX = 8
-_LEAST_LEAD = 1.6  # of the best shift over the best one that is not its neighbour
+_LEAST_LEAD = 1.6  # how many times higher the best peak must be than any other
 
 
 @dataclass(frozen=True)
 class Match:
+    """The shift between two views, and how well they correlate at that shift."""
+
     shift_px: np.ndarray  # x and y of the second view's corner in the first view
     correlation: float
 
@@ -23,7 +25,10 @@ def match(
     reach_px: int,
     least_correlation: float = 0.2,
 ) -> Match | None:
-    """Search within `reach_px` of the expected shift. Bare glass and unlike views give None."""
+    """Find the shift between two grey images, within `reach_px` of the one expected.
+
+    Returns None if no shift is clearly best, as for bare glass or for views that do not overlap.
+    """
     a, b = _whiten(first), _whiten(second)
     x, y = (np.arange(-reach_px - 1, reach_px + 2) + round(middle) for middle in expected_px)
     # Just enough padding that none of the shifts searched wraps around.
@@ -50,11 +55,12 @@ def match(
 
 
 def _whiten(grey: np.ndarray) -> np.ndarray:
-    """Fine detail at unit contrast, so that neither shading nor one dark speck decides."""
+    """Return fine detail at unit contrast, so that neither shading nor one speck dominates."""
     smooth = cv2.GaussianBlur(grey.astype(np.float32), (5, 5), 1)
     detail = smooth - cv2.blur(smooth, (9, 9))
     return detail / cv2.sqrt(cv2.blur(detail * detail, (21, 21)) + 0.05)
 
 
 def _vertex(before: float, peak: float, after: float) -> float:
+    """Return the offset of the top of a parabola through three evenly spaced values."""
     return float(np.clip((after - before) / max(2 * (2 * peak - before - after), 1e-9), -0.5, 0.5))

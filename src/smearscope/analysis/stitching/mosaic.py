@@ -1,4 +1,4 @@
-"""Write placed tiles as a pyramidal OME-TIFF, one band at a time to bound memory."""
+"""Writes placed tiles as a pyramidal OME-TIFF, one band of rows at a time to save memory."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -25,7 +25,7 @@ def write_mosaic(
     sizes_px: np.ndarray,
     um_per_px: float | None,
 ) -> None:
-    """The map's corner is the smallest x and y among the tiles' corners."""
+    """Write the tiles that `load` gives as one map, which starts at their smallest x and y."""
     corners_px = np.rint(corners_px - corners_px.min(axis=0)).astype(int)
     ends_px = corners_px + sizes_px
     width, height = ends_px.max(axis=0).tolist()

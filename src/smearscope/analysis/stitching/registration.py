@@ -1,4 +1,4 @@
-"""Place tiles by their overlaps. A tile that matches nothing stays where the stage put it."""
+"""Places tiles by their overlaps. A tile that matches nothing stays where the stage put it."""
 
 import threading
 from collections import defaultdict
@@ -18,7 +18,11 @@ _STAGE_WEIGHT = 1e-6  # anchors each connected group without bending it
 
 
 class Registration:
-    """Takes tiles in any order and from any thread, keeping only strips that await a neighbour."""
+    """Matches overlapping tiles, and solves for the position of each.
+
+    Tiles may be added in any order and from any thread. Only the strips that still await a
+    neighbour are kept in memory.
+    """
 
     def __init__(self, corners_px: np.ndarray, sizes_px: np.ndarray, reach_px: int) -> None:
         self._corners_px = np.asarray(corners_px, float)
@@ -37,6 +41,7 @@ class Registration:
         return np.array(pairs, int).reshape(-1, 2)
 
     def add(self, index: int, pixels: np.ndarray) -> None:
+        """Match a tile with those of its neighbours that have already been added."""
         for partner in self._partners[index]:
             theirs_px = self._corners_px[partner] - self._corners_px[index]
             start = np.maximum(theirs_px - self._reach_px, 0).astype(int)
@@ -55,7 +60,11 @@ class Registration:
                 self._matches[first, second] = Match(shift_px, found.correlation)
 
     def solve(self, stage_px: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Each tile's corner, and whether it matched. `stage_px` refines the planned corners."""
+        """Return each tile's corner, and whether the tile matched any other.
+
+        `stage_px` gives the corners that the stage reported, to use in place of the planned ones.
+        Matches that disagree with the rest are dropped.
+        """
         stage_px = self._corners_px if stage_px is None else stage_px
         pairs = np.array(list(self._matches), int).reshape(-1, 2)
         shifts_px = np.array([each.shift_px for each in self._matches.values()]).reshape(-1, 2)

@@ -1,4 +1,4 @@
-"""Uneven light and the lamp's tint, estimated from the tiles themselves."""
+"""Estimates uneven light and the lamp's tint from the tiles themselves, and corrects them."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _LEAST_TILES_FOR_DETAIL = 24
 
 
 def estimate_light(thumbnails: Sequence[Thumbnail]) -> np.ndarray:
-    """What a thumbnail of bare glass would show."""
+    """Return what a thumbnail of bare glass would show under this light."""
     sample = thumbnails[:: len(thumbnails) // _MOST_TILES + 1]
     logs = np.log(np.array([each.colour for each in sample], np.float32) + 1)
     # The slide's holder or label is featureless too, but dark.
@@ -37,7 +37,7 @@ def estimate_light(thumbnails: Sequence[Thumbnail]) -> np.ndarray:
 
 
 class FlatField:
-    """Makes bare glass an even, neutral `WHITE_DN`."""
+    """Corrects a tile's shading and tint, so that bare glass is an even `WHITE_DN`."""
 
     def __init__(self, light: np.ndarray, size_px: tuple[int, int]) -> None:
         self._gain = cv2.resize(WHITE_DN / light, size_px, interpolation=cv2.INTER_CUBIC)
