@@ -1,1 +1,1 @@
-"""The Python interface, which the commands also call. Import its names from `smearscope`."""
+"""Implements the Python interface, which the commands call too. Import it from `smearscope`."""

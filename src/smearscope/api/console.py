@@ -1,4 +1,4 @@
-"""An operator who answers prompts at the keyboard, and stops a scan with Ctrl-C."""
+"""Lets a person answer a scan's prompts at the keyboard, and stop the scan with Ctrl-C."""
 
 import signal
 import sys
@@ -14,7 +14,7 @@ STOPPED = "Stopped by the operator."
 
 
 class ConsoleOperator:
-    """Turns Ctrl-C into a request that the scan honours at its next safe point."""
+    """An `Operator` at the terminal. Inside `with`, Ctrl-C stops a scan at its next safe point."""
 
     stop_signals: ClassVar[tuple[signal.Signals, ...]] = (signal.SIGINT,)
     yes_option: ClassVar[str] = "yes=True"
@@ -35,20 +35,23 @@ class ConsoleOperator:
             signal.signal(number, handler)
 
     def begin(self, slide_id: str) -> None:
-        pass
+        """Do nothing when a slide is started. A subclass may show its ID."""
 
     def progress(self, step: str, done: float, total: float | None, note: str = "") -> None:
+        """Pass a step's progress to the callback, if one was given."""
         if self._on_progress:
             self._on_progress(step, done, total or 0)
 
     def tell(self, line: str) -> None:
-        """Show a line that needs no answer. A script is told nothing."""
+        """Do nothing with a line that needs no answer. A subclass may print it."""
 
     def check(self) -> None:
+        """Raise `CancelledError` if the person has asked to stop."""
         if self.was_stopped:
             raise CancelledError(STOPPED)
 
     def confirm(self, prompt: Prompt, message: str) -> None:
+        """Wait for Enter, unless the prompt is routine and such prompts are pre-confirmed."""
         self.check()
         if self._always_yes and prompt in ROUTINE:
             self.tell(f"{message} (confirmed by {self.yes_option})")

@@ -1,4 +1,4 @@
-"""Finding the data folder, and opening its archive for a command or a script."""
+"""Finds the data folder, and opens its archive for a command or a script."""
 
 import logging
 import os
@@ -26,6 +26,7 @@ def data_folder(given: Path | str | None) -> Path:
 
 
 def existing_data_folder(given: Path | None) -> Path:
+    """Return the data folder, or refuse if it does not exist."""
     if not (data := data_folder(given)).is_dir():
         raise InputError(f"{data}: no such data folder")
     return data
@@ -33,7 +34,10 @@ def existing_data_folder(given: Path | None) -> Path:
 
 @contextmanager
 def open_session(data: Path | None, problems: list[str] | None = None) -> Iterator["UserSession"]:
-    """Open the archive with every scan filed. Scans that cannot be are logged, and listed."""
+    """Open the archive, after filing any new scans in it.
+
+    A scan that cannot be filed is logged, and the reason is added to `problems`.
+    """
     from smearscope.lab.archive.store import open_archive
     from smearscope.lab.filing import Filer
     from smearscope.lab.session import command_line_session

@@ -1,4 +1,4 @@
-"""Finding bacilli in one image."""
+"""Finds the bacilli in one image, for `smearscope.detect`."""
 
 import warnings
 from dataclasses import replace

@@ -1,1 +1,1 @@
-"""Writing scans and reviewed objects for other programs."""
+"""Writes scans and reviewed objects in the formats that other programs read."""

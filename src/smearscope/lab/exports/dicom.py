@@ -1,4 +1,4 @@
-"""A scan as DICOM whole-slide images: one study, with a series for the map and for each field."""
+"""Exports a scan as a DICOM whole-slide study, with a series for the map and for each field."""
 
 import copy
 import re
@@ -18,11 +18,15 @@ from smearscope.lab.review.case import Case
 from smearscope.progress import Progress, tracked
 from smearscope.version import VERSION
 
-_DEPTH_UM = 1  # the standard wants one, and a single plane's is not known
+_DEPTH_UM = 1  # DICOM requires an imaged depth, and that of a single plane is not known
 
 
 def write(case: Case, folder: Path, anonymous: bool, progress: Progress) -> None:
-    """Exported again, a scan has the same identifiers. An anonymous export's lead nowhere."""
+    """Write a folder for each series, with a file for each level of resolution.
+
+    A scan gets the same identifiers each time that it is exported. An anonymous export gets random
+    ones, which cannot be traced to the scan.
+    """
     seed = uuid.uuid4() if anonymous else uuid.uuid5(uuid.NAMESPACE_OID, case.scan_id)
     common = _study(case, seed, anonymous)
     for series, image in enumerate(tracked(progress, "Writing images", images_of(case)), 1):
@@ -175,5 +179,5 @@ def _decimal(value: float) -> DSfloat:
 
 
 def _text(text: str) -> str:
-    """A backslash would split the value in two."""
+    """Return text that fits one DICOM value: at most 64 characters, and with no backslash."""
     return text.replace("\\", "/")[:64]

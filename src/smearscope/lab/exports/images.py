@@ -1,4 +1,4 @@
-"""A scan's images as they are stored, for an export that decodes none of them."""
+"""Lists a scan's images as stored JPEG data, so that an export need not decode them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from smearscope.lab.review.case import Case
 
 @dataclass(frozen=True)
 class Level:
+    """One resolution of an image, as JPEG tiles."""
+
     size_px: tuple[int, int]
     tile_px: tuple[int, int]
     jpegs: Callable[[], Iterator[bytes]]  # row by row
@@ -20,6 +22,8 @@ class Level:
 
 @dataclass(frozen=True)
 class Image:
+    """The map or one field, with its place on the stage."""
+
     name: str
     levels: list[Level]  # finest first
     um_per_px: float
@@ -28,7 +32,7 @@ class Image:
 
 
 def images_of(case: Case) -> list[Image]:
-    """The map, if there is one, and then each field."""
+    """Return the scan's map, if it has one, and then each field."""
     manifest, found = case.manifest, []
     if record := manifest.map:
         levels = [

@@ -1,4 +1,4 @@
-"""A scan as one OME-TIFF file, in which the map and each field are images with their positions."""
+"""Exports a scan as one OME-TIFF file, with the map and each field at its stage position."""
 
 from pathlib import Path
 from typing import Any

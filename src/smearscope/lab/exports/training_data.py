@@ -1,4 +1,4 @@
-"""Reviewed objects as a folder that `train` reads."""
+"""Exports reviewed objects as a folder of fields and labels that `smearscope train` reads."""
 
 import shutil
 from collections import defaultdict
@@ -23,7 +23,10 @@ _ADDED_BOX_UM = 4  # a click gives no outline
 
 
 def export(tx: Transaction, out: Path, warn: Callable[[str], None]) -> tuple[int, float]:
-    """Each signed field in which a person judged something. Gives their number and pixel size."""
+    """Export each signed field in which a person accepted or rejected an object.
+
+    Returns the number of fields, and the pixel size to which they were all scaled.
+    """
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out}: is not empty")
     signed = (
@@ -35,7 +38,7 @@ def export(tx: Transaction, out: Path, warn: Callable[[str], None]) -> tuple[int
     for scan_id in tx.db.scalars(signed).all():
         case = Case(tx, scan_id)
         try:
-            for number, items in _judged_fields(case).items():
+            for number, items in _reviewed_fields(case).items():
                 um_per_px = um_per_px or case.manifest.um_per_px
                 name, zoom = f"{scan_id}/{number:05}.jpg", case.manifest.um_per_px / um_per_px
                 _copy(pictures.stored(case, case.field(number).image), out / name, zoom)
@@ -51,8 +54,8 @@ def export(tx: Transaction, out: Path, warn: Callable[[str], None]) -> tuple[int
     return len({row[0] for row in rows}), um_per_px
 
 
-def _judged_fields(case: Case) -> dict[int, list[ReviewedObject]]:
-    case.marks = case.signature().marks  # and not those of an amendment
+def _reviewed_fields(case: Case) -> dict[int, list[ReviewedObject]]:
+    case.marks = case.signature().marks  # the signed verdicts, not those of an open amendment
     by_field = defaultdict(list)
     for item in case.items():
         by_field[item.field].append(item)
@@ -60,7 +63,11 @@ def _judged_fields(case: Case) -> dict[int, list[ReviewedObject]]:
 
 
 def _boxes(case: Case, items: list[ReviewedObject]) -> Iterator[tuple[str, np.ndarray]]:
-    """What nobody judged is unsure, so that the model never teaches itself."""
+    """Yield each object's label and box.
+
+    An object with no verdict is labelled unsure, so that the model never learns from its own
+    guesses.
+    """
     half_px = _ADDED_BOX_UM / 2 / case.manifest.um_per_px
     for item in items:
         if item.machine:

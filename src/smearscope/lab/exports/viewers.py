@@ -14,6 +14,7 @@ import numpy as np
 import tifffile
 
 from smearscope.analysis.images import encode, read_rgb
+from smearscope.analysis.overlay import ACCEPTED_RGB, DOUBTFUL_RGB
 from smearscope.analysis.tables import inert_text
 from smearscope.assays.rules import ReviewedObject
 from smearscope.errors import InputError
@@ -26,12 +27,12 @@ _TILE_PX = 1024
 _LEVEL_STEP = 4  # each level of the pyramid is this many times smaller than the one before
 _THUMBNAIL_STEP = 16  # fields this much reduced are small enough to be kept, all at once
 _ADDED_RADIUS_UM = 2.5  # of the box around an object that a reviewer added
-_COLOURS = {"accepted": (0, 150, 60), "doubtful": (255, 170, 0), "rejected": (130, 130, 130)}
+_COLOURS = {"accepted": ACCEPTED_RGB, "doubtful": DOUBTFUL_RGB, "rejected": (130, 130, 130)}
 _COLUMNS = "number", "field", "state", "kind", "label", "count", "score", "machine", "verdict"
 
 
 class _Slide:
-    """The fields at their places in one image, whose origin is their top left corner."""
+    """Places a scan's fields in one image, which starts at their top left corner."""
 
     def __init__(self, case: Case) -> None:
         manifest = case.manifest
