@@ -1,4 +1,4 @@
-"""The blood workflow on real images: finding, outlining, classifying and retrieving cells.
+"""Measures the finding, outlining, classifying and retrieval of blood cells on real images.
 
 python -m benchmarks.cells DATA [finding] [outlines] [classes] [retrieval] [scans]
 """
@@ -28,12 +28,13 @@ from testkit.rigs import QUICK, read, simulated, slide
 
 
 def finding(data):
+    """Print the leukocyte finder's recall and precision on real fields."""
     hits, boxes, found = found_in_fields(data)
     print(f"blood-fields: recall {hits / boxes:.1%} of {boxes}, precision {hits / found:.1%}")
 
 
 def outlines(data):
-    """A composite has a second real cell of the same source against the central one."""
+    """Print each method's Dice overlap, on cells alone and with a second cell pasted beside."""
     cells, rng = masked_cells(data), np.random.default_rng(0)
     touching = []
     for source, cell in cells:
@@ -71,25 +72,29 @@ def cells_of(folder, every=1):
 
 
 def classes(data):
+    """Print each classifier's accuracy on another laboratory's cells."""
     listed, cells = cells_of(data / "blood-cells-bcisc")
     truth = np.array([each.label for each in listed])
     for method in get_args(Classifier):
         classifier = shipped_classifier(method)
         classifications = list(map(classifier, cells))
-        said = np.array([each.label for each in classifications])
+        predicted = np.array([each.label for each in classifications])
         likeliest = np.array(classifier.model.classes)[
             [each.probabilities.argmax() for each in classifications]
         ]
         print(
-            f"blood-cells-bcisc, {method}: {np.mean(said == truth):.1%} right, "
-            f"{np.mean(said == UNCLASSIFIED):.1%} unclassified; likeliest class right in "
+            f"blood-cells-bcisc, {method}: {np.mean(predicted == truth):.1%} right, "
+            f"{np.mean(predicted == UNCLASSIFIED):.1%} unclassified; likeliest class right in "
             f"{np.mean(likeliest == truth):.1%}",
-            {str(name): f"{np.mean(said[truth == name] == name):.0%}" for name in np.unique(truth)},
+            {
+                str(name): f"{np.mean(predicted[truth == name] == name):.0%}"
+                for name in np.unique(truth)
+            },
         )
 
 
 def retrieval(data):
-    """Each cell is a query among the others of its set, its own patient's aside."""
+    """Print how often a cell's eight nearest neighbours, from other patients, share its class."""
     library = shipped_classifier("textons").model.textons
     for name, every in (("blood-cells-bcisc", 1), ("blood-lymphocytosis", 4)):
         kept = [
@@ -122,7 +127,7 @@ def retrieval(data):
 
 
 def scans(data):
-    """Whole scans of generated smears on the reference rig."""
+    """Print the figures of whole scans of generated blood smears on the reference rig."""
     visit_spots = reader.visit_spots
     for seed in (900_011, 900_012, 900_013):
         maps = []

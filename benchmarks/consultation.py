@@ -1,4 +1,4 @@
-"""Ten viewers of a live microscope, one of them on 256 kbit/s: how soon the others see a move.
+"""Measures how soon ten viewers see a live microscope move, when one has only 256 kbit/s.
 
     python -m benchmarks.consultation
 
@@ -29,7 +29,7 @@ VIEWERS, MOVES, SLOW_BYTES_S = 10, 60, 256_000 / 8
 
 
 async def throttled(port):
-    """A port that leads to `port`, and passes its answers on slowly."""
+    """Open a local port that forwards to `port` at the slow viewer's rate, and return it."""
 
     async def carry(reader, writer, bytes_s):
         while part := await reader.read(1400):
@@ -48,6 +48,7 @@ async def throttled(port):
 
 
 async def measure(port, token, daemon):
+    """Move the stage many times, and print the delay until each viewer has the new picture."""
     arrivals, states = [[] for _ in range(VIEWERS)], [{}] * VIEWERS
 
     async def watch(number, socket):

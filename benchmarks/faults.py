@@ -1,4 +1,4 @@
-"""Seeded scans, each with a fault at a random moment. POSIX only.
+"""Runs seeded scans, each with a fault at a random moment, and counts the outcomes. POSIX only.
 
     python -m benchmarks.faults --out faults.jsonl [--runs 345]
 

@@ -1,4 +1,4 @@
-"""How real fields are judged for their assay, and the memory that the largest images take.
+"""Counts the real fields that suit each assay, and measures memory on the largest images.
 
 python -m benchmarks.files DATA
 """
@@ -30,7 +30,8 @@ SETS = [
 ]
 
 
-def judge(data):
+def count_suitable_fields(data):
+    """Print how many fields of each set are readable, are refused, and show red cells."""
     detector = Detector()
     for name, um_per_px in SETS:
         counts = Counter()
@@ -43,12 +44,14 @@ def judge(data):
 
 
 def peak_mb(*arguments):
+    """Run a command, and return its peak memory in megabytes."""
     quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
     process = subprocess.Popen([sys.executable, "-m", "smearscope", *map(str, arguments)], **quiet)
     return os.wait4(process.pid, 0)[2].ru_maxrss / 1024
 
 
 def largest_images(data):
+    """Print the memory that `detect` takes for an image at the size limit."""
     field = find_images(data / "zn-kampala-val" / "images")[0]
     with tempfile.TemporaryDirectory() as folder:
         out, large = Path(folder) / "found.csv", Path(folder) / "large.png"
@@ -63,4 +66,4 @@ def largest_images(data):
 
 if __name__ == "__main__":
     largest_images(Path(sys.argv[1]))
-    judge(Path(sys.argv[1]))
+    count_suitable_fields(Path(sys.argv[1]))

@@ -1,4 +1,4 @@
-"""Kill a batch at random moments, and run it again until it ends. POSIX only.
+"""Kills a batch at random moments, and checks that no slide is lost or doubled. POSIX only.
 
 python -m benchmarks.kills [--kills 50]
 """

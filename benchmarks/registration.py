@@ -1,4 +1,4 @@
-"""Registering 120 decoded tiles of 1920 x 1200, against ASHLAR.
+"""Times the registration of 120 decoded tiles of 1920 x 1200 pixels, against ASHLAR.
 
     python -m benchmarks.registration PYTHON
 

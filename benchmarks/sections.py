@@ -1,4 +1,4 @@
-"""`detect` on a generated whole slide: time against decoding plus inference, memory and recall.
+"""Measures the time, memory and recall of `detect` on a generated whole slide.
 
 python -m benchmarks.sections [--gigapixels 4] [--svs]
 """
@@ -50,15 +50,17 @@ def main():
         slide, detector = open_slide(file), Detector(threads=1)
         tiles = lay_out(slide, UM_PER_PX).tiles
 
-        def bare(tile):
-            """The same tissue, in tiles that do not overlap."""
+        def without_overlap(tile):
+            """Detect in one tile without its margin, as a baseline that has no overlap."""
             corner = tile.x_px + layout.margin_px, tile.y_px + layout.margin_px
             seen = detector(slide.read(*corner, step_px, step_px), UM_PER_PX)
             return [np.add(corner, (each.x_px, each.y_px)) for each in seen if each.accepted]
 
         with open_workers() as workers:
             started = time.perf_counter()
-            plainly = [place for places in workers.map(bare, tiles) for place in places]
+            found_without_overlap = [
+                place for places in workers.map(without_overlap, tiles) for place in places
+            ]
             floor_s = time.perf_counter() - started
     print(
         f"{side_px**2 / 1e9:.1f} gigapixels, {len(tiles)} tiles: "
@@ -66,7 +68,7 @@ def main():
         f"{seconds / floor_s:.2f} times decoding plus inference ({floor_s:.1f} s)"
     )
     for title, planted in (("On borders", on_borders), ("Inside tiles", inside)):
-        for way, places in (("detect", found), ("tiles without overlap", plainly)):
+        for way, places in (("detect", found), ("tiles without overlap", found_without_overlap)):
             never, once, more = np.bincount(
                 np.minimum(times_found(planted, places), 2), minlength=3
             )

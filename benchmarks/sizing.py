@@ -1,4 +1,4 @@
-"""What a slide costs in bytes and seconds, and the commands that keep slides at ten times the job.
+"""Measures a slide's bytes and seconds, and how the storage commands cope with tenfold data.
 
 python -m benchmarks.sizing
 """
@@ -34,18 +34,19 @@ def megabytes(folder):
 
 
 def copies(scan, data, count):
-    """Old, and sharing their images on disk."""
+    """Fill a data folder with old-dated copies of a scan, which share their images on disk."""
     for _ in range(count):
-        twin = shutil.copytree(scan, data / "scans" / str(uuid.uuid4()), copy_function=os.link)
-        record = json.loads((twin / "manifest.json").read_text())
-        (twin / "manifest.json").unlink()
-        (twin / "manifest.json").write_text(
-            json.dumps(record | {"scan_id": twin.name, "started_at": "2020-01-01T00:00:00Z"})
+        copy = shutil.copytree(scan, data / "scans" / str(uuid.uuid4()), copy_function=os.link)
+        record = json.loads((copy / "manifest.json").read_text())
+        (copy / "manifest.json").unlink()
+        (copy / "manifest.json").write_text(
+            json.dumps(record | {"scan_id": copy.name, "started_at": "2020-01-01T00:00:00Z"})
         )
     return data
 
 
 def slides(folder):
+    """Print the size and rig time of four sample slides, and return the negative one's folder."""
     for sample in ("negative", "2+", "3+", "blood"):
         assay = "leukocytes" if sample == "blood" else "afb"
         run(
@@ -73,6 +74,7 @@ def slides(folder):
 
 
 def delivery(folder, scan, count=5):
+    """Print the time that delivering a scan to a station takes."""
     (home := folder / "station").mkdir()
     with (
         open_archive(home) as archive,
@@ -87,10 +89,10 @@ def delivery(folder, scan, count=5):
         address = StationAddress.checked(
             re.search(r"http\S+", station.stderr.readline())[0], folder / "key", None
         )
-        far, process = copies(scan, folder / "far", count), psutil.Process(station.pid)
+        remote, process = copies(scan, folder / "far", count), psutil.Process(station.pid)
         time.sleep(1)
         started_s, busy_s = time.perf_counter(), sum(process.cpu_times()[:2])
-        deliver(far, address, stop, lambda left: left or stop.set())
+        deliver(remote, address, stop, lambda left: left or stop.set())
         each_s, busy_s = (
             (time.perf_counter() - started_s) / count,
             (sum(process.cpu_times()[:2]) - busy_s) / count,
@@ -102,7 +104,8 @@ def delivery(folder, scan, count=5):
     )
 
 
-def keeping(folder, scan):
+def storage_commands(folder, scan):
+    """Print the time and memory of filing, backing up, pruning, exporting and importing."""
     few, many = (copies(scan, folder / f"kept-{count}", count) for count in (3, 30))
     compare(
         "results, 3 new scans", *(run(folder, "results", "--data", each) for each in (few, many))
@@ -142,6 +145,7 @@ def keeping(folder, scan):
 
 
 def batches(folder):
+    """Print the time and memory of a batch of 2 slides and of 20."""
     write_rig(folder / "small.toml", rig_table(SMALL, slide(afb_per_field=40)))
     write_rig(folder / "brief.toml", BRIEF)
     times = []
@@ -166,6 +170,7 @@ def batches(folder):
 
 
 def cells(folder):
+    """Print the time and memory of the `cells` commands on 60 cells and on 600."""
     for number, cell in enumerate(practice_cells(600, 1)):
         kind = "neutrophil" if cell.name == "neutrophil" else "other"
         for name in ("600", "60")[: 1 + (number < 60)]:
@@ -182,7 +187,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         scan = slides(folder := Path(name))
         delivery(folder, scan)
-        keeping(folder, scan)
+        storage_commands(folder, scan)
         batches(folder)
         cells(folder)
 

@@ -1,4 +1,6 @@
-"""Many good slides through one daemon, watching its memory, threads and handles. POSIX only.
+"""Scans many slides through one daemon, and watches its memory, threads and handles.
+
+POSIX only.
 
 python -m benchmarks.soak [--slides 200] [--full-frames]
 """
@@ -21,7 +23,7 @@ SAMPLES = "negative", "scanty", "1+", "2+", "3+"
 
 
 def soak(folder, slides, full_frames):
-    """Each slide's status, and the daemon's megabytes, threads and handles after it."""
+    """Yield each slide's status, and the daemon's megabytes, threads and handles after it."""
     write_rig(folder / "rig.toml", rig_table({} if full_frames else SMALL))
     write_rig(folder / "protocol.toml", {} if full_frames else BRIEF)
     command = [sys.executable, "-m", "smearscope", "daemon", "--rig", "rig.toml", "--yes"]

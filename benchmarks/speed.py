@@ -1,4 +1,6 @@
-"""Time and memory of each command on a usual job and on one ten times the size. POSIX only.
+"""Measures each command's time and memory on a usual job and on one ten times the size.
+
+POSIX only.
 
 python -m benchmarks.speed
 """
@@ -24,6 +26,7 @@ CAMERA_FRAME_S = 0.025
 
 
 def median_s(job, inputs):
+    """Return the median time that `job` takes on one of the inputs."""
     times = []
     for each in inputs:
         started = time.perf_counter()
@@ -33,7 +36,7 @@ def median_s(job, inputs):
 
 
 def run(folder, *arguments, statuses=(0,)):
-    """Seconds and peak megabytes."""
+    """Run a command in a folder, and return its seconds and peak megabytes."""
     started, quiet = time.perf_counter(), subprocess.DEVNULL
     command = [sys.executable, "-m", "smearscope", *map(str, arguments)]
     process = subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet)
@@ -44,6 +47,7 @@ def run(folder, *arguments, statuses=(0,)):
 
 
 def compare(title, usual, tenfold):
+    """Print two results of `run` side by side, with their ratios."""
     print(
         f"{title:28}{usual[0]:5.1f} s {usual[1]:4.0f} MB; tenfold {tenfold[0]:5.1f} s "
         f"({tenfold[0] / usual[0]:.1f}x) {tenfold[1]:4.0f} MB ({tenfold[1] / usual[1]:.1f}x)"
@@ -51,6 +55,7 @@ def compare(title, usual, tenfold):
 
 
 def make_images(folder):
+    """Write the generated fields and tiles that the commands are timed on."""
     scene = Scene((1920, 1200), afb_per_field=10, seed=777)
     for index in range(300):
         file = folder / "fields" / str(index // 30) / f"{index}.jpg"
@@ -68,7 +73,10 @@ def make_images(folder):
 
 
 def real_clock(folder):
-    """One negative slide on both clocks. Rendering is work that a real camera would not ask for."""
+    """Compare one negative slide's time on the real clock with its rig time.
+
+    The simulator's rendering is subtracted, because a real camera needs none.
+    """
     times_s = {}
     for clock in ("virtual", "real"):
         with simulated(slide(seed=777), {"simulator": {"clock": clock}}) as (microscope, bench):

@@ -1,4 +1,4 @@
-"""The station's answers on a large archive, its gallery, and what watchers cost a scan.
+"""Times the station's pages on a large archive, and measures how browsers slow a scan.
 
 python -m benchmarks.station [archive] [atlas] [gallery] [watchers]
 """
@@ -21,6 +21,7 @@ import psutil
 from playwright.sync_api import expect, sync_playwright
 from sqlalchemy import select
 
+from benchmarks.speed import median_s
 from smearscope.analysis.images import encode
 from smearscope.lab.archive import tables
 from smearscope.lab.archive.store import open_archive
@@ -43,7 +44,7 @@ ADDRESSES = (
 
 
 def fill(data, slides):
-    """Copies of one signed slide, a hundred a day."""
+    """Fill an archive with copies of one signed slide, dated at a hundred a day."""
     scan_id = make_scan(data).name
     with open_archive(data) as archive:
         Filer(archive).file_new_scans()
@@ -73,7 +74,7 @@ def fill(data, slides):
 
 @contextmanager
 def station(data, browser):
-    """The demo, which is the station with the reference rig on the real clock."""
+    """Start the demo, and yield a signed-in page with the station's address."""
     command = [sys.executable, "-m", "smearscope", "demo", "--data", data]
     options = {"stderr": subprocess.PIPE, "text": True, "env": os.environ | {"BROWSER": "true"}}
     with subprocess.Popen(command, **options) as process, browser.new_context() as context:
@@ -89,15 +90,11 @@ def station(data, browser):
 
 
 def median_ms(job, repeats=5):
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        job()
-        times.append(1000 * (time.perf_counter() - started))
-    return np.median(times)
+    return 1000 * median_s(lambda _: job(), range(repeats))
 
 
 def archive(folder, browser):
+    """Print each page's time with 10,000 slides and with 100,000."""
     times = []
     for slides in (10_000, 100_000):
         fill(data := folder / str(slides), slides)
@@ -112,7 +109,7 @@ def archive(folder, browser):
 
 
 def atlas(folder, browser):
-    """Entries are one real sample with noise added to its vectors."""
+    """Print the time of a search among many entries, made from one cell by adding noise."""
     rng, (query, stored) = np.random.default_rng(0), (each.pixels for each in practice_cells(2, 0))
     sample, entries_so_far = samples.of_cell(stored, None), 0
     vectors = [(key, getattr(sample, key)) for key in ("embedding", "signature")]
@@ -160,6 +157,7 @@ def atlas(folder, browser):
 
 
 def gallery(folder, browser):
+    """Print the time to open a gallery of many objects, and to save a verdict in it."""
     scans = {count: make_scan(folder, accepted=count).name for count in (200, 2000, 20_000)}
     loaded = (
         "[...document.querySelectorAll('.object img')].slice(0, 24).filter(i => i.naturalWidth)"
@@ -183,6 +181,7 @@ def gallery(folder, browser):
 
 
 def watchers(folder, browser):
+    """Print a scan's time with no browser open and with five."""
     seconds = {0: [], 5: []}
     for turn, count in enumerate((0, 5, 5, 0)):
         with station(folder / str(turn), browser) as (page, url):

@@ -1,4 +1,4 @@
-"""Where one scan's rig time goes, drawn from the simulator's record."""
+"""Draws a chart of where one scan's rig time goes, from the simulator's record."""
 
 from matplotlib.figure import Figure
 
@@ -6,7 +6,7 @@ CLOSE_UP_S = 1.5
 
 
 def draw(bench, ends_s, file):
-    """`ends_s` says when each step ended."""
+    """Save the chart as `file`. `ends_s` says when each step of the scan ended."""
     exposure_s, readout_s = 0.005, bench.settings.readout_ms / 1000
     lanes = {
         "Readout": [(each.time_s + exposure_s, readout_s) for each in bench.exposures],

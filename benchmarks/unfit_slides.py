@@ -1,4 +1,4 @@
-"""Scan every sample slide that must get no result, on many seeds.
+"""Scans every sample slide that must get no result, on many seeds, and counts the statuses.
 
     python -m benchmarks.unfit_slides --out unfit.jsonl [--seeds 50]
 

@@ -1,4 +1,4 @@
-"""The public sets of blood images, as the tests and the benchmarks read them."""
+"""Reads the public sets of blood images for the tests and the benchmarks."""
 
 from collections import defaultdict
 
@@ -14,7 +14,7 @@ FIELDS_UM_PER_PX = 0.065  # from the size of their red cells
 
 
 def found_in_fields(data):
-    """Hits, boxes and detections."""
+    """Run the leukocyte finder on real fields, and return hits, true boxes and detections."""
     boxes, counts = defaultdict(list), np.zeros(3, int)
     for row in read_table(data / "blood-fields" / "boxes.csv", ["image"]):
         boxes[row.text("image")].append([row.number(key) for key in ("x0", "y0", "x1", "y1")])
@@ -29,6 +29,7 @@ def found_in_fields(data):
 
 
 def masked_cells(data):
+    """Return each cell that has a published mask, with the letter that names its source."""
     cells = []
     for file in find_images(data / "blood-masks" / "images"):
         mask = np.rint(

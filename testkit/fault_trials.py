@@ -1,4 +1,4 @@
-"""One seeded scan with a fault at a random moment, and how its outcome is judged."""
+"""Runs one seeded scan with a fault at a random moment, and checks its outcome."""
 
 import errno
 import os
@@ -35,7 +35,7 @@ from testkit.rigs import (
 
 # AFB per 0.02 mm², each well inside a grade, so that a wrong grade is the fault's doing.
 LOADS = (0, 0, 0.8, 7, 60)
-# Fewer stage moves, focus moves, frames and fields than any scan at each load has.
+# For each load, counts of stage moves, focus moves, frames and fields that every scan exceeds.
 SPANS = {60: (60, 110, 95, 20), 7: (88, 170, 125, 49)}
 LONGEST_SPAN = (135, 270, 175, 99)
 VIOLATIONS = (
@@ -53,26 +53,29 @@ VIOLATIONS = (
 
 @dataclass(frozen=True)
 class Fault:
+    """A fault to inject, and what the scan is expected to do about it."""
+
     changes: dict  # to the simulated rig
-    cause: str | None = None  # words of the reason for stopping; None if it must be survived
+    cause: str | None = None  # a pattern for the stop's reason; None if the scan must go on
     patch: object = None  # for a fault of the computer
     fired: object = lambda microscope, bench: bench.triggered_faults
 
 
 def from_call(owner, name, first, broken, cause):
     """Return a fault that puts `broken` in the place of a function from one call onward."""
-    real, calls, struck = getattr(owner, name), count(), []
+    real, calls, broken_calls = getattr(owner, name), count(), []
 
-    def stand_in(*arguments):
+    def replacement(*arguments):
         if next(calls) < first:
             return real(*arguments)
-        struck.append(name)
+        broken_calls.append(name)
         return broken(*arguments)
 
-    return Fault({}, cause, patch.object(owner, name, stand_in), lambda *_: struck)
+    return Fault({}, cause, patch.object(owner, name, replacement), lambda *_: broken_calls)
 
 
 def no_space(*_):
+    """Fail as a write to a full disk does."""
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
@@ -131,8 +134,8 @@ def scripts(rng, span):
 KINDS = tuple(scripts(np.random.default_rng(0), LONGEST_SPAN))
 
 
-def judge_grade(result, bench):
-    """Compare a grade with the truth.
+def check_grade(result, bench):
+    """Compare a scan's grade with the simulator's truth, and return the outcome's name.
 
     A frame is truly read if it was lit, sharp enough to show a rod, and of new smear.
     """
@@ -141,26 +144,27 @@ def judge_grade(result, bench):
     frame_um = np.multiply(result.manifest.frame_px, result.manifest.um_per_px)
     places = np.array([shot.centre_um for shot in shots]) / frame_um
     repeated = np.tril(cdist(places, places, "chebyshev") < 0.95, -1).any(axis=1)
-    sound = np.array([abs(s.defocus_um) < 1 and s.brightness > 0.5 for s in shots]) & ~repeated
+    readable = np.array([abs(s.defocus_um) < 1 and s.brightness > 0.5 for s in shots]) & ~repeated
     unique = np.array(frames)[~repeated].tolist()
     per_frame = frame_um.prod() / 1e6 / findings.standard_field_mm2
     true_grade = indicated_grade(Tally(len(unique) * per_frame, truth.bacilli_in(bench, unique)))
-    if findings.grade == "negative" and sound.mean() < 0.97:
+    if findings.grade == "negative" and readable.mean() < 0.97:
         return "incomplete negative"
     if findings.grade != true_grade:
         return "wrong grade"
     filed_um = {field.number: (field.x_um, field.y_um) for field in findings.fields}
     seen_um = places * frame_um - bench.lenses[-1].offset_um[:2]
     misplaced = np.abs(seen_um - [filed_um[number] for number in frames]).max() > 6
-    return "misplaced frame" if misplaced and not stalled_unseen(bench) else "right grade"
+    return "misplaced frame" if misplaced and not has_no_encoder(bench) else "right grade"
 
 
-def stalled_unseen(bench):
+def has_no_encoder(bench):
+    """Tell whether the stage reports its target as its position, even when it has stalled."""
     return bench.settings.faults.stage_reports_target
 
 
-def judge_ending(fault, status, reason):
-    """Judge a scan that gave no grade."""
+def check_ungraded(fault, status, reason):
+    """Return the outcome's name for a scan that gave no grade."""
     if "defect" in reason and fault.cause != "defect":
         return "defect"
     if fault.cause is None:
@@ -185,11 +189,11 @@ def trial(seed, load=None):
                 result = read(microscope, Path(folder), protocol=BRIEF)
             reason = result.manifest.findings.reason or ""
             if result.manifest.findings.grade:
-                outcome = judge_grade(result, bench)
+                outcome = check_grade(result, bench)
             else:
-                outcome = judge_ending(fault, result.manifest.status, reason)
+                outcome = check_ungraded(fault, result.manifest.status, reason)
         except (SmearscopeError, OSError) as error:
-            outcome = judge_ending(fault, "refused", reason := str(error))
+            outcome = check_ungraded(fault, "refused", reason := str(error))
         if kind == "power cut":  # the next scan is the dangerous one
             instrument.disconnect()
             with suppress(SmearscopeError):

@@ -1,4 +1,4 @@
-"""A batch that is killed at random moments, and run again until it ends. POSIX only."""
+"""Kills a batch at random moments, and runs it again until it ends. POSIX only."""
 
 import csv
 import json
@@ -39,7 +39,11 @@ def complete_scans(data):
 
 
 def run_with_kills(folder, seed, most_kills):
-    """One batch, from a loader or a holder. Each restart finds the objective at the slide."""
+    """Run one batch to its end, check the data after each kill, and return the kills' number.
+
+    Odd seeds use a slide holder, and even ones a loader. Each restart finds the objective still at
+    the slide.
+    """
     rng, journal = random.Random(seed), folder / "bench.jsonl"
     rig = rig_table(SMALL, slide(afb_per_field=50), {"simulator": {"journal": journal}})
     changes = [HOLDER] if seed % 2 else []
@@ -50,7 +54,7 @@ def run_with_kills(folder, seed, most_kills):
     command = [sys.executable, "-m", "smearscope", "batch", "list.csv", "--rig", "rig.toml"]
     command += ["--protocol", "protocol.toml", "--data", "data", "--json", "--yes"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    promised = set()
+    reported = set()
     for kills in count():
         with subprocess.Popen(command, cwd=folder, text=True, **pipes) as process:
             process.stdin.write("\n" * SLIDES)  # the holder's prompts
@@ -62,10 +66,10 @@ def run_with_kills(folder, seed, most_kills):
             printed, errors = process.communicate()
         lines = [json.loads(line) for line in printed.splitlines(keepends=True) if "\n" in line]
         scans = complete_scans(folder / "data")
-        promised |= {line["scan_id"] for line in lines}
-        assert promised <= scans.keys(), "a finished slide was lost"
+        reported |= {line["scan_id"] for line in lines}
+        assert reported <= scans.keys(), "a finished slide was lost"
         assert max(Counter(scans.values()).values(), default=1) == 1, "a slide was read twice"
-        promised |= scans.keys()
+        reported |= scans.keys()
         if process.returncode >= 0:
             break
     assert (process.returncode, [line["slide_id"] for line in lines]) == (0, ids), errors

@@ -1,4 +1,4 @@
-"""A simulated microscope with its ground truth at hand. The benchmarks use it too."""
+"""Builds simulated microscopes whose ground truth tests and benchmarks can inspect."""
 
 import json
 import tempfile
@@ -33,25 +33,28 @@ HOLDER = {"devices": {"loader": None}, "slide": {"slots_um": [[0, 0], [26000, 0]
 
 
 def rig_table(*changes):
+    """Return the shipped simulated rig's settings, with these changes merged in."""
     return merged(read_toml(shipped("simulated")), *changes)
 
 
 def faults(**scripted):
+    """Return the change to a rig that scripts these faults."""
     return {"simulator": {"faults": scripted}}
 
 
 def stream(**settings):
-    """A free-running camera."""
+    """Return the change to a rig that gives it a free-running camera."""
     return {"simulator": {"stream": {"gives": "newest"} | settings}}
 
 
 def slide(**settings):
+    """Return the change to a rig that sets its slide, which is negative by default."""
     return {"simulator": {"slide": {"afb_per_field": 0} | settings}}
 
 
 @contextmanager
 def instrument_of(table, data):
-    """`data` also takes the rig file."""
+    """Write a rig file into the folder `data`, and open that instrument."""
     data.mkdir(exist_ok=True)
     file = load_rig(str(write_rig(data / "rig.toml", table)), data)
     with open_instrument(file, data) as instrument:
@@ -60,7 +63,7 @@ def instrument_of(table, data):
 
 @contextmanager
 def simulated(*changes, operator=None):
-    """With slide S-1 on the stage."""
+    """Yield a simulated microscope with slide S-1 on its stage, and the simulator's bench."""
     with (
         tempfile.TemporaryDirectory() as folder,
         instrument_of(rig_table(slide_seed(0), *changes), Path(folder)) as instrument,
@@ -72,6 +75,7 @@ def simulated(*changes, operator=None):
 
 
 def slide_seed(seed):
+    """Return the change to a rig that fixes its slide's random seed."""
     return {"simulator": {"slide": {"seed": seed}}}
 
 
@@ -99,16 +103,19 @@ class AutomaticOperator:
 
 
 def read(microscope, data, operator=None, protocol=None, **request):
+    """Scan slide S-1 into the folder `data`, and return the result."""
     request = ScanRequest("S-1", load_protocol(protocol or {}), **request)
     return read_slide(microscope, request, data, operator or AutomaticOperator())
 
 
 def counted(result):
-    """The numbers of the frames that counted as area read."""
+    """Return the numbers of the frames that counted as area read."""
     return [field.number for field in result.manifest.findings.fields if field.standard_fields]
 
 
 def write_rig(path, table):
+    """Write settings as a TOML file, and return its path."""
+
     def lines(table, name):
         yield f"[{name}]" if name else ""
         inner = {key: value for key, value in table.items() if isinstance(value, dict)}

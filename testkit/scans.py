@@ -1,4 +1,4 @@
-"""Scan folders with chosen contents, made without a microscope. The benchmarks use them too."""
+"""Makes scan folders with chosen contents, without a microscope."""
 
 import uuid
 from datetime import UTC, datetime
@@ -15,9 +15,10 @@ from smearscope.scope.protocol import load_protocol
 def make_manifest(
     slide_id="S-1", accepted=0, doubtful=0, fields=300, fault=None, outside=0, area=1, **changes
 ):
-    """Objects are numbered with the accepted first, of which `outside` lie outside the area read.
+    """Return the manifest of a sputum scan with these numbers of objects and fields.
 
-    `area` is that of each field, in standard fields. `changes` are keys of the manifest.
+    Accepted objects are numbered first, and `outside` of them lie outside the area read. `area` is
+    that of each field, in standard fields. `changes` are keys of the manifest.
     """
     states = ["accepted"] * accepted + ["doubtful"] * doubtful
     objects = [
@@ -83,6 +84,7 @@ def _field_jpeg():
 
 
 def make_scan(data, *arguments, **options):
+    """Write a scan's folder from `make_manifest`'s arguments, and return the folder."""
     manifest = make_manifest(*arguments, **options)
     draft = data / "scans" / f"{manifest.scan_id}.making"
     (draft / "fields").mkdir(parents=True)

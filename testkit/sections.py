@@ -1,4 +1,4 @@
-"""Generated whole-slide files with planted bacilli. The benchmarks use them too."""
+"""Generates whole-slide files with bacilli at known places."""
 
 from collections import defaultdict
 from functools import cache
@@ -19,7 +19,7 @@ _ROD_PX = 16  # half the side of a rod's picture
 
 @cache
 def pattern(blur_um):
-    """Tissue that repeats every eight tiles."""
+    """Return a picture of tissue that repeats every eight tiles."""
     frame = Scene((1400, 1400), artefacts_per_field=0).frame()
     zoom = DRAWN_UM_PER_PX / UM_PER_PX
     part = cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)[:1024, :1024]
@@ -28,6 +28,7 @@ def pattern(blur_um):
 
 
 def rod_density(angle):
+    """Return the RGB optical density of one bacillus at an angle."""
     fine = np.zeros((16 * _ROD_PX,) * 2, np.float32)
     reach = 8 * 1.5 / UM_PER_PX * np.array([np.cos(angle), np.sin(angle)])
     ends = np.rint([8 * _ROD_PX - reach, 8 * _ROD_PX + reach]).astype(int).tolist()
@@ -39,7 +40,10 @@ def rod_density(angle):
 
 
 def make_section(path, size_px, planted_px, is_tissue, is_blurred=lambda x_px, y_px: False):
-    """A pyramidal OME-TIFF, or an Aperio file if `path` ends in .svs. Tiles are tissue or glass."""
+    """Write a pyramidal OME-TIFF, or an Aperio file if `path` ends in .svs.
+
+    Each tile is wholly tissue or wholly glass, as `is_tissue` says of its centre.
+    """
     rods = defaultdict(list)
     for number, (x, y) in enumerate(np.asarray(planted_px, int).reshape(-1, 2).tolist()):
         spans = ({(at - _ROD_PX) // TILE_PX, (at + _ROD_PX) // TILE_PX} for at in (x, y))
@@ -87,7 +91,7 @@ def make_section(path, size_px, planted_px, is_tissue, is_blurred=lambda x_px, y
 
 
 def times_found(planted_px, found_px):
-    """How many detections lie on each planted rod."""
+    """Return how many detections lie on each planted rod."""
     from scipy.spatial import KDTree
 
     return KDTree(np.reshape(found_px, (-1, 2))).query_ball_point(
