@@ -100,9 +100,9 @@ def test_the_export_for_viewers_puts_each_object_on_its_own_pixels(lab, tmp_path
     assert len(features) == len(scan.fields) + len(points)
     with openslide.OpenSlide(out / "slide.ome.tif") as image:
         for point, each, feature in zip(points, scan.objects, features[23:], strict=True):
-            x, y = float(point["axis-1"]), float(point["axis-0"])
+            x, y = (round(float(point[axis]) / scan.um_per_px) for axis in ("axis-1", "axis-0"))
             assert np.mean(feature["geometry"]["coordinates"][0][:4], 0) == pytest.approx((x, y))
-            seen = np.asarray(image.read_region((int(x) - 8, int(y) - 8), 0, (16, 16)))[..., :3]
+            seen = np.asarray(image.read_region((x - 8, y - 8), 0, (16, 16)))[..., :3]
             field = scan.fields[each.field - 1].image
             wanted = field[int(each.y_px) - 8 :, int(each.x_px) - 8 :][:16, :16]
             assert np.abs(seen.astype(int) - wanted).mean() < 6  # one pixel off gives over 15

@@ -153,14 +153,14 @@ def _feature(
 
 
 def _write_points(case: Case, slide: _Slide, file: Path) -> None:
-    """Write the objects as napari's table of points, whose first axis is the image's rows."""
+    """Write the objects as napari's table of points: down and then across, in micrometres."""
     with file.open("w", encoding="utf-8", newline="") as text:
         table = csv.writer(text)
         table.writerow(["index", "axis-0", "axis-1", *_COLUMNS])
         for index, each in enumerate(case.items()):
-            x, y = slide.corner_px[each.field] + (each.x_px, each.y_px)
+            x_um, y_um = (slide.corner_px[each.field] + (each.x_px, each.y_px)) * slide.um_per_px
             about = asdict(each) | {"state": _state(each), "label": inert_text(each.label or "")}
-            table.writerow([index, round(y, 1), round(x, 1), *map(about.get, _COLUMNS)])
+            table.writerow([index, round(y_um, 3), round(x_um, 3), *map(about.get, _COLUMNS)])
 
 
 def _state(each: ReviewedObject) -> str:
