@@ -50,7 +50,7 @@ def test_lymphgate_passes_only_small_round_cells_and_too_few_are_inadequate(tmp_
 
 def test_a_differential_is_corrected_signed_and_sent(lab):
     manifest, _ = blood_scan(lab.data, cells=10)
-    lab.catch_up()
+    lab.file_new_scans()
     scan = Slide(lab.reviewer, manifest.scan_id)
     assert (
         "Give it a class"

@@ -31,7 +31,7 @@ def test_pruning_is_explicit_and_spares_all_that_a_signature_rests_on(lab, comma
     command(*prune, "--yes", "--unreviewed")
     assert bare(lab) == {failed.id, unread.id}
     unread.look()
-    assert "pruned" in unread.sign(409)["detail"]
+    assert "deleted to make room" in unread.sign(409)["detail"]
 
 
 def test_a_scan_made_while_the_clock_was_behind_is_not_pruned_as_old(lab, command):
