@@ -40,6 +40,9 @@ FOR_REVIEWERS = {
     f"POST {SLIDE}/objects/{{number}}/atlas",
 }
 FOR_ADMINISTRATORS = {
+    *("POST /api/microscope/set-up", "DELETE /api/microscope/set-up"),
+    *("POST /api/microscope/set-up/actions", "GET /api/microscope/set-up/problem.jpg"),
+    "DELETE /api/microscope/connection",
     *("GET /settings", "GET /audit", "GET /api/audit", "GET /api/outbox", "POST /api/outbox/retry"),
     *("GET /api/settings", "PUT /api/settings", "GET /api/users", "POST /api/users"),
     *("PUT /api/users", "GET /administration", "GET /api/administration"),

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 def serve(
     rig: Annotated[
-        str | None, Option(help="A rig file, or 'simulated', for the station to run.")
+        str | None,
+        Option(help="A rig file, or 'simulated'. By default, the one connected in the browser."),
     ] = None,
     port: Annotated[int, Option(min=0, max=65535)] = 8470,
     host: Annotated[str, Option(help="Any address but loopback needs TLS.")] = "127.0.0.1",
@@ -48,12 +49,10 @@ def open_station(
     from smearscope.scope.rig_file import load_rig
     from smearscope.station.service import Address, run_station
 
-    options = None
     if rig:
         load_rig(rig, data)  # a faulty file is named here, and not in the daemon's log
-        load_protocol(protocol)
-        options = [f"--rig={rig}", f"--data={data}", *[f"--protocol={protocol}"] * bool(protocol)]
-    run_station(data, Address(**address), options, demo)
+    load_protocol(protocol)
+    run_station(data, Address(**address), rig, protocol, demo)
 
 
 def user(

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from pymmcore_plus.experimental.unicore import UniMMCore
 
-from smearscope.drivers.adapters import runs_free, turn_automatics_off
+from smearscope.drivers.adapters import PIXEL_TYPE, runs_free, turn_automatics_off
 from smearscope.drivers.clock import Clock
 from smearscope.drivers.grabber import Grabber
 from smearscope.drivers.lag import Change, Lag, LagMeter, skip_stale
@@ -32,6 +32,8 @@ class Camera:
         self._timeout_s = rig.timing.timeout_s
         self.grabber = Grabber(core, label, clock, self._timeout_s)
         with device_errors(label):
+            if rig.camera.pixel_type:
+                core.setProperty(label, PIXEL_TYPE, rig.camera.pixel_type)
             self.sensor_px: tuple[int, int] = (core.getImageWidth(), core.getImageHeight())
             self._bit_depth = rig.camera.bit_depth or core.getImageBitDepth()
             in_colour = core.getNumberOfComponents() >= 3

@@ -155,6 +155,7 @@ class Objectives(Frozen):
 class Camera(Frozen):
     """The `[camera]` table: how to interpret and orient the camera's frames."""
 
+    pixel_type: str | None = None  # for the adapter's PixelType property, over the .cfg file's
     bit_depth: int | None = Field(default=None, ge=8, le=16)  # if the adapter overstates it
     bayer: Literal["RGGB", "BGGR", "GRBG", "GBRG"] | None = None  # the top left four pixels
     # Frames are mirrored left to right and then turned, so that they run with the stage.

@@ -16,8 +16,10 @@ from smearscope.station import pages, sign_in
 from smearscope.station.api import (
     administration,
     atlas,
+    connecting,
     consultations,
     images,
+    live_view,
     microscope,
     quality,
     slides,
@@ -45,7 +47,18 @@ def make_app(station: Station) -> FastAPI:
     app.state.station = station
     # The middleware checks tokens. This only says so in the OpenAPI document.
     api = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
-    for part in (microscope, slides, images, atlas, quality, validation, administration):
+    # `microscope` has a route that takes any command, so the two with its prefix come first.
+    for part in (
+        connecting,
+        live_view,
+        microscope,
+        slides,
+        images,
+        atlas,
+        quality,
+        validation,
+        administration,
+    ):
         api.include_router(part.router, tags=[part.__name__.rpartition(".")[2]])
     app.include_router(api)
     for part in (consultations, uplink):  # whose sockets can have no such dependency

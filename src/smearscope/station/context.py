@@ -13,6 +13,7 @@ from smearscope.lab.archive.store import Archive
 from smearscope.lab.atlas.samples import Kind
 from smearscope.lab.atlas.search import AtlasIndex
 from smearscope.lab.session import Role, UserSession
+from smearscope.scope.setup.rig_folder import RigFolder
 from smearscope.station.consultation.room import Room
 from smearscope.station.link import Link, RemoteLink
 from smearscope.station.throttle import OneTimeCode, Throttle
@@ -26,6 +27,7 @@ class Station:
     archive: Archive
     link: Link
     demo: bool = False
+    rig_folder: RigFolder | None = None  # chooses the microscope, unless `--rig` has
     code: OneTimeCode = field(default_factory=OneTimeCode)
     throttle: Throttle = field(default_factory=Throttle)
     atlas_indexes: dict[Kind, AtlasIndex] = field(

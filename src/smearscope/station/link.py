@@ -18,7 +18,7 @@ from smearscope.scope.uplink.framing import pack
 from smearscope.scope.uplink.relay import COMMAND_S
 
 _SILENCE_S = 3  # the daemon speaks every second
-_NO_RIG = "No microscope is connected. Start the station with --rig."
+NO_RIG = "No microscope is connected."
 _LINK_DOWN = (
     "The link to this microscope is down. It goes on scanning, and delivers its results later."
 )
@@ -29,7 +29,7 @@ class Link:
 
     def __init__(self, data: Path) -> None:
         self.data = data
-        self.offline_reason = _NO_RIG  # why the daemon is not there, while it is not
+        self.offline_reason = NO_RIG  # why the daemon is not there, while it is not
         self.notices: Sequence[str] = ()  # these stay until the next job
         self.pictures: dict[str, tuple[int, bytes]] = {}  # the latest JPEG of each kind, stamped
         self.header: FrameHeader | None = None  # of the latest frame

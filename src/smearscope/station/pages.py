@@ -51,11 +51,17 @@ def scan(
         "scan",
         microscopes=microscopes,
         instrument=chosen,
+        can_connect=not chosen and station.rig_folder is not None,
         lot=lot,
         lot_held=lot in held,
         assays=scannable_assays(),
         samples={name: assay_for_sample(name) for name in SAMPLE_NAMES},
     )
+
+
+@router.get("/microscope")
+def microscope(request: Request, session: Technician) -> Response:
+    return render(request, "microscope")
 
 
 @router.get("/register")

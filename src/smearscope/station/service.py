@@ -7,7 +7,7 @@ import ssl
 import sys
 import threading
 import webbrowser
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +26,7 @@ from smearscope.network import is_loopback
 from smearscope.scope.daemon import access
 from smearscope.scope.daemon.client import Client
 from smearscope.scope.recovery import recover
+from smearscope.scope.setup.rig_folder import RigFolder
 from smearscope.scope.uplink.framing import MAX_MESSAGE_BYTES
 from smearscope.station.app import make_app
 from smearscope.station.connections import ACCEPTED_AT_ONCE, LimitedConnection
@@ -76,8 +77,10 @@ class Address:
         return listener, f"http{'s' * bool(self.certificate)}://{name}:{listener.getsockname()[1]}"
 
 
-def run_station(data: Path, address: Address, daemon: Sequence[str] | None, demo: bool) -> None:
-    """Serve until interrupted. With `daemon`, also keep a daemon running with those options."""
+def run_station(
+    data: Path, address: Address, rig: str | None, protocol: Path | None, demo: bool
+) -> None:
+    """Serve until interrupted, and keep a daemon running for `rig` or else the connected one."""
     address.check()
     stop = threading.Event()
     with ExitStack() as stack:
@@ -87,6 +90,7 @@ def run_station(data: Path, address: Address, daemon: Sequence[str] | None, demo
             raise SmearscopeError(f"Another station is using the data folder {data}.") from error
         listener, url = address.listen()
         station = Station(stack.enter_context(open_archive(data)), Link(data), demo)
+        station.rig_folder = None if rig else RigFolder(data)
         recover(data)
         if demo:
             stack.callback(_cancel, station.link)
@@ -96,7 +100,7 @@ def run_station(data: Path, address: Address, daemon: Sequence[str] | None, demo
             _FolderWatcher(station),
         ]
         jobs += [partial(deliver, station.archive, each) for each in get_args(settings.Channel)]
-        jobs += [Supervisor(station.link, daemon).check] if daemon else []
+        jobs.append(Supervisor(station.link, rig, protocol).check)
         for job in jobs:
             threading.Thread(target=_repeat, args=(job, stop), daemon=True).start()
         config = uvicorn.Config(

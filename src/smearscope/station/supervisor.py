@@ -3,11 +3,12 @@
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from pathlib import Path
 
 from smearscope.scope.daemon import access
 from smearscope.scope.daemon.messages import Status
-from smearscope.station.link import Link
+from smearscope.scope.setup.rig_folder import RigFolder
+from smearscope.station.link import NO_RIG, Link
 
 _RETRY_S = 5
 _STARTING = "The microscope is starting."
@@ -15,23 +16,31 @@ _DIED = "The microscope's program stopped unexpectedly, and has been restarted."
 
 
 class Supervisor:
-    def __init__(self, link: Link, options: Sequence[str]) -> None:
-        """`options` are those of the `daemon` command."""
+    def __init__(self, link: Link, rig: str | None, protocol: Path | None) -> None:
+        """With no `rig`, a daemon runs only while a microscope is connected or being set up."""
+        given = {"rig": rig, "data": link.data, "protocol": protocol}
+        options = [f"--{name}={value}" for name, value in given.items() if value]
+        self._rig, self._folder = rig, RigFolder(link.data)
         self._link, self._log = link, link.data / "logs" / "daemon-output.log"
         self._command = [sys.executable, "-m", "smearscope", "daemon", "--for-station", *options]
         self._process: subprocess.Popen | None = None
         self._last_status: Status | None = None  # of the daemon that last spoke
         self._retry_s = 0.0
-        link.offline_reason = _STARTING
 
     def check(self) -> None:
         """Start the daemon if none is running, and say why if the last one stopped."""
         link = self._link
         if status := link.status:
             self._last_status = status
+        if link.offline_reason == NO_RIG and (self._rig or self._folder.daemon_task()):
+            link.offline_reason = _STARTING
         if self._process and self._process.poll() is None:
             return
         if access.is_running(link.data, "daemon"):  # an earlier station's, or a service
+            return
+        if not (self._rig or self._folder.daemon_task()):
+            self._process, self._last_status, self._retry_s = None, None, 0
+            link.status, link.offline_reason = None, NO_RIG
             return
         if self._last_status:
             link.notices = _what_was_interrupted(self._last_status)
@@ -60,6 +69,6 @@ def _what_was_interrupted(status: Status) -> list[str]:
     if status.state == "idle":
         return []
     has_result = any(each.scan_id and each.slide_id == status.slide_id for each in status.slides)
-    if has_result or status.controller is not None or not status.step:
+    if has_result or status.controller is not None or status.setup or not status.step:
         return [f"{_DIED} No result was lost."]
     return [f"{_DIED} Slide {status.slide_id} was not read to the end: scan it again."]

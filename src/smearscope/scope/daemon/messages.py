@@ -181,6 +181,7 @@ class Status(Frozen):
     undelivered: int = 0  # scans that a station elsewhere has yet to receive
     position_um: tuple[float, float, float] | None = None
     objectives: dict[str, str] = Field(default_factory=dict)  # their labels, by key
+    objective: str | None = None  # the label of the one that took the latest frame
     can_set_up: bool = False  # the daemon serves whichever rig is connected in the browser
     setup: SetupState | None = None  # while the microscope is being connected
 

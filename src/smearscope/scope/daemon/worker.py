@@ -185,7 +185,8 @@ class Worker:
                 self.live_map.add(
                     frame, microscope.rig, objective, (status.job_id, status.slide_id)
                 )
-        self._operator.update(position_um=(frame.x_um, frame.y_um, frame.z_um))
+        position_um = frame.x_um, frame.y_um, frame.z_um
+        self._operator.update(position_um=position_um, objective=objective and objective.label)
 
     def _park(self) -> None:
         self._manual_control = None

@@ -15,7 +15,7 @@ from smearscope.acquisition.search import Peak
 from smearscope.analysis.surface import FocusSurface
 from smearscope.drivers.microscope import Microscope
 from smearscope.drivers.rig import Point, Rig
-from smearscope.errors import SmearscopeError
+from smearscope.errors import DeviceError, SmearscopeError
 from smearscope.scans.slides import OilRecord
 from smearscope.scope.rig_file import Calibration, basis
 from smearscope.scope.settings_files import merged
@@ -95,7 +95,10 @@ class Calibrator:
         self._operator.progress(f"Light at {stated.label}", 0, None)
         microscope.select(microscope.rig.objectives.fitted[key])
         microscope.lamp_on()
-        cold_start.check_zero(FocusCamera(microscope, stated, "vollath4", self._operator))
+        try:
+            cold_start.check_zero(FocusCamera(microscope, stated, "vollath4", self._operator))
+        except DeviceError as error:
+            raise StepError("focus", str(error)) from error
         light = measure_light(microscope, stated)
         self._objectives[key] = {"exposure_ms": light.exposure_ms, "gain": light.gain.tolist()}
         self._configure()

@@ -136,6 +136,7 @@ def _provisional_file(draft: Draft, larger_is_nearer: bool) -> RigFile:
             "retract_um": toward_um / 2,
             "slide_um": toward_um,
             "larger_is_nearer": larger_is_nearer,
+            "overshoot_um": 0,
         },
         "stage": {"limits_um": (-far_um, -far_um, far_um, far_um)},
         "slide": {"search_area_um": (0, 0, 1, 1)},

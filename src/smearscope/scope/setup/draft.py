@@ -119,6 +119,7 @@ class Draft(Frozen):
     corners_um: Rect | None = None
 
     position_um: tuple[float, float, float] | None = None  # where the drives were last seen
+    heights_seen_um: tuple[float, ...] = ()  # the lowest and the highest, in the present count
     rig_file: Path | None = None  # once it has been written
 
     @property
@@ -146,6 +147,12 @@ class Draft(Frozen):
 
     def changed(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
+
+    def at(self, position_um: tuple[float, float, float]) -> Self:
+        """Return the draft with the drives seen at this position."""
+        heights_um = round(position_um[2], 1), *self.heights_seen_um
+        seen_um = min(heights_um), max(heights_um)
+        return self.changed(position_um=position_um, heights_seen_um=seen_um)
 
     def without(self, first: Step, last: Step = "area") -> Self:
         """Return the draft without the answers of these steps and those between them."""
@@ -178,8 +185,11 @@ class Draft(Frozen):
         """Return the whole rig file. Every step before the calibration must have its answer."""
         assert self.nearest_um is not None
         assert self.clearance_um is not None
+        # The drive may stand as far off as it has been seen, such as where it is switched on.
+        heights_um = self.clearance_um, *self.heights_seen_um
+        furthest_um = min(heights_um) if self.larger_is_nearer else max(heights_um)
         focus = {
-            "limits_um": sorted((self.clearance_um, self.nearest_um)),
+            "limits_um": sorted((furthest_um, self.nearest_um)),
             "retract_um": self.clearance_um,
             "slide_um": self.focus_um,
             "larger_is_nearer": self.larger_is_nearer,

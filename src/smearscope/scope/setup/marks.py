@@ -6,7 +6,7 @@ from smearscope.scope.setup.draft import Draft
 from smearscope.scope.setup.steps import StepError
 
 _LEAST_DEPTH_UM = 30  # past focus, to allow for a tilted or a thinner slide
-_LEAST_CLEARANCE_UM = 500
+_LEAST_CLEARANCE_UM, _LEAST_SHORT_CLEARANCE_UM = 500, 300
 _LEAST_SIDE_UM, _SLIDE_LENGTH_UM = 500, 76_000
 _SLACK_UM = 2  # a drive stops about this near to where it was sent
 
@@ -31,14 +31,15 @@ def mark_nearest(draft: Draft, z_um: float) -> Draft:
     return draft.changed(nearest_um=round(nearest_um, 1))
 
 
-def mark_clearance(draft: Draft, z_um: float, travel_um: tuple[float, ...]) -> Draft:
+def mark_clearance(draft: Draft, z_um: float, ends_um: tuple[float, ...]) -> Draft:
     """Record the height at which the turret turns. A short drive may use the end of its travel."""
     assert draft.focus_um is not None
     depth_um = (z_um - draft.focus_um) * draft.toward_slide
-    at_end = depth_um < -_LEAST_DEPTH_UM and any(abs(z_um - end) < _SLACK_UM for end in travel_um)
-    if depth_um > _SLACK_UM - _LEAST_CLEARANCE_UM and not at_end:
+    is_at_end = any(abs(z_um - end_um) < _SLACK_UM for end_um in ends_um)
+    least_um = _LEAST_SHORT_CLEARANCE_UM if is_at_end else _LEAST_CLEARANCE_UM
+    if depth_um > _SLACK_UM - least_um:
         raise RefusedError(
-            f"The turret needs the objective at least {_LEAST_CLEARANCE_UM} µm further from the "
+            f"The turret needs the objective at least {least_um} µm further from the "
             f"slide than the focus that you marked. It is now {_from_focus(depth_um)}."
         )
     return draft.changed(clearance_um=round(z_um, 1))

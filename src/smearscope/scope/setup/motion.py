@@ -11,7 +11,7 @@ from smearscope.acquisition.focus_camera import FocusCamera
 from smearscope.acquisition.operator import Operator
 from smearscope.drivers.microscope import Microscope
 from smearscope.drivers.rig import Objective, Point
-from smearscope.errors import RefusedError
+from smearscope.errors import DeviceError, RefusedError
 from smearscope.scope.setup.connection import with_limits
 from smearscope.scope.setup.draft import Draft
 
@@ -46,6 +46,11 @@ class GuardedMotion:
         self._microscope = microscope
         self._gap: _Gap | None = None
         self._left_at_um = microscope.z_um()
+        self._refused_at_um: tuple[float, ...] = ()
+
+    def ends_of_travel_um(self) -> tuple[float, ...]:
+        """Return the heights beyond which the focus says that it cannot go, or has not gone."""
+        return *self._microscope.travel_um().get("z", ()), *self._refused_at_um
 
     def state_gap(self, gap_um: float) -> None:
         self._notice_changes()
@@ -79,7 +84,14 @@ class GuardedMotion:
             to_um = self._microscope.rig.focus.clip(from_um + by_um)
             if abs(to_um - from_um) < abs(by_um) / 10:
                 raise RefusedError(self._why_no_further(draft, by_um))
-            self._microscope.focus(to_um)
+            try:
+                self._microscope.focus(to_um)
+            except DeviceError as error:
+                self._refused_at_um = (self._microscope.z_um(),)
+                raise DeviceError(
+                    f"The focus did not go to {to_um:.0f} µm. It may be at the end of its travel, "
+                    f"or blocked. {str(error).partition('. ')[0]}."
+                ) from error
         self.moved_um = to_um - from_um + (self.moved_um if self.moved_um * by_um > 0 else 0)
 
     def go_to_height(self, draft: Draft, z_um: float) -> None:

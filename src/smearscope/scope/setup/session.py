@@ -15,6 +15,7 @@ from smearscope.atomic_files import write_whole
 from smearscope.drivers.manual_steps import ManualStep
 from smearscope.drivers.microscope import Frame, Microscope
 from smearscope.errors import (
+    DeviceError,
     FocusDirectionError,
     QuestionError,
     RefusedError,
@@ -165,7 +166,7 @@ class SetupSession:
         elif isinstance(action, CompareGap) and action.do == "answer-direction":
             self._answer_direction(motion.moved_um, action.gap == "narrower")
         elif isinstance(action, CompareGap):
-            self._mark_clearance(action.gap == "wider")
+            self._mark_clearance(action.gap == "wider", motion.ends_of_travel_um())
         elif action.do == "find-exposure":
             self._adjust_picture()
         elif action.do == "swap-red-and-blue" and draft.bayer:
@@ -232,7 +233,9 @@ class SetupSession:
                 message="The drives are not where they were left, so the heights and the area "
                 "have to be marked again.",
             )
-        self._draft = draft.without("focus") if moved else draft
+        if moved:
+            draft = draft.without("focus").changed(heights_seen_um=())
+        self._draft = draft.at(position_um)
         self._motion = GuardedMotion(microscope)
         self._adjust_picture()
 
@@ -324,11 +327,9 @@ class SetupSession:
             )
         self._draft = marks.mark_focus(self._draft, microscope.z_um())
 
-    def _mark_clearance(self, is_wider: bool) -> None:
+    def _mark_clearance(self, is_wider: bool, ends_um: tuple[float, ...]) -> None:
         """Mark the turret's clearance, which is also the second look at the focus's direction."""
-        microscope = self._connected.microscope
-        travel_um = microscope.travel_um().get("z", ())
-        marked = marks.mark_clearance(self._draft, microscope.z_um(), travel_um)
+        marked = marks.mark_clearance(self._draft, self._connected.microscope.z_um(), ends_um)
         self._draft = marked if is_wider else self._draft.without("direction")
         if not is_wider:
             raise StepError(
@@ -344,7 +345,7 @@ class SetupSession:
             calibration = Calibrator(microscope, self._oil, self._operator).run()
             saving.check_magnifications(draft, calibration)
         except SmearscopeError as error:
-            self._report(error, "calibration")
+            self._report(error, "devices" if isinstance(error, DeviceError) else "calibration")
             self._adjust_picture()  # which goes back to the provisional rig, with the lamp on
         else:
             self._save(calibration)
@@ -407,7 +408,7 @@ class SetupSession:
     def _note_position(self, position_um: tuple[float, float, float]) -> None:
         before_um = self._draft.position_um
         if before_um is None or math.dist(before_um, position_um) > 1:
-            self._draft = self._draft.changed(position_um=position_um)
+            self._draft = self._draft.at(position_um)
 
     def _describe(self) -> SetupState:
         state = SetupState(

@@ -130,6 +130,7 @@ def answer(
     session: Technician, link: ChosenLink, prompt_id: Annotated[str, Body(embed=True)]
 ) -> Status:
     """Confirm that what `status.prompt` asks has been done."""
+    _guard_set_up(session, link)
     with link.commanding() as client:
         prompt = client.status().prompt
         if prompt is None or prompt.prompt_id != prompt_id:
@@ -150,6 +151,7 @@ def control_job(
 
     With `job_id`, the command is refused if another scan or batch has begun since.
     """
+    _guard_set_up(session, link)
     with link.commanding() as client:
         status, _ = client.ask(command, job_id=job_id)
     session.audit(f"microscope: {command}", slide_id=status.slide_id)
@@ -242,6 +244,12 @@ def _blinded(session: UserSession, status: Status) -> Status:
     if identifier_key(status.slide_id or "") in hidden:
         changes |= {"note": "", "wipe_owed": False}
     return status.model_copy(update=changes)
+
+
+def _guard_set_up(session: UserSession, link: Link) -> None:
+    """Leave a set-up's prompts and moves to administrators."""
+    if link.status and link.status.setup:
+        session.user.require("administrator")
 
 
 def _check_sample(sample: str | None) -> None:

@@ -5,6 +5,7 @@ import { $, PROMPTS, all, attempt, call, make, values } from "./forms.js";
 const api = (path, query) => `/api/microscope${path}?${new URLSearchParams({ instrument: $("#microscopes").dataset.instrument, ...query })}`;
 const [BUSY_POLL_MS, IDLE_POLL_MS] = [400, 1000];
 const BARCODE_GAP_MS = 200; // a barcode reader leaves less between its keys
+const STARTING = "The microscope is starting.";
 const QUESTIONS = {
   oil: ["Is there oil on the slide?", { "It has oil on it": { ask_about_oil: false }, "It is new or cleaned, and dry": { dry: true } }],
   worklist: ["These IDs have been read before", { "Resume: the same slides": { resume: true }, "Rescan: other slides": { rescan: true } }],
@@ -26,10 +27,12 @@ const localTime = (moment) => new Date(moment).toLocaleString("sv", { dateStyle:
 async function refresh() {
   const microscope = await call("GET", api("")).catch((error) => ({ trouble: error.message, notices: [], pictures: stamps }));
   if (shown === (shown = JSON.stringify(microscope))) return;
-  status = microscope.status;
+  const isSettingUp = Boolean(microscope.status?.setup);
+  status = isSettingUp ? null : microscope.status;
+  show("#no-microscope", !status && microscope.trouble !== STARTING);
   const busy = Boolean(status) && status.state !== "idle";
   const owed = busy ? [] : [status?.wipe_owed && "The last slide was positive. Wipe the oil objective; the next scan asks whether you have.", status?.unfinished_batch];
-  const notices = [microscope.trouble, status?.error, ...microscope.notices, ...owed].filter(Boolean);
+  const notices = [microscope.trouble, isSettingUp && "The microscope is being set up.", status?.error, ...microscope.notices, ...owed].filter(Boolean);
   $("#notices").replaceChildren(...notices.map((textContent) => make("p", { className: "notice", textContent })));
   const wasBusy = $("#idle").hidden;
   show("#idle", !busy);
