@@ -81,16 +81,27 @@ def import_images(
     scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> StoredScan:
-    """Analyse a folder of fields or a whole-slide file as a scan, as `smearscope import` does."""
+    """Analyse a folder of fields, a whole-slide file or a video, as `smearscope import` does.
+
+    A video must be one of a stage that was moved by hand, and needs `um_per_px`.
+    """
+    from smearscope.analysis.video import is_video
     from smearscope.analysis.workers import open_workers
-    from smearscope.scope.imports.importing import import_scan
+    from smearscope.scope.by_hand.reading import HandRequest
+    from smearscope.scope.by_hand.recordings import import_video
+    from smearscope.scope.imports.importing import assay_for, import_scan
     from smearscope.scope.protocol import load_protocol
 
     slide_id, folder = clean_slide_id(slide_id), data_folder(data)
     settings, progress = load_protocol(protocol), progress or (lambda step, done, total: None)
-    with open_workers(scheduler) as workers:
-        manifest, stored = import_scan(
-            Path(source), slide_id, specimen, um_per_px, settings, folder, workers, progress
-        )
+    if is_video(Path(source)):
+        request = HandRequest(slide_id, assay_for(specimen or "sputum")[0], settings)
+        result = import_video(Path(source), request, um_per_px, folder, progress)
+        manifest, stored = result.manifest, result.folder
+    else:
+        with open_workers(scheduler) as workers:
+            manifest, stored = import_scan(
+                Path(source), slide_id, specimen, um_per_px, settings, folder, workers, progress
+            )
     file_in_archive(folder, stored)
     return StoredScan(stored, manifest)

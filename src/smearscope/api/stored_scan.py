@@ -79,7 +79,7 @@ class StoredScan:
     def fields(self) -> list[StoredField]:
         images = self.folder.with_name(self.manifest.reanalysis_of or self.folder.name)
         return [
-            StoredField(file=images / each.image, **each.model_dump(exclude={"image"}))
+            StoredField(file=images / each.image, **each.model_dump(exclude={"image", "by_hand"}))
             for each in self.manifest.findings.fields
         ]
 

@@ -3,15 +3,21 @@
 from collections import deque
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from smearscope.analysis.bacilli import dust
 from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.bacilli.quality import Quality
-from smearscope.scans.manifest import FieldRecord, ObjectRecord
+from smearscope.analysis.tracking.coverage import fill_outlines
+from smearscope.scans.manifest import FieldRecord, HandPlacement, ObjectRecord
 
-_DUST_MEMORY_FIELDS = 150
-_ON_THE_OPTICS = "It stays at one place in the picture when the stage moves: dirt on the optics."
+DUST_MEMORY_FIELDS = 150
+AS_DUST = {
+    "state": "rejected",
+    "note": "It stays at one place in the picture when the stage moves: dirt on the optics.",
+    "crop": None,
+}
 
 
 class FieldLog:
@@ -30,11 +36,13 @@ class FieldLog:
         self._frame_um2 = frame_px[0] * frame_px[1] * um_per_px**2
         self._standard_field_um2 = standard_field_mm2 * 1e6
         # For each recent field, every candidate's x, y, score, and index in `objects` or -1.
-        self._recent: deque[np.ndarray] = deque(maxlen=_DUST_MEMORY_FIELDS)
+        self._recent: deque[np.ndarray] = deque(maxlen=DUST_MEMORY_FIELDS)
 
     def add(self, place: FieldRecord, candidates: Sequence[Detection], quality: Quality) -> None:
         """Record a field with its readable area, and the candidates that are at least doubtful."""
-        sightings, (width, height) = [], self._frame_px
+        sightings, (width, height), share = [], self._frame_px, quality.readable_share
+        if place.by_hand:
+            candidates, share = self._counted_part(place.by_hand, candidates, quality)
         for found in candidates:
             kept = found.score >= self._doubt_score
             sightings.append(
@@ -46,7 +54,7 @@ class FieldLog:
                     object_record(found, place, self._frame_px, self._um_per_px, graded)
                 )
         self._recent.append(np.reshape(sightings, (-1, 4)))
-        area = quality.readable_share * self._frame_um2 / self._standard_field_um2
+        area = share * self._frame_um2 / self._standard_field_um2
         self.fields.append(
             place.model_copy(update={"standard_fields": area, "fault": quality.fault})
         )
@@ -58,9 +66,24 @@ class FieldLog:
         for index in seen[dusty & (seen[:, 3] >= 0), 3].astype(int):
             speck = self.objects[index]
             crops += [speck.crop] if speck.crop else []
-            change = {"state": "rejected", "note": _ON_THE_OPTICS, "crop": None}
-            self.objects[index] = speck.model_copy(update=change)
+            self.objects[index] = speck.model_copy(update=AS_DUST)
         return crops
+
+    def _counted_part(
+        self, placement: HandPlacement, candidates: Sequence[Detection], quality: Quality
+    ) -> tuple[list[Detection], float]:
+        """Return a field's candidates and readable share, less what overlapping fields count."""
+        size = self._frame_px[0] // 4, self._frame_px[1] // 4
+        counted = fill_outlines(placement.counted_px, self._frame_px, size)
+        faults = cv2.resize(quality.faults, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        readable = (faults == 0) & (quality.fault is None)
+        listed = counted | ~readable
+        kept = [
+            each
+            for each in candidates
+            if listed[min(int(each.y_px / 4), size[1] - 1), min(int(each.x_px / 4), size[0] - 1)]
+        ]
+        return kept, float(np.mean(counted & readable))
 
 
 def object_record(

@@ -42,6 +42,8 @@ class Assay:
 class ImageAssay(Assay):
     """An assay that can also be applied to image files, and again to stored scans."""
 
+    can_be_read_by_hand: ClassVar[bool] = False  # then it must also give `fields_wanted`
+
     def examiner(self, settings: Any) -> "Examiner":
         """Return what finds the objects in each image, and judges what is readable in it."""
         raise NotImplementedError
@@ -58,4 +60,13 @@ class ImageAssay(Assay):
         model: str,
     ) -> Findings:
         """Sum up what was found. `areas_mm2` is by fault, with the readable area under None."""
+        raise NotImplementedError
+
+    def fields_wanted(
+        self,
+        protocol: Mapping[str, Any],
+        fields: Sequence[FieldRecord],
+        objects: Sequence[ObjectRecord],
+    ) -> float:
+        """Return how many standard fields a result needs, going by what has been found so far."""
         raise NotImplementedError

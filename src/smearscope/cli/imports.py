@@ -18,12 +18,12 @@ from smearscope.errors import InputError
 
 def import_slide(
     source: Annotated[
-        Path, Argument(help="A whole-slide file, or a folder of one slide's fields.")
+        Path, Argument(help="A whole-slide file, a folder of one slide's fields, or a video.")
     ],
     slide_id: Annotated[str, Option(help="The slide's number or barcode.")],
     specimen: Annotated[
         Literal["sputum", "tissue"] | None,
-        Option(help="By default, tissue for a whole-slide file and sputum for fields."),
+        Option(help="By default, tissue for a whole-slide file and otherwise sputum."),
     ] = None,
     um_per_px: PixelSize = None,
     protocol: options.Protocol = None,

@@ -18,6 +18,14 @@ State = Literal["accepted", "doubtful", "rejected"]
 Control = Literal["positive", "negative"]
 
 
+class HandPlacement(Frozen):
+    """Where a field that was read by hand lies, and which part of it no other field counts."""
+
+    patch: int  # only fields of one patch have known places relative to each other
+    angle_rad: float  # of its image on the slide
+    counted_px: tuple[tuple[tuple[int, int], ...], ...]  # polygons; one inside another is a hole
+
+
 class FieldRecord(Frozen):
     """One stored image from the detail objective, and how much of it counted."""
 
@@ -29,6 +37,7 @@ class FieldRecord(Frozen):
     standard_fields: float  # 0 for a field that did not count
     fault: str | None = None  # why it did not
     source: str | None = None  # the name of the file that it was imported from
+    by_hand: HandPlacement | None = None
 
     def place_um(
         self, x_px: float, y_px: float, frame_px: tuple[int, int], um_per_px: float
@@ -131,5 +140,6 @@ class Manifest(Frozen):
     order: Order | None = None
     lot: str | None = None  # the stain lot in use at the start, if the microscope knew of one
     source: str | None = None  # the name of the file or folder that was imported
+    by_hand: bool = False  # a person moved the stage; it includes any scan that it continues
     # The scan whose folder holds the fields and the map.
     reanalysis_of: str | None = Field(default=None, pattern="^[0-9a-f-]{36}$")

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from smearscope.assays.afb.conclusion import conclude
+from smearscope.assays.afb import grading
+from smearscope.assays.afb.conclusion import conclude, tally_of
 from smearscope.assays.afb.rules import SputumRules
 from smearscope.assays.afb.settings import AfbSettings
 from smearscope.assays.plugin import ImageAssay, ScanPlan
@@ -47,6 +48,16 @@ class SputumAssay(BacillusAssay):
 
     label = "Sputum: AFB"
     rules = SputumRules()
+    can_be_read_by_hand = True
+
+    def fields_wanted(
+        self,
+        protocol: Mapping[str, Any],
+        fields: Sequence[FieldRecord],
+        objects: Sequence[ObjectRecord],
+    ) -> float:
+        tally = tally_of(fields, objects)
+        return grading.fields_needed(tally, protocol["afb"]["fields_for_negative"])
 
     def plan_scan(self, settings: AfbSettings, fields: int | None) -> ScanPlan:
         from smearscope.assays.afb.reader import SputumReader

@@ -44,7 +44,7 @@ def import_scan(
 ) -> tuple[Manifest, Path]:
     """Analyse the images and store them as a scan. If one cannot be read, nothing is stored."""
     source.stat()
-    name, assay = _assay_for(specimen or ("tissue" if is_whole_slide(source) else "sputum"))
+    name, assay = assay_for(specimen or ("tissue" if is_whole_slide(source) else "sputum"))
     settings = protocol.settings_of(name)
     examiner = replace(assay.examiner(settings), keep_image=True)
     started_at = datetime.now(UTC)
@@ -60,10 +60,10 @@ def import_scan(
             "simulated": False,
             "protocol": protocol.model_dump(mode="json") | {"fields": None},
         }
-        return finish(job, read, record, folder.path), folder.path
+        return finish(folder, examiner.version, read, record, folder.path), folder.path
 
 
-def _assay_for(specimen: str) -> tuple[str, ImageAssay]:
+def assay_for(specimen: str) -> tuple[str, ImageAssay]:
     for name, assay in image_assays().items():
         if assay.rules.specimen.name.casefold() == specimen:
             return name, assay

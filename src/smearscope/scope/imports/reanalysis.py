@@ -37,12 +37,18 @@ def reanalyse(
             read, section = read_tiles(job, stored, _layout(stored, old, old.map))
             folder.save_image(old.map.heat_map, exports.heat_map(section))
         else:
+            stage_moved = old.by_hand or not old.source
             files = [stored / field.image for field in fields]
-            read = read_images(job, files, fields, old.frame_px, old.um_per_px, not old.source)
+            read = read_images(job, files, fields, old.frame_px, old.um_per_px, stage_moved)
         # New objects cannot make up for what stopped a microscope, or for fields it failed to get.
         cut_short = old.status != "complete" and not old.source
         return finish(
-            job, read, record, stored, old.findings.reason if cut_short else None
+            folder,
+            examiner.version,
+            read,
+            record,
+            stored,
+            old.findings.reason if cut_short else None,
         ), folder.path
 
 

@@ -1,5 +1,6 @@
 """Stores analysed images as a finished scan folder."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -8,33 +9,49 @@ from typing import Any
 from smearscope.analysis import overlay
 from smearscope.analysis.images import read_rgb
 from smearscope.assays.catalogue import image_assay, rules_of, with_figures
-from smearscope.scans.folder import MOST_CROPS, field_image
+from smearscope.scans.folder import MOST_CROPS, ScanFolder, field_image
 from smearscope.scans.manifest import Manifest, ObjectRecord
-from smearscope.scope.imports.sources import AnalysedFields, AnalysisJob
+from smearscope.scope.imports.sources import AnalysedFields
 from smearscope.scope.report.html import write_report
 from smearscope.version import VERSION
 
 
 def finish(
-    job: AnalysisJob,
+    folder: ScanFolder,
+    model: str,
     read: AnalysedFields,
     record: dict[str, Any],
     images: Path,
     early_stop: str | None = None,
 ) -> Manifest:
-    """Conclude the analysis, and write the report and the manifest.
+    """Cut the crops, conclude the analysis, and write the report and the manifest."""
+    read = replace(read, objects=_with_crops(folder, read, images, record))
+    manifest = conclude(folder, model, read, record, early_stop)
+    write_report(manifest, folder.path, images)
+    folder.finish(manifest)
+    return manifest
+
+
+def conclude(
+    folder: ScanFolder,
+    model: str,
+    read: AnalysedFields,
+    record: dict[str, Any],
+    early_stop: str | None = None,
+) -> Manifest:
+    """Return the manifest of an analysis by the model of this version.
 
     `record` holds the manifest's keys other than the result. `early_stop` says why the original
     scan broke off, if it did.
     """
-    objects, name = _with_crops(job, read, images, record), record["assay"]
+    name = record["assay"]
     findings = image_assay(name).conclude_images(
-        record["protocol"], read.fields, objects, read.areas_mm2, job.examiner.version
+        record["protocol"], read.fields, read.objects, read.areas_mm2, model
     )
     if early_stop:
         findings = findings.model_copy(update={"grade": None, "reason": early_stop})
     result = {
-        "scan_id": job.folder.scan_id,
+        "scan_id": folder.scan_id,
         "status": record["status"]
         if early_stop
         else "inadequate"
@@ -44,14 +61,11 @@ def finish(
         "software": VERSION,
         "findings": with_figures(name, findings),
     }
-    manifest = Manifest.model_validate(record | result)
-    write_report(manifest, job.folder.path, images)
-    job.folder.finish(manifest)
-    return manifest
+    return Manifest.model_validate(record | result)
 
 
 def _with_crops(
-    job: AnalysisJob, read: AnalysedFields, images: Path, record: dict[str, Any]
+    folder: ScanFolder, read: AnalysedFields, images: Path, record: dict[str, Any]
 ) -> list[ObjectRecord]:
     """Return the objects, with crops of the best ones cut from the stored fields."""
     objects, pixels = list(read.objects), lru_cache(1)(read_rgb)
@@ -61,6 +75,6 @@ def _with_crops(
         each = objects[index]
         field = pixels(images / field_image(each.field))
         crop = overlay.crop(field, each.x_px, each.y_px, side_px)
-        name = job.folder.save_crop(index, crop)
+        name = folder.save_crop(index, crop)
         objects[index] = each.model_copy(update={"crop": name})
     return objects

@@ -1,0 +1,177 @@
+"""Reading by hand, on videos of a simulated hand.
+
+    python -m benchmarks.by_hand grades --out grades.jsonl [--slides 60] [--field-mm2 0.004]
+    python -m benchmarks.by_hand counts [--real FOLDER --real-um-per-px F] [--videos 4]
+    python -m benchmarks.by_hand speed [--minutes 10]
+
+Run again with the same file, `grades` resumes. These are simulator figures, not clinical evidence.
+"""
+
+import argparse
+import json
+import multiprocessing
+import resource
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import smearscope
+from smearscope.analysis.images import decode, encode
+from smearscope.analysis.video import Video
+from smearscope.scope.by_hand.reading import HandReading, HandRequest
+from smearscope.scope.protocol import load_protocol
+from smearscope.scope.slide_job import ScanRequest, read_slide
+from smearscope.simulators.hand import Hand
+from testkit import hands
+from testkit.rigs import SMALL, AutomaticOperator, simulated, slide
+
+AFB_PER_FIELD = {"negative": 0, "scanty": 0.05, "1+": 0.4, "2+": 4, "3+": 20}
+SMALL_PX, UM_PER_PX = (640, 448), 0.186
+CLIP_FRAMES, MOST_CLIPS = 50, 50
+
+
+def grade_both_ways(index, field_mm2):
+    """Scan one slide with motors, and read it by hand until the computer says that it is enough."""
+    kind, seed = list(AFB_PER_FIELD)[index % len(AFB_PER_FIELD)], 700_000 + index
+    protocol = load_protocol({"afb": {"fields_for_negative": 100}})
+    smaller = protocol.afb.model_copy(update={"standard_field_mm2": field_mm2})  # past its limit
+    protocol = protocol.model_copy(update={"afb": smaller})
+    smear = {
+        "seed": seed,
+        "afb_per_field": AFB_PER_FIELD[kind] * 0.02 / field_mm2,
+        "artefacts_per_field": 1,
+        "thickness": np.random.default_rng(seed).uniform(0.6, 1.5),
+        "size_um": SMALL["simulator"]["slide"]["size_um"],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder)
+        with simulated(SMALL, slide(**smear), {"simulator": {"seed": seed}}) as (microscope, _):
+            motors = read_slide(microscope, ScanRequest("S-1", protocol), data, AutomaticOperator())
+        camera = hands.hand_camera(SMALL_PX, **smear)
+        hand = Hand(camera.slide.geometry, hands.good_start_um(camera), camera.view_um, seed)
+        reading = HandReading(HandRequest("S-1", "afb", protocol), data, SMALL_PX, UM_PER_PX)
+        moments = hand.moments(frames_per_s=8)
+        for _ in range(MOST_CLIPS):
+            clip = hands.film(data / "clip.mp4", camera, islice(moments, CLIP_FRAMES), 8)
+            for pixels in Video(clip).frames():
+                reading.add_frame(pixels, UM_PER_PX)
+            reading.catch_up()
+            if reading.counted.grade:
+                break
+        by_hand = reading.finish("clip.mp4")
+    keys = "grade", "afb_count", "doubtful_objects", "standard_fields"
+    results = {"motors": motors.summary(), "hand": by_hand.summary()}
+    figures = {name: {key: each[key] for key in keys} for name, each in results.items()}
+    return {"index": index, "kind": kind, "model": results["hand"]["model"]} | figures
+
+
+def grades(options):
+    options.out.touch()
+    rows = [json.loads(line) for line in options.out.read_text().splitlines()]
+    for index in range(len(rows), options.slides):
+        rows.append(grade_both_ways(index, options.field_mm2))
+        with options.out.open("a") as file:
+            print(json.dumps(rows[-1]), file=file)
+    differing = [row for row in rows if row["hand"]["grade"] != row["motors"]["grade"]]
+    print(f"Same grade as with motors: {len(rows) - len(differing)} of {len(rows)}")
+    for way in ("hand", "motors"):
+        missed = sum(row["kind"] != "negative" == row[way]["grade"] for row in rows)
+        print(f"Positive slides called negative, by {way}: {missed}")
+    print(*differing, sep="\n")
+
+
+def counts(options):
+    """Compare the area and the bacilli that videos are counted as with the truth."""
+    smear = {"afb_per_field": 15}
+    if options.real:
+        smear = {"folder": options.real, "folder_um_per_px": options.real_um_per_px}
+    for index in range(options.videos):
+        seed, disc_um = 710_000 + index, 100 if index % 2 else None
+        camera = hands.hand_camera(
+            (640, 560) if disc_um else SMALL_PX, UM_PER_PX, disc_um, seed, **smear
+        )
+        moments = hands.hand_moments(camera, options.frames, seed=seed)
+        with tempfile.TemporaryDirectory() as data:
+            video = hands.film(Path(data) / "slide.mp4", camera, moments)
+            scan = smearscope.import_images(video, "S-1", data=data, um_per_px=UM_PER_PX)
+            frames = np.array([hands.small(each) for each in Video(video).frames()])
+            twice, accepted = hands.counted_twice(scan, moments, frames)
+            blurs_um = [
+                hands.blur_um(camera, moments[hands.moment_of(each.image, frames)])
+                for each in scan.fields
+            ]
+        areas = np.array([each.standard_fields for each in scan.fields])
+        share = areas.sum() * 0.02 / hands.area_in_focus_mm2(camera, moments)
+        blurred = areas[np.array(blurs_um) > 0.8].sum() / areas.sum()
+        print(
+            f"{'Disc' if disc_um else 'Full frame'}: area {share:.1%} of the truth, "
+            f"{blurred:.1%} of it over 0.8 um from focus; "
+            f"{twice} of {accepted} bacilli counted twice",
+            flush=True,
+        )
+
+
+def speed(options):
+    """Time 1080p frames as they come from a browser, and as a long video."""
+    camera = hands.hand_camera((1920, 1080), 0.093, seed=720_000, afb_per_field=1)
+    moments = hands.hand_moments(camera, round(options.minutes * 60 * 30), 30, 720_000)
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder)
+        video = hands.film(data / "slide.mp4", camera, moments, 30)
+        time_live(islice(Video(video).frames(), 600), data)
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            cpu_s, wall_s, peak_mb, fields = pool.apply(time_import, (video,))
+    print(
+        f"A video of {len(moments) / 30:.0f} s and {fields:.0f} fields: {cpu_s:.0f} s of CPU, "
+        f"{wall_s:.0f} s in all, {peak_mb:.0f} MB at most"
+    )
+
+
+def time_live(frames, data):
+    """Use CPU time, by thread. Following and analysis each have a core when there are two."""
+    reading = HandReading(HandRequest("S-1", "afb", load_protocol()), data, (1920, 1080), 0.093)
+    following_s, ringing_s, was_paused = [], [], False
+    for jpeg in (encode(each, ".jpg") for each in frames):
+        counted, started = reading.counted, (time.thread_time(), time.process_time())
+        reading.add_frame(decode(jpeg), 0.093, is_live=True)
+        following_s.append(time.thread_time() - started[0])
+        reading.wait_for_analysis()
+        if reading.is_paused and not was_paused and reading.counted is not counted:
+            ringing_s.append(2 / 30 + time.process_time() - started[1])  # a pause takes 3 frames
+        was_paused = reading.is_paused
+    reading.abandon()
+    print(f"Decoding and following: {1 / np.mean(following_s):.0f} frames a second on one core")
+    median_ms, slow_ms = 1000 * np.percentile(ringing_s, [50, 90])
+    print(f"From a pause to its rings: median {median_ms:.0f} ms, 90% within {slow_ms:.0f} ms")
+
+
+def time_import(video):
+    started = time.process_time(), time.perf_counter()
+    scan = smearscope.import_images(video, "S-1", data=video.parent, um_per_px=0.093)
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    spent_s = np.subtract((time.process_time(), time.perf_counter()), started)
+    return *spent_s, peak_mb, scan.manifest.findings.standard_fields
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=["grades", "counts", "speed"])
+    parser.add_argument("--out", type=Path, default=Path("grades.jsonl"))
+    parser.add_argument("--slides", type=int, default=60)
+    parser.add_argument("--field-mm2", type=float, default=0.004, help="a small one is quicker")
+    parser.add_argument("--videos", type=int, default=4)
+    parser.add_argument("--frames", type=int, default=700, help="in each video, at 15 a second")
+    parser.add_argument("--real", type=Path, help="a folder of real fields to pave the slides with")
+    parser.add_argument("--real-um-per-px", type=float)
+    parser.add_argument("--minutes", type=float, default=10)
+    options = parser.parse_args()
+    cv2.setNumThreads(1)
+    {"grades": grades, "counts": counts, "speed": speed}[options.measure](options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Following the stage from frame to frame."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from smearscope.analysis.tracking.sharpness import sharpness
+from smearscope.analysis.tracking.thumbnails import Thumbnail, ThumbnailMaker, match
+
+_ANCHOR_CORRELATION, _ANCHOR_REACH = 0.7, 0.25  # the reach is a share of the view's height
+_LEAST_CORRELATION, _LEAST_SIGNIFICANCE = 0.25, 7
+_VARIANCE_UM2_PER_UM = 4  # generous: after 1 mm the place is taken to be right within 63 um
+_GLASS_CONTRAST = 0.0045
+_FEATURELESS_CONTRAST, _FEATURELESS_SHARPNESS = 0.012, 0.33
+_LEARNING_STEP_UM = 8
+
+
+@dataclass(frozen=True)
+class Position:
+    """A place relative to the others of its run, which lasts until tracking is lost."""
+
+    run: int
+    place_um: complex = 0
+    variance_um2: float = 0  # grows along the run, as errors add up
+
+
+@dataclass(frozen=True)
+class Shot:
+    """One frame, measured."""
+
+    pixels: np.ndarray
+    thumbnail: Thumbnail
+    sharpness: float
+    position: Position
+
+
+class Tracker:
+    """Gives each frame of one camera its position.
+
+    Frames are compared with an anchor for as long as they resemble it, so that a pause or a slow
+    movement adds no drift. A frame that matches nothing starts a new run.
+    """
+
+    def __init__(self, um_per_px: float) -> None:
+        self._um_per_px, self._thumbnail = um_per_px, ThumbnailMaker(um_per_px)
+        self._anchor: Shot | None = None
+        self._previous: Shot | None = None
+        self._learned_at = Position(0)
+        self._runs = 0
+
+    def follow(self, pixels: np.ndarray, is_consecutive: bool = True) -> Shot:
+        """Measure an RGB frame. A photo is not consecutive, and always starts a run."""
+        thumbnail = self._thumbnail(pixels)
+        crispness = sharpness(cv2.extractChannel(pixels, 1), self._um_per_px, thumbnail.lit)
+        can_follow = is_consecutive and thumbnail.contrast > _GLASS_CONTRAST
+        position = self._locate(thumbnail, crispness) if can_follow else None
+        if position is None:
+            self._runs += 1
+            position, self._anchor = Position(self._runs), None
+        elif abs(position.place_um - self._learned_at.place_um) > _LEARNING_STEP_UM:
+            self._learned_at = position
+            self._thumbnail.learn_static_pattern()
+        self._previous = Shot(pixels, thumbnail, crispness, position)
+        self._anchor = self._anchor or self._previous
+        return self._previous
+
+    def _locate(self, thumbnail: Thumbnail, crispness: float) -> Position | None:
+        anchor, previous = self._anchor, self._previous
+        if anchor is None or previous is None:
+            return None
+        base, found = anchor, match(anchor.thumbnail, thumbnail)
+        is_alike = found.correlation >= _ANCHOR_CORRELATION
+        if not is_alike or abs(found.offset_um) > _ANCHOR_REACH * thumbnail.view_um.imag:
+            self._anchor = None
+        if not is_alike and previous is not anchor:
+            base, found = previous, match(previous.thumbnail, thumbnail)
+        if found.correlation < _LEAST_CORRELATION or found.significance < _LEAST_SIGNIFICANCE:
+            return None
+        place_um = base.position.place_um + found.offset_um
+        step_um = abs(place_um - previous.position.place_um)
+        variance_um2 = previous.position.variance_um2 + _VARIANCE_UM2_PER_UM * step_um
+        is_faint = thumbnail.contrast < _FEATURELESS_CONTRAST and crispness < _FEATURELESS_SHARPNESS
+        if is_faint and step_um < thumbnail.um_per_px:
+            # Bare glass looks still even while it moves, because compression freezes its noise.
+            variance_um2 += abs(thumbnail.view_um) ** 2
+        return replace(previous.position, place_um=place_um, variance_um2=variance_um2)

@@ -1,0 +1,1 @@
+"""Reading by hand: a person moves the stage, and the computer follows, counts and grades."""

@@ -1,0 +1,111 @@
+import json
+import struct
+
+import cv2
+import numpy as np
+import pytest
+
+import smearscope
+from smearscope.analysis.bacilli.jobs import Examiner
+from smearscope.analysis.video import Video
+from smearscope.analysis.workers import open_workers
+from smearscope.scope.imports.reanalysis import reanalyse
+from smearscope.simulators.hand import Moment
+from testkit import hands
+
+START_UM = 16000 + 10500j
+
+
+def path_through(*stops_um, defocus_um=0):
+    """Pause at each place, and move on to the next in steps of 25 um."""
+    moments = []
+    for here, there in zip(stops_um, (*stops_um[1:], stops_um[-1]), strict=True):
+        moments += [Moment(START_UM + here, 0, defocus_um)] * 3
+        shares = np.arange(25, abs(there - here), 25) / max(abs(there - here), 1)
+        moments += [Moment(START_UM + here + (there - here) * each, 400) for each in shares]
+    return moments
+
+
+@pytest.fixture(scope="module")
+def camera():
+    return hands.hand_camera(seed=1, afb_per_field=40, clumping=0)
+
+
+def imported(tmp_path, camera, moments):
+    video = hands.film(tmp_path / "slide.mp4", camera, moments)
+    return smearscope.import_images(video, "H-1", data=tmp_path, um_per_px=camera.um_per_px)
+
+
+def check_counted_once(scan, camera, moments):
+    true_fields = hands.area_in_focus_mm2(camera, moments) / 0.02
+    assert 0.85 < scan.manifest.findings.standard_fields / true_fields < 1.05
+    frames = np.array(
+        [hands.small(each) for each in Video(scan.folder.parents[1] / "slide.mp4").frames()]
+    )
+    twice, accepted = hands.counted_twice(scan, moments, frames)
+    assert twice == 0 < accepted
+
+
+def test_a_video_becomes_a_scan_that_reanalysis_counts_alike(tmp_path, camera, command):
+    moments = hands.hand_moments(camera, 80, frames_per_s=10)
+    video = hands.film(tmp_path / "slide.mp4", camera, moments)
+    options = "--data", tmp_path, "--json"
+    status, output = command("import", video, "--slide-id", "H-1", "--um-per-px", 0.186, *options)
+    result = json.loads(output.splitlines()[0])
+    assert (status, result["status"], result["grade"]) == (1, "inadequate", None)
+    assert not result["advice"]
+    check_counted_once(scan := smearscope.open_scan(result["folder"]), camera, moments)
+    with open_workers() as workers:
+        examiner = Examiner.of(None, None, None)
+        again, _ = reanalyse(scan.folder, scan.manifest, examiner, workers, lambda *_: None)
+    assert again.findings.standard_fields == pytest.approx(result["standard_fields"], rel=0.04)
+    assert again.findings.afb_count == pytest.approx(result["afb_count"], rel=0.15)
+
+
+def test_smear_is_counted_once_when_tracking_is_lost_and_regained(tmp_path, camera):
+    # The second part starts on unknown smear, and only then runs into the first.
+    moments = path_through(0, 60, 120) + path_through(120 + 140j, 110 + 90j, 100 + 40j, 30 + 5j)
+    scan = imported(tmp_path, camera, moments)
+    check_counted_once(scan, camera, moments)
+    assert len({field.by_hand.patch for field in scan.manifest.findings.fields}) == 1
+
+
+def test_an_eyepieces_surround_is_not_counted(tmp_path):
+    camera = hands.hand_camera((480, 480), disc_um=80, seed=1, afb_per_field=40)
+    moments = path_through(0, 50, 100, 20)
+    check_counted_once(imported(tmp_path, camera, moments), camera, moments)
+
+
+@pytest.mark.parametrize("blur", [{"defocus_um": 0.9}, {"velocity_um_s": 200 + 200j}])
+def test_blurred_smear_does_not_count_toward_a_negative(tmp_path, blur):
+    camera = hands.hand_camera(seed=1)
+    moments = [Moment(START_UM + 20 * step, **blur) for step in range(12)]
+    with pytest.raises(smearscope.InputError, match="no smear was seen in focus"):
+        imported(tmp_path, camera, moments)
+    assert not list(tmp_path.glob("scans/*"))
+
+
+def test_a_video_that_is_cut_off_keeps_what_it_showed(tmp_path, camera):
+    video = hands.film(tmp_path / "slide.avi", camera, path_through(0, 80, 160, 240))
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    scan = smearscope.import_images(video, "H-1", data=tmp_path, um_per_px=0.186)
+    assert "slide.avi may be damaged or cut off" in scan.manifest.flags[0]
+    assert scan.manifest.findings.standard_fields > 0.2
+
+
+def test_a_phones_rotation_is_honoured(tmp_path, camera):
+    video = hands.film(tmp_path / "slide.mp4", camera, path_through(0))
+    content, upright = bytearray(video.read_bytes()), next(Video(video).frames())
+    quarter_turn = 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30
+    struct.pack_into(">9i", content, content.rindex(b"tkhd") + 44, *quarter_turn)
+    video.write_bytes(content)
+    assert np.array_equal(next(Video(video).frames()), cv2.rotate(upright, cv2.ROTATE_90_CLOCKWISE))
+
+
+@pytest.mark.parametrize("content", ["", "Dear colleague,", "ffconcat version 1.0\nfile other.mp4"])
+def test_a_file_that_is_no_video_is_named(tmp_path, camera, command, content):
+    hands.film(tmp_path / "other.mp4", camera, path_through(0))
+    (file := tmp_path / "letter.mp4").write_text(content)
+    options = "--slide-id", "H-1", "--um-per-px", 0.186, "--data", tmp_path
+    status, output = command("import", file, *options)
+    assert status == 2 and "not a video" in " ".join(output.split())
