@@ -1,4 +1,4 @@
-"""Making a scan: with a microscope, or from image files."""
+"""Makes a scan, either with a microscope or from files."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack

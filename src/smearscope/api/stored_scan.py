@@ -1,4 +1,4 @@
-"""A stored scan as Python sees it: its result, its fields, and its objects with their verdicts."""
+"""Gives Python a stored scan's result, its fields, and its objects with their verdicts."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ class FoundObject:
 
 
 class StoredScan:
-    """A scan's folder. Its review is read once, when it is first asked for."""
+    """A finished scan, opened from its folder. Its review is read once, when first needed."""
 
     def __init__(self, folder: Path, manifest: Manifest, with_review: bool = True) -> None:
         self.folder, self.manifest, self._with_review = folder, manifest, with_review
@@ -77,6 +77,7 @@ class StoredScan:
 
     @cached_property
     def fields(self) -> list[StoredField]:
+        """The fields that were stored, including those that added no area."""
         images = self.folder.with_name(self.manifest.reanalysis_of or self.folder.name)
         return [
             StoredField(file=images / each.image, **each.model_dump(exclude={"image", "by_hand"}))
