@@ -25,7 +25,7 @@ def imported(folder, pictures, um_per_px=UM_PER_PX):
         Image.fromarray(pixels).save(photos / name, quality=95)
     with open_workers() as workers:
         options = um_per_px, load_protocol(), folder / "data", workers, lambda *step: None
-        return import_scan(photos, "S-1", "afb", *options)[0]
+        return import_scan(photos, "S-1", "sputum", *options)[0]
 
 
 def test_an_eyepieces_disc_gives_one_result_in_any_frame(tmp_path, field):
