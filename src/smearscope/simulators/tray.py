@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from smearscope.drivers.rig import SlideArea
@@ -25,10 +25,16 @@ class Specimen:
         """Make the slide that the settings describe, once."""
         settings = self.settings
         if settings.folder is None:
-            return (BloodSlide if settings.smear == "blood" else GeneratedSlide)(settings)
+            return _generate(settings)
         if settings.folder_um_per_px is None:
             raise InputError("simulator.slide.folder_um_per_px: a paved slide needs its pixel size")
         return PavedSlide(settings, settings.folder, settings.folder_um_per_px)
+
+
+@lru_cache(3)
+def _generate(settings: SlideSettings) -> GeneratedSlide | BloodSlide:
+    """Generate a slide. The last few are kept, because a slide is often loaded again."""
+    return (BloodSlide if settings.smear == "blood" else GeneratedSlide)(settings)
 
 
 class Tray:
