@@ -72,7 +72,7 @@ def test_a_broken_assay_is_named_and_stops_no_other(plugins, caplog):
     (home / "METADATA").write_text("Name: broken\nVersion: 1\n")
     (home / "entry_points.txt").write_text("[smearscope.assays]\nmalaria = nowhere:Assay\n")
     forget_assays()
-    assert list(catalogue.installed_assays()) == ["afb", "leukocytes", "tissue"]
+    assert list(catalogue.installed_assays()) == ["afb", "afb-by-eye", "leukocytes", "tissue"]
     assert "malaria is broken" in caplog.text
 
 

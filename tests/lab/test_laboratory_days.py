@@ -32,13 +32,14 @@ from sqlalchemy import select
 from smearscope.errors import InputError, LostArchiveError
 from smearscope.lab import register
 from smearscope.lab.archive.store import open_archive
-from smearscope.lab.archive.tables import cases
+from smearscope.lab.archive.tables import cases, specimens
 from smearscope.lab.backup import backups, pruning
 from smearscope.lab.filing import Filer
 from smearscope.lab.messages.delivery import deliver
 from smearscope.lab.quality import lots
 from smearscope.lab.review.case import Case
 from smearscope.lab.session import command_line_session
+from smearscope.lab.specimens import listing
 from smearscope.scans.manifest import Order
 from smearscope.scans.stain_lot import read_lot
 from smearscope.station.api.slides import describe
@@ -69,7 +70,10 @@ UPKEEP = (
     *["lose_a_scan_and_restore"] * 2,
     *("lose_the_archive_and_restore", "look_back_in_a_restored_copy"),
 )
-PAGES = "/slides/{}", "/slides/{}", "/register", "/quality", "/settings", "/api/register.csv"
+PAGES = (
+    *("/slides/{}", "/slides/{}", "/register", "/quality", "/settings", "/api/register.csv"),
+    *("/specimens", "/patient?id=P1"),
+)
 OPEN = "to review", "amending"
 UNGRADED = "inadequate", "AFB seen, not graded"
 
@@ -85,6 +89,7 @@ class Expected:
     patient: str = ""
     signed: list[dict] = field(default_factory=list)
     is_pruned: bool = False
+    by_eye: str | None = None  # its grade
 
     def afb(self):
         accepted, doubtful = (self.smear.get(key, 0) for key in ("accepted", "doubtful"))
@@ -114,6 +119,7 @@ class Laboratory(RuleBasedStateMachine):
         self.slides: dict[str, Expected] = {}
         self.backed_up = self.stale = None
         self.steps = 0
+        self.cultures: dict[str, str | None] = {}  # of each registered specimen
         self.order: list[tuple[str, str]] = []  # every signature ever, as a scan and its comment
 
     @initialize(has_lot=st.booleans(), smears=st.lists(SMEARS, min_size=3, max_size=3))
@@ -209,11 +215,73 @@ class Laboratory(RuleBasedStateMachine):
         seen = self.file(Expected(f"S-{len(self.slides)}", smear), lot=lot, order=order)
         assert (seen["lot"] or "").casefold() == (lot or "").casefold()
 
+    def specimens(self):
+        with command_line_session(self.archive).transaction() as tx:
+            return listing.search(tx, listing.Search(limit=1000))
+
+    def pick_specimen(self, pick, registered=False):
+        found = [each for each in self.specimens() if each.registered_by or not registered]
+        return found[(pick + self.steps) % len(found)] if found else None
+
+    def follow_the_specimens_patient(self, specimen_id, patient):
+        """A specimen's unsigned slides take a change of its patient."""
+        for row in self.register() if specimen_id else ():
+            if row["specimen_id"] == specimen_id and not row["revision"]:
+                self.slides[row["scan_id"]].patient = patient
+
+    @rule(patient=st.sampled_from(["P1", "P2"]), smears=st.lists(SMEARS, max_size=2))
+    def register_a_specimen_and_scan_it(self, patient, smears):
+        body = {"number": f"R-{self.steps}", "specimen": {"patient_id": patient}}
+        made = self.admin.post("/api/specimens", json=body).raise_for_status().json()
+        self.cultures[made["specimen_id"]] = None
+        for smear in smears:
+            seen = self.file(Expected(made["number"], smear, patient=patient))
+            assert seen["specimen"]["patient_id"] == patient
+
+    @rule(pick=PICK, grade=st.sampled_from(["negative", "1+"]))
+    def read_by_eye(self, pick, grade):
+        if specimen := self.pick_specimen(pick):
+            body = {"version": specimen.version, "reading": {"grade": grade}}
+            reply = self.admin.post(f"/api/specimens/{specimen.specimen_id}/readings", json=body)
+            scan_id, patient = (
+                reply.raise_for_status().json()["scan_id"],
+                specimen.specimen.patient_id,
+            )
+            self.slides[scan_id] = Expected(specimen.number, {}, patient=patient, by_eye=grade)
+            self.receivers.expect(scan_id)
+            self.counts["read by eye"] += 1
+
+    @rule(
+        pick=PICK, change=st.sampled_from([{"culture": "NTM"}, {"specimen": {"patient_id": "P3"}}])
+    )
+    def change_a_specimen(self, pick, change):
+        if specimen := self.pick_specimen(pick):
+            key = specimen.specimen_id
+            reply = self.admin.put(
+                f"/api/specimens/{key}", json={"version": specimen.version} | change
+            )
+            assert reply.is_success or (reply.status_code, "culture" in change) == (409, False)
+            if "culture" in change:
+                self.cultures[key] = "NTM"
+            elif reply.is_success and specimen.specimen.patient_id != "P3":
+                self.follow_the_specimens_patient(key, "P3")
+
+    @rule(pick=PICK, person=PEOPLE, other=PICK)
+    def put_a_slide_under_another_specimen(self, pick, person, other):
+        (expected, seen), specimen = self.look(pick, "to review"), self.pick_specimen(other, True)
+        if specimen and self.change(person, seen, "PUT", "/specimen", number=specimen.number):
+            (owner,) = (
+                e for e in self.specimens() if seen["scan_id"] in [s["scan_id"] for s in e.slides]
+            )
+            assert owner.number == specimen.number
+            expected.patient = owner.specimen.patient_id
+
     @rule(pick=PICK, smear=SMEARS)
     def read_more(self, pick, smear):
         first, seen = self.look(pick, "to review")
-        reads = [key for key, each in self.slides.items() if each.slide_id == first.slide_id]
-        if seen["state"] == "to review" and len(reads) < 3:
+        chain = {seen["scan_id"], *first.earlier}
+        reads = [key for key, each in self.slides.items() if chain & {key, *each.earlier}]
+        if seen["state"] == "to review" and len(reads) < 3 and not first.by_eye:
             order = Order(started_by="reviewer", continues=seen["scan_id"])
             again = Expected(first.slide_id, smear, reads)
             again.patient = self.file(again, order=order)["specimen"]["patient_id"]
@@ -247,6 +315,8 @@ class Laboratory(RuleBasedStateMachine):
         if answer := self.change(person, seen, "PUT", "/details", **details):
             expected.patient = details.get("specimen", {}).get("patient_id", expected.patient)
             assert answer["specimen"]["patient_id"] == expected.patient
+            if not expected.signed:
+                self.follow_the_specimens_patient(answer["specimen_id"], expected.patient)
 
     @rule(pick=PICK, person=PEOPLE, unfit=st.sampled_from([None, None, None, True, False]))
     def sign(self, pick, person, unfit, states=OPEN):
@@ -267,12 +337,13 @@ class Laboratory(RuleBasedStateMachine):
         if result not in UNGRADED:
             assert not is_unfit and "status" not in expected.smear and not expected.is_pruned
             assert signature["control"] or (signature["lot"] or "").casefold() not in held
-            assert result == grade_of(signature["tally"])
+            assert result == (expected.by_eye or grade_of(signature["tally"]))
         if result in ("negative", "inadequate") and not is_unfit:
             assert not any(each.afb() for each in reads if each is expected or not each.signed)
         if result == "negative":
             assert "fields" not in expected.smear
         expected.signed.append(signature)
+        self.follow_the_specimens_patient(answer["specimen_id"], expected.patient)
         self.order.append((seen["scan_id"], comment))
 
     @rule(pick=PICK, person=PEOPLE, verdict=st.sampled_from(["accepted", "rejected"]))
@@ -353,7 +424,7 @@ class Laboratory(RuleBasedStateMachine):
 
     def back_up(self, _):
         assert backups.back_up(self.data, self.home / "backup", quietly).problems == []
-        self.backed_up = copy.deepcopy(self.slides)
+        self.backed_up, self.backed_up_cultures = copy.deepcopy(self.slides), dict(self.cultures)
 
     def lose_a_scan_and_restore(self, pick):
         shutil.rmtree(self.data / "scans" / list(self.backed_up)[pick % len(self.backed_up)])
@@ -368,10 +439,12 @@ class Laboratory(RuleBasedStateMachine):
         self.start()
         for scan_id, now in self.slides.items():  # all work since the backup is gone
             seen = self.admin.get(f"/api/slides/{scan_id}").json()
-            filed = Expected(now.slide_id, now.smear, now.earlier, is_pruned=now.is_pruned)
+            filed = Expected(
+                now.slide_id, now.smear, now.earlier, is_pruned=now.is_pruned, by_eye=now.by_eye
+            )
             filed.patient = seen["specimen"]["patient_id"]
             self.slides[scan_id] = copy.deepcopy(self.backed_up.get(scan_id, filed))
-        self.stale = None
+        self.stale, self.cultures = None, dict(self.backed_up_cultures)
 
     def look_back_in_a_restored_copy(self, _):
         self.receivers.answer, heard = "accept", self.receivers.heard
@@ -394,7 +467,8 @@ class Laboratory(RuleBasedStateMachine):
     def prune(self, unreviewed):
         pruning.prune(command_line_session(self.archive), 30, unreviewed, really=True)
         for scan_id, expected in self.slides.items():
-            expected.is_pruned = not any((self.data / "scans" / scan_id).glob("fields/*"))
+            has_images = any((self.data / "scans" / scan_id).glob("fields/*"))
+            expected.is_pruned = not (has_images or expected.by_eye)
 
     def restart(self, _):
         self.running.close()
@@ -420,6 +494,25 @@ class Laboratory(RuleBasedStateMachine):
                 assert row["result"] == signature["standing"]["result"]
                 for scan_id in (row["scan_id"], *expected.earlier):
                     assert self.slides[scan_id].is_pruned <= (scan_id != row["scan_id"])
+
+    @invariant()
+    def each_specimen_has_one_patient_and_hides_no_positive(self):
+        found = {each.specimen_id: each for each in self.specimens()}
+        assert {key: found[key].culture for key in self.cultures} == self.cultures
+        with self.archive.transaction() as db:
+            stored = dict(db.execute(select(specimens.c.specimen_id, specimens.c.result)).all())
+        for key, each in found.items():
+            theirs = [self.slides[slide["scan_id"]] for slide in each.slides]
+            assert {s["specimen"].get("patient_id", "") for s in each.slides} <= {
+                each.specimen.patient_id
+            }
+            signed = [e.signed[-1] for e in theirs if e.signed and not e.signed[-1]["control"]]
+            assert stored[key] == (each.in_force and each.in_force["result"])
+            assert bool(signed) == bool(each.in_force)
+            if any(signature["interpretation"] == "positive" for signature in signed):
+                assert each.in_force["interpretation"] == "positive"
+        for row in self.register():
+            assert row["specimen_id"] in found or row["control"] or not row["revision"]
 
     @invariant()
     def no_receiver_goes_back_to_an_older_result(self):

@@ -7,20 +7,27 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import sqlalchemy
+from alembic import command as alembic
+from alembic.config import Config
 
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.cells.classifier import CellClassifier
 from smearscope.errors import LostArchiveError
+from smearscope.lab import register
+from smearscope.lab.archive import databases
 from smearscope.lab.archive.store import open_archive
 from smearscope.lab.filing import Filer
 from smearscope.lab.review.case import Case
 from smearscope.lab.session import command_line_session
+from smearscope.lab.specimens import listing
 from smearscope.scans.folder import finished_scans, read_manifest
 from smearscope.scans.manifest import Order
 from smearscope.scans.slides import OilRecord
 from smearscope.scope.batch.repeats import journal_for
 from smearscope.scope.batch.worklist import Entry
 from testkit.station import Lab, Slide
+from tests.conftest import on_both_databases
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -71,6 +78,44 @@ def test_a_released_data_folder_opens_whole(release, tmp_path):
         stored = json.loads((folder / "manifest.json").read_text("utf-8"))
         assert holds(read_manifest(folder).model_dump(mode="json"), stored)
     assert OilRecord(data, before["scans"][0]["slide_id"]).oiled
+
+
+def copy_as_it_is(file, url):
+    """Puts a released archive on another database, still with the schema of its release."""
+    source, target = databases.connect(databases.sqlite_url(file)), databases.connect(url)
+    with source.begin() as old, target.begin() as new:
+        (config := Config(attributes={"connection": new})).set_main_option(
+            "script_location", "smearscope.lab.archive:migrations"
+        )
+        alembic.upgrade(config, old.exec_driver_sql("SELECT * FROM alembic_version").scalar())
+        (schema := sqlalchemy.MetaData()).reflect(
+            old, only=lambda name, _: name != "alembic_version"
+        )
+        for table in schema.sorted_tables:
+            if rows := list(map(dict, old.execute(table.select()).mappings())):
+                new.execute(table.insert(), rows)
+                if "id" in table.c:
+                    new.exec_driver_sql(f"SELECT setval('{table.name}_id_seq', 10000)")
+    source.dispose(), target.dispose()
+
+
+@on_both_databases
+@pytest.mark.parametrize("release", sorted(each.name for each in RELEASED.iterdir()))
+def test_each_released_sputum_slide_gets_its_specimen(release, tmp_path, database):
+    if database(data := data_of(release, tmp_path)):
+        copy_as_it_is(data / "archive.sqlite", databases.url_of(data))
+    with open_archive(data) as archive:
+        assert Filer(archive).file_new_scans() == []
+        with command_line_session(archive).transaction() as tx:
+            slides = [row for row in register.search(tx, register.Page()) if row["assay"] == "afb"]
+            found = {each.specimen_id: each for each in listing.search(tx, listing.Search())}
+            waiting = listing.search(tx, listing.Search(awaiting=True))
+    assert len(found) == len(slides) > 0
+    assert len(waiting) == sum(row["provisional"] for row in slides)
+    for row in slides:
+        specimen = found[row["specimen_id"]]
+        assert (specimen.number, specimen.specimen.stored()) == (row["slide_id"], row["specimen"])
+        assert specimen.in_force == (None if row["provisional"] else row)
 
 
 def test_work_that_was_under_way_in_0_3_0_goes_on_safely(tmp_path):

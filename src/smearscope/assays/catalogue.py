@@ -11,6 +11,7 @@ from smearscope.errors import InputError
 from smearscope.scans.manifest import Findings, Manifest
 
 DEFAULT_ASSAY = "afb"
+BY_EYE = "afb-by-eye"  # the assay of a grade that a person types in
 
 
 @cache

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import ConfigDict, Field, SerializeAsAny
+from pydantic import ConfigDict, Field, SerializeAsAny, model_validator
 
 from smearscope.frozen import Frozen
 from smearscope.scans.manifest import Control, Findings, Manifest, State
@@ -63,12 +63,27 @@ class EarlierRead(Frozen):
     unjudged: int = 0  # accepted or doubtful objects that no person has judged
 
 
+class EyeReading(Frozen):
+    """A grade that a person read at an ordinary microscope, on the WHO/IUATLD scale."""
+
+    grade: Literal["negative", "scanty", "1+", "2+", "3+"]
+    afb_count: int | None = Field(default=None, ge=1, le=9)  # in 100 fields
+    reader: str = ""  # the full name of whoever entered it, which the station fills in
+
+    @model_validator(mode="after")
+    def _only_a_scanty_has_a_count(self) -> Self:
+        if (self.grade == "scanty") != (self.afb_count is not None):
+            raise ValueError("give the number of AFB for a scanty, and for no other grade")
+        return self
+
+
 class Review(NamedTuple):
     """All that decides a result, besides the scan itself."""
 
     objects: Sequence[ReviewedObject]
     earlier: EarlierRead = EarlierRead()
     unfit: bool = False  # the reviewer finds that the slide or its stain supports no result
+    reading: EyeReading | None = None  # of a slide that was read by eye
 
     def counted_objects(self) -> list[ReviewedObject]:
         """Return the objects that count. On an unfit slide the machine's word is not enough."""

@@ -128,6 +128,7 @@ def batch(
     from smearscope.scope.rig_file import SIMULATED, load_rig
 
     rig_file, settings = load_rig(rig, data), load_protocol(protocol).for_assay(assay)
+    _register_specimens(worklist, data, settings.assay)
     name, complete = str(worklist.resolve()), True
     request = BatchRequest(name, entries, settings, fields, repeat_choice(resume, rescan))
     with (
@@ -148,6 +149,16 @@ def batch(
         finally:
             operator.tell(f"Summary: {job.journal.summary}")
     raise typer.Exit(0 if complete else 1)
+
+
+def _register_specimens(worklist: Path, data: Path, assay: str) -> None:
+    from smearscope.analysis.notes import warn
+    from smearscope.lab.specimens import worklists
+
+    if specimens := worklists.read_specimens(worklist, assay, warn):
+        data.mkdir(parents=True, exist_ok=True)
+        with open_session(data) as session, session.transaction(writing=True) as tx:
+            worklists.register_all(tx, specimens)
 
 
 def results(

@@ -5,9 +5,9 @@ from contextlib import suppress
 from datetime import UTC, date, timedelta
 from pathlib import Path
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Row, func, select
 
-from smearscope.assays.catalogue import rules_of
+from smearscope.assays.catalogue import BY_EYE, rules_of
 from smearscope.assays.rules import Review, machine_objects
 from smearscope.atomic_files import make_private
 from smearscope.errors import InputError, NotFoundError, SmearscopeError
@@ -16,9 +16,10 @@ from smearscope.lab.archive.store import Archive
 from smearscope.lab.archive.tables import audit, cases, holdings, scans
 from smearscope.lab.quality import lots
 from smearscope.lab.quality.lots import control_state
-from smearscope.lab.records import Details
+from smearscope.lab.records import Details, Specimen
 from smearscope.lab.review.case import RULES_VERSION, Case
 from smearscope.lab.session import Transaction, User, UserSession
+from smearscope.lab.specimens import links
 from smearscope.scans.checksums import scan_files
 from smearscope.scans.folder import MANIFEST, read_manifest
 from smearscope.scans.manifest import Manifest
@@ -114,6 +115,7 @@ def _open_case(tx: Transaction, manifest: Manifest) -> None:
     state = "re-analysis" if manifest.reanalysis_of else "to review" if has_result else "no result"
     earlier = _latest_read(tx, order.continues) if order and order.continues else None
     day = manifest.started_at.astimezone().date()
+    registered = None if earlier else _registered_specimen(tx.db, manifest, day)
     tx.db.execute(
         cases.insert().values(
             scan_id=manifest.scan_id,
@@ -125,7 +127,10 @@ def _open_case(tx: Transaction, manifest: Manifest) -> None:
             state=state,
             result=rules.assess(manifest, Review(items)).result if has_result else None,
             continues=earlier and earlier.scan_id,
-            version=0,
+            specimen_id=earlier.row["specimen_id"]
+            if earlier
+            else registered and registered.specimen_id,
+            version=int(bool(registered)),  # taking its details is a change, which a merge keeps
             revision=0,
             specimen={},
             search="",
@@ -134,9 +139,13 @@ def _open_case(tx: Transaction, manifest: Manifest) -> None:
     stained_here = rules.has_controls and not (manifest.source or manifest.reanalysis_of)
     lot = lots.of_new_scan(tx.db, manifest.lot) if stained_here else None
     case = Case(tx, manifest.scan_id)
-    case.put_in_force(
-        earlier.in_force if earlier else Details(lot=lot, control=order.control if order else None)
+    details = Details(
+        specimen=Specimen.from_stored(registered.details if registered else {}),
+        lot=lot,
+        control=order.control if order else None,
+        reading=manifest.protocol["reading"] if manifest.assay == BY_EYE else None,
     )
+    case.put_in_force(earlier.in_force if earlier else details)
     case.refresh_result()
     if earlier is None:
         case.change(control_state=control_state(case.row["control"], manifest, case.row["result"]))
@@ -144,6 +153,16 @@ def _open_case(tx: Transaction, manifest: Manifest) -> None:
         _supersede_earlier_reads(case)
     started_by = order.started_by if order else ""
     add_audit_entry(tx.db, started_by, "scan filed", manifest.scan_id, status=manifest.status)
+
+
+def _registered_specimen(db: Connection, manifest: Manifest, day: date) -> Row | None:
+    """Return the specimen whose details a new scan takes, if there is one."""
+    if manifest.assay == BY_EYE:
+        return links.row_of(db, manifest.protocol["specimen_id"])
+    is_control = manifest.order and manifest.order.control
+    if is_control or manifest.reanalysis_of or not rules_of(manifest.assay).has_controls:
+        return None
+    return links.awaiting_scan(db, manifest.slide_id, day)
 
 
 def _latest_read(tx: Transaction, scan_id: str) -> Case | None:

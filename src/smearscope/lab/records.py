@@ -1,12 +1,15 @@
 """Define the records that the archive stores as JSON. Every later release must read them."""
 
 from datetime import date, datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
+
+from pydantic import Field
 
 from smearscope.assays.catalogue import DEFAULT_ASSAY, rules_of
 from smearscope.assays.rules import (
     INADEQUATE,
     EarlierRead,
+    EyeReading,
     Mark,
     Measure,
     Outcome,
@@ -14,7 +17,7 @@ from smearscope.assays.rules import (
 )
 from smearscope.frozen import Frozen
 from smearscope.scans.manifest import Control
-from smearscope.text import OptionalIdentifier, Remark, Words, identifier_key
+from smearscope.text import OptionalIdentifier, Remark, Words, identifier_key, search_key
 
 
 class Specimen(Frozen):
@@ -31,6 +34,10 @@ class Specimen(Frozen):
     purpose: Literal["diagnosis", "follow-up"] | None = None
     appearance: Literal["mucopurulent", "blood-stained", "salivary"] | None = None
     remarks: Remark = ""
+    age_years: int | None = Field(default=None, ge=0, le=120)  # if the date of birth is not known
+    follow_up_month: int | None = Field(default=None, ge=1, le=36)  # of treatment
+    sample_number: int | None = Field(default=None, ge=1, le=3)  # among those of one examination
+    requester: Words = ""
 
     @property
     def name(self) -> str:
@@ -40,6 +47,21 @@ class Specimen(Frozen):
     def has_patient(self) -> bool:
         return bool(self.patient_id or self.name)
 
+    def same_patient(self, other: "Specimen") -> bool:
+        """Say whether two specimens have one patient: by ID or, if neither has an ID, by name."""
+        if self.patient_id or other.patient_id:
+            return identifier_key(self.patient_id) == identifier_key(other.patient_id)
+        return search_key(self.name) == search_key(other.name)
+
+    def stored(self) -> dict[str, Any]:
+        """Return the details that are filled in, as the archive's JSON."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    def search_text(self, number: str) -> str:
+        """Return the text in which a search looks, for the slide or specimen with this number."""
+        words = number, self.patient_id, self.name, self.order_number, self.facility
+        return search_key(" ".join(words))
+
 
 class Details(Frozen):
     """What a slide is: whose specimen, of which stain lot, and whether it is a control."""
@@ -47,6 +69,7 @@ class Details(Frozen):
     specimen: Specimen = Specimen()
     lot: str | None = None
     control: Control | None = None
+    reading: EyeReading | None = None  # if it was read by eye
 
 
 class Signature(Outcome):
@@ -65,7 +88,8 @@ class Signature(Outcome):
     lot: str | None
     control: Control | None
     marks: dict[int, Mark]
-    # Releases up to 0.3.0 did not store these three.
+    # Releases up to 0.3.0 did not store these four.
+    reading: EyeReading | None = None
     unfit: bool | None = None
     earlier: EarlierRead | None = None
     manifest_sha256: str | None = None
@@ -111,6 +135,7 @@ class Signature(Outcome):
             text
             for text in (
                 self.simulated and "Simulated microscope. This is not a patient's result.",
+                self.reading and f"Read by eye, by {self.reading.reader}.",
                 self.amendment and f"Amended: {self.amendment}",
                 self.comment,
                 *self.flags,

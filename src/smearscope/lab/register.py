@@ -15,10 +15,10 @@ from smearscope.assays.catalogue import installed_assays, positive_results, rule
 from smearscope.assays.rules import Outcome
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen
-from smearscope.lab.archive.tables import cases, outbox, scans, signatures
+from smearscope.lab.archive.tables import cases, outbox, scans, signatures, specimens
 from smearscope.lab.messages.outbox import NEEDS_ATTENTION
 from smearscope.lab.quality import lots, rechecks
-from smearscope.lab.records import Specimen, stored_outcome
+from smearscope.lab.records import stored_outcome
 from smearscope.lab.session import Transaction
 from smearscope.text import identifier_key, search_key
 
@@ -30,8 +30,10 @@ _FIGURES = "afb_count", "graded_afb", "standard_fields"  # that have columns, if
 _COLUMNS = (
     *("day", "slide_id", "state", "held", "provisional", "result", "symbol", "scale"),
     *("afb_count", "standard_fields", "signer", "signed_at", "revision", "machine_grade"),
-    *Specimen.model_fields,
+    *("patient_id", "family_name", "given_name", "birth_date", "sex", "facility", "order_number"),
+    *("collected_on", "purpose", "appearance", "remarks"),
     *("lot", "control", "simulated", "scan_id", "assay", "wording", "graded_afb", "tally"),
+    *("age_years", "follow_up_month", "sample_number", "requester", "xpert", "culture"),
 )
 
 
@@ -62,7 +64,7 @@ class Page(Filter):
 def search(tx: Transaction, page: Page) -> list[dict[str, Any]]:
     """Return one page of the slides that match, newest first."""
     chosen = _matching(tx, page).limit(page.limit).offset(page.offset)
-    return list(_rows(tx, chosen, page.scale))
+    return list(rows_of(tx, chosen, page.scale))
 
 
 def machine_results(tx: Transaction, slide_id: str | None, limit: int) -> list[dict[str, Any]]:
@@ -126,7 +128,7 @@ def export(tx: Transaction, wanted: Filter) -> Iterator[str]:
     The file begins with the byte order mark by which a spreadsheet recognises UTF-8.
     """
     yield "\ufeff" + ",".join(_COLUMNS) + "\r\n"
-    rows = _rows(tx, _matching(tx, wanted), wanted.scale)
+    rows = rows_of(tx, _matching(tx, wanted), wanted.scale)
     while batch := [row | row["specimen"] for row in islice(rows, 1000)]:
         cells = ([row.get(column) for column in _COLUMNS] for row in batch)
         csv.writer(text := io.StringIO()).writerows(
@@ -152,7 +154,8 @@ def _matching(tx: Transaction, wanted: Filter) -> Select:
     return select(cases.c.scan_id).where(*tests).order_by(cases.c.started_at.desc())
 
 
-def _rows(tx: Transaction, chosen: Select, scale: str | None) -> Iterator[dict[str, Any]]:
+def rows_of(tx: Transaction, chosen: Select, scale: str | None) -> Iterator[dict[str, Any]]:
+    """Yield the register's rows for the scan IDs that a query selects, newest first."""
     held, overturned = lots.held_lots(tx.db), rechecks.overturned(tx.db)
     undelivered = set(tx.db.scalars(select(outbox.c.scan_id).where(NEEDS_ATTENTION)))
     own = (
@@ -166,6 +169,8 @@ def _rows(tx: Transaction, chosen: Select, scale: str | None) -> Iterator[dict[s
         "lot",
         "control",
         "assay",
+        "specimen_id",
+        "reading",
     )
     in_force = (signatures.c.scan_id == cases.c.scan_id) & (
         signatures.c.revision == cases.c.revision
@@ -174,8 +179,10 @@ def _rows(tx: Transaction, chosen: Select, scale: str | None) -> Iterator[dict[s
         *(cases.c[name] for name in own),
         *(scans.c[name] for name in ("slide_id", "status", "simulated")),
         scans.c.grade.label("machine_grade"),
+        *(specimens.c[name] for name in ("xpert", "culture")),
         *(signatures.c.record[key].label(key) for key in (*_OUTCOME_KEYS, "signer", "signed_at")),
     ).select_from(cases.join(scans).outerjoin(signatures, in_force))
+    query = query.outerjoin(specimens, specimens.c.specimen_id == cases.c.specimen_id)
     query = query.where(cases.c.scan_id.in_(chosen)).order_by(cases.c.started_at.desc())
     for found in tx.db.execute(query).mappings():
         row = dict(found)

@@ -12,7 +12,7 @@ from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 
 from smearscope import errors
-from smearscope.station import pages, sign_in
+from smearscope.station import pages, sign_in, specimen_pages
 from smearscope.station.api import (
     administration,
     atlas,
@@ -23,6 +23,7 @@ from smearscope.station.api import (
     microscope,
     quality,
     slides,
+    specimens,
     uplink,
     validation,
 )
@@ -53,6 +54,7 @@ def make_app(station: Station) -> FastAPI:
         live_view,
         microscope,
         slides,
+        specimens,
         images,
         atlas,
         quality,
@@ -65,6 +67,7 @@ def make_app(station: Station) -> FastAPI:
         app.include_router(part.router, tags=[part.__name__.rpartition(".")[2]])
     app.include_router(sign_in.router, include_in_schema=False)
     app.include_router(pages.router, include_in_schema=False)
+    app.include_router(specimen_pages.router, include_in_schema=False)
     app.add_api_route("/health", health)
     # On Windows these come from the registry, where they are often wrong, and no script then runs.
     for suffix, media_type in _STATIC_TYPES.items():

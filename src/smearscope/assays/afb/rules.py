@@ -118,8 +118,7 @@ class SputumRules(BacillusRules[SputumAssessment]):
 
     def wording(self, symbol: str, scale: str | None, assessment: SputumAssessment) -> str:
         count = grading.count_words(assessment.tally, per_100_fields=symbol == "scanty")
-        words = _WORDS.get(symbol, f"AFB {symbol}").format(count=count)
-        return words + (f" ({scale})" if scale else "")
+        return result_words(symbol, scale, count)
 
     def tally_line(self, assessment: SputumAssessment) -> str:
         return f"{grading.count_words(assessment.tally)}, {assessment.confirmed} confirmed"
@@ -141,6 +140,12 @@ class SputumRules(BacillusRules[SputumAssessment]):
     def control_passes(self, control: Control, result: str | None) -> bool:
         """Say whether a control passed. A positive one that is only scanty shows a weak stain."""
         return result in (("1+", "2+", "3+") if control == "positive" else ("negative",))
+
+
+def result_words(symbol: str, scale: str | None, count: str) -> str:
+    """Return a sputum result as a report's headline. Only the lowest grades give their count."""
+    words = _WORDS.get(symbol, f"AFB {symbol}").format(count=count)
+    return words + (f" ({scale})" if scale else "")
 
 
 def obstacle(undecided: int, afb: int, confirmed: int) -> str | None:

@@ -53,20 +53,38 @@ def merge(backup: Connection, db: Connection) -> list[str]:
     serial = (db.scalar(select(func.max(tables.atlas.c.serial))) or 0) + 1
     _add_missing(backup, db, tables.atlas, lambda row: row["digest"], lambda _: {"serial": serial})
     _add_missing(backup, db, tables.chat, lambda row: (row["at"], row["user"], row["text"]))
-    conflicts = _merge_cases(backup, db)
+    later_work = _entries_not_in(backup, db)
+    _merge_specimens(backup, db, {entry["detail"].get("specimen_id") for entry in later_work})
+    conflicts = _merge_cases(backup, db, {entry["scan_id"] for entry in later_work})
     _merge_rechecks(backup, db)
     _add_missing(backup, db, tables.audit, _entry_key)
     return conflicts
 
 
-def _merge_cases(backup: Connection, db: Connection) -> list[str]:
-    ours, theirs, conflicts = signature_keys(db), signature_keys(backup), []
+def _entries_not_in(backup: Connection, db: Connection) -> list[RowMapping]:
+    """Return the audit trail of the work that people have done here and the backup lacks."""
     known = set(map(_entry_key, backup.execute(select(tables.audit)).mappings()))
-    worked_on = {
-        entry["scan_id"]
-        for entry in db.execute(select(tables.audit)).mappings()
-        if entry["action"] != "scan filed" and _entry_key(entry) not in known
-    }
+    entries = db.execute(select(tables.audit).where(tables.audit.c.action != "scan filed"))
+    return [entry for entry in entries.mappings() if _entry_key(entry) not in known]
+
+
+def _merge_specimens(backup: Connection, db: Connection, worked_on: set[str]) -> None:
+    table = tables.specimens
+    ours = {row["specimen_id"]: row for row in db.execute(select(table)).mappings()}
+    for row in backup.execute(select(table)).mappings():
+        if (own := ours.get(key := row["specimen_id"])) is None:
+            continue
+        taken = {name: row[name] for name in ("xpert", "culture") if row[name] and not own[name]}
+        if key not in worked_on and row["version"] > own["version"]:
+            taken = dict(row)
+        if taken:
+            taken["version"] = max(row["version"], own["version"] + 1)
+            db.execute(table.update().filter_by(specimen_id=key).values(taken))
+    _add_missing(backup, db, table, lambda row: row["specimen_id"])
+
+
+def _merge_cases(backup: Connection, db: Connection, worked_on: set[str]) -> list[str]:
+    ours, theirs, conflicts = signature_keys(db), signature_keys(backup), []
     versions = dict(db.execute(select(tables.cases.c.scan_id, tables.cases.c.version)).all())
     for case in backup.execute(select(tables.cases)).mappings():
         scan_id, version = case["scan_id"], versions.get(case["scan_id"], -1)

@@ -73,11 +73,34 @@ cases = Table(
     Column("changed_by", Text),  # who made the latest version
     Column("aged_from", Date),  # in place of `day` for pruning, if the clock was behind
     Column("rules_version", Integer, nullable=False, server_default="0"),  # that gave `result`
+    Column("specimen_id", Text, index=True),  # of a patient's sputum slide
+    Column("reading", JSON(none_as_null=True)),  # in force, if it was read by eye
+    Column("fields_deleted", Boolean, nullable=False, server_default=false()),  # by retention
     # The register's filters and order, so that a search reads no row that it does not show.
     Index("ix_cases_register", "started_at", "day", "state", "result", "slide_key", "search"),
     Index("ix_cases_state", "state", "started_at"),
     Index("ix_cases_controls", "control_state", "lot"),
     Index("ix_cases_day", "day", "control", "state", "result", "assay"),
+)
+
+specimens = Table(
+    "specimens",
+    metadata,
+    Column("specimen_id", Text, primary_key=True),
+    Column("number", Text, nullable=False),  # the laboratory's, which is also its slide's ID
+    Column("number_key", Text, nullable=False, index=True),
+    Column("patient_key", Text, nullable=False, index=True),
+    Column("search", Text, nullable=False),
+    Column("details", JSON, nullable=False),
+    Column("received_at", DateTime, nullable=False),
+    Column("day", Date, nullable=False, index=True),  # local
+    Column("version", Integer, nullable=False),  # counts changes
+    Column("registered_by", Text),  # nobody, if it is known only from a slide
+    *(Column(name, Text) for name in ("rejection", "xpert", "culture")),
+    Column("result", Text),  # this and the next two follow from its slides
+    Column("reported_at", DateTime),  # when the first was signed
+    Column("simulated", Boolean, nullable=False, server_default=false()),
+    Index("ix_specimens_register", "received_at", "result", "rejection", "search", "specimen_id"),
 )
 
 marks = Table(

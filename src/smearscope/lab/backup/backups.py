@@ -18,6 +18,8 @@ from smearscope.lab.archive.tables import cases, holdings, scans
 from smearscope.lab.backup import pruning
 from smearscope.lab.backup.scan_copies import Comparison, copy_scan
 from smearscope.lab.filing import Filer
+from smearscope.lab.session import Transaction, command_line_session
+from smearscope.lab.specimens import links
 from smearscope.progress import Progress, tracked
 from smearscope.scans.folder import MANIFEST, finished_scans
 
@@ -160,6 +162,7 @@ def _restore_archive(
                 report.problems += [
                     _SIGNED_TWO_WAYS.format(each) for each in merging.merge(old, db)
                 ]
+                links.reconcile(Transaction(db, data, command_line_session(target).user))
             identity.mark_folder(db, data)
 
 

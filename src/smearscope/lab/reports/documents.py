@@ -1,5 +1,6 @@
-"""Write a report that consists of tables, as a PDF or as plain text."""
+"""Write a report that consists of tables, as a PDF, a spreadsheet or plain text."""
 
+import io
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,8 @@ from fpdf.fonts import FontFace
 from smearscope.lab.reports.page import INK, QUIET, Page, pages_for
 
 Cell = str | int | float
-_SIDE_MARGINS_MM = 4
+_SPARE_LETTERS = 4  # in the width of each column
+_PLOT_MM = 40
 
 
 class Section(NamedTuple):
@@ -17,6 +19,11 @@ class Section(NamedTuple):
     title: str
     text: str = ""
     table: Sequence[Sequence[Cell]] = ()
+    is_plotted: bool = False  # the last column holds percentages, which are also drawn as bars
+
+    def bars(self) -> list[tuple[Cell, float]]:
+        """Return the name and the height of each bar of the plot."""
+        return [(row[0], float(row[-1] or 0)) for row in self.table[1:]]
 
 
 class Document(NamedTuple):
@@ -28,18 +35,48 @@ class Document(NamedTuple):
 
     def words(self) -> str:
         """Return all the text, from which the fonts are chosen."""
-        parts = ([title, text, *(c for row in t for c in row)] for title, text, t in self.sections)
+        parts = (
+            [title, text, *(c for row in t for c in row)] for title, text, t, _ in self.sections
+        )
         return " ".join([self.title, self.subtitle, *(str(c) for part in parts for c in part)])
 
 
 def as_text(document: Document) -> str:
     """Return a document for a terminal."""
     lines = [document.title, document.subtitle]
-    for title, text, table in document.sections:
+    for title, text, table, _ in document.sections:
         lines += ["", *filter(None, [title, text])]
         widths = _widths(table)
         lines += ["  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in table]
     return "\n".join(lines)
+
+
+def as_workbook(document: Document) -> bytes:
+    """Return a document as an xlsx file with one sheet, in which numbers are numbers."""
+    from openpyxl import Workbook  # slow to import
+    from openpyxl.styles import Alignment, Font
+
+    sheet = (book := Workbook()).active
+
+    def add(row: Sequence[Cell], bold: bool = False, wrap: bool = False) -> None:
+        sheet.append([None if value == "" else value for value in row])
+        for cell in sheet[sheet.max_row]:
+            cell.font, cell.alignment = Font(bold=bold), Alignment(wrap_text=wrap)
+            if cell.data_type == "f":  # a name that begins with = is still a name
+                cell.data_type = "s"
+
+    add([document.title], bold=True)
+    add([document.subtitle])
+    for section in document.sections:
+        add([""])
+        for line in filter(None, [section.title, section.text]):
+            add([line], bold=line == section.title)
+        for index, row in enumerate(section.table):
+            add(row, bold=not index, wrap=not index)
+    for letter in "ABCDEFG":
+        sheet.column_dimensions[letter].width = 38 if letter == "A" else 13
+    book.save(content := io.BytesIO())
+    return content.getvalue()
 
 
 def as_pdf(document: Document) -> bytes:
@@ -58,7 +95,7 @@ def as_pdf(document: Document) -> bytes:
 
 def _print_section(page: Page, section: Section) -> None:
     page.ln(4)
-    if page.will_page_break(20 + 6 * min(len(section.table), 12)):
+    if page.will_page_break(20 + 6 * min(len(section.table), 12) + _PLOT_MM * section.is_plotted):
         page.add_page()
     if section.title:
         page.put(section.title, 12)
@@ -66,11 +103,13 @@ def _print_section(page: Page, section: Section) -> None:
         page.put(section.text, 9, QUIET)
     if not section.table:
         return
+    if section.is_plotted:
+        _plot(page, section.bars())
     page.ln(1)
     page.set_font_size(8.5)
     page.set_text_color(*INK)
     with page.table(
-        col_widths=[min(width, 30) + _SIDE_MARGINS_MM for width in _widths(section.table)],
+        col_widths=[min(width, 30) + _SPARE_LETTERS for width in _widths(section.table)],
         headings_style=FontFace(fill_color=(230, 234, 239)),
         borders_layout="HORIZONTAL_LINES",
         line_height=4.2,
@@ -79,6 +118,22 @@ def _print_section(page: Page, section: Section) -> None:
     ) as table:
         for row in section.table:
             table.row([page.printable(str(cell)) for cell in row])
+
+
+def _plot(page: Page, bars: list[tuple[Cell, float]]) -> None:
+    highest, step_mm = max(1, *(value for _, value in bars)), page.epw / len(bars)
+    base_mm = page.y + _PLOT_MM - 6
+    page.set_font_size(7)
+    page.set_fill_color(22, 83, 126)
+    for index, (name, value) in enumerate(bars):
+        left_mm, height_mm = page.l_margin + index * step_mm, (_PLOT_MM - 12) * value / highest
+        page.rect(left_mm + 2, base_mm - height_mm, step_mm - 4, height_mm, style="F")
+        for text, y_mm in ((f"{value:g}%" * bool(value), base_mm - height_mm - 4), (name, base_mm)):
+            page.set_xy(left_mm, y_mm)
+            page.cell(step_mm, 4, str(text), align="C")
+    page.set_fill_color(255)
+    page.line(page.l_margin, base_mm, page.w - page.r_margin, base_mm)
+    page.set_y(base_mm + 6)
 
 
 def _widths(table: Sequence[Sequence[Cell]]) -> list[int]:

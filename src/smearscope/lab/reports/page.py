@@ -17,8 +17,14 @@ _MARGIN_MM, _LABEL_MM = 18, 44
 class Page(FPDF):
     """A PDF whose type is scaled by `shrink`. A letter that no font has prints as its number."""
 
-    def __init__(self, font_files: Sequence[Path], unprintable: set[str], shrink: float) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        font_files: Sequence[Path],
+        unprintable: set[str],
+        shrink: float,
+        size_mm: tuple[float, float] = (210, 297),
+    ) -> None:
+        super().__init__(format=size_mm)
         self._shrink = shrink
         self._code_points = {ord(each): f"[U+{ord(each):04X}]" for each in unprintable}
         self.alias_nb_pages("")  # or "{nb}" in a name would print as the number of pages
@@ -56,7 +62,7 @@ class Page(FPDF):
 
 
 @contextmanager
-def pages_for(text: str) -> Iterator[Callable[[float], Page]]:
+def pages_for(text: str) -> Iterator[Callable[..., Page]]:
     """Give a function that makes an empty PDF, at a scale of type, in which this text prints."""
     fallbacks, unprintable = fonts.fallbacks_for(text)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

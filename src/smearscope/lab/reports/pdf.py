@@ -41,11 +41,15 @@ def _lay_out(
             "Patient": specimen.name,
             "Patient ID": specimen.patient_id,
             "Date of birth": specimen.birth_date,
+            "Age in years": specimen.age_years,
             "Sex": specimen.sex,
             "Facility": specimen.facility,
+            "Requested by": specimen.requester,
             "Order number": specimen.order_number,
             "Collected": specimen.collected_on,
             "Purpose": specimen.purpose,
+            "Month of follow-up": specimen.follow_up_month,
+            "Sample": specimen.sample_number,
             "Appearance": specimen.appearance,
             "Remarks": specimen.remarks,
         }
@@ -60,9 +64,11 @@ def _lay_out(
     page.rows(
         {
             **{m.name: f"{m.value} {m.unit.replace('2', '²')}" for m in signed.measures},
-            "Standard field": f"{signed.standard_field_mm2} mm²" if signed.scale else None,
+            "Standard field": f"{signed.standard_field_mm2} mm²"
+            if signed.scale and not signed.reading
+            else None,
             "Stain": rules.stain + (f", lot {signed.lot}" if signed.lot else ""),
-            "Scanned": _local(signed.scanned_at),
+            "Read" if signed.reading else "Scanned": _local(signed.scanned_at),
         }
     )
     if crops:

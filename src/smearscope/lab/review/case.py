@@ -24,10 +24,10 @@ from smearscope.lab.archive.tables import cases, holdings, marks, scans, signatu
 from smearscope.lab.quality import lots, rechecks
 from smearscope.lab.records import Details, Signature, Specimen
 from smearscope.lab.session import Transaction
+from smearscope.lab.specimens import links
 from smearscope.scans.checksums import read_checksums
 from smearscope.scans.folder import read_manifest
 from smearscope.scans.manifest import FieldRecord, Manifest
-from smearscope.text import search_key
 
 OPEN = "to review", "amending"
 RULES_VERSION = 1  # raise it when a rule changes, and unsigned results are decided again
@@ -165,7 +165,7 @@ class Case:
             if not case.row["revision"]:
                 unjudged += sum(not e.verdict and e.machine != "rejected" for e in review.objects)
         earlier = EarlierRead(counted=counted, confirmed=confirmed, unjudged=unjudged)
-        return Review(self.items(), earlier, unfit)
+        return Review(self.items(), earlier, unfit, self.details.reading)
 
     def outcome(self, unfit: bool) -> Outcome:
         """Decide the result that a signature would have now. Nothing else decides one."""
@@ -196,15 +196,15 @@ class Case:
 
     def put_in_force(self, details: Details) -> None:
         """Make these the details that the register shows, and drop any draft."""
-        specimen = details.specimen
-        words = specimen.patient_id, specimen.name, specimen.order_number, specimen.facility
         self.change(
-            specimen=specimen.model_dump(mode="json", exclude_defaults=True),
+            specimen=details.specimen.stored(),
             lot=details.lot,
             control=details.control,
-            search=search_key(" ".join([self.row["slide_id"], *words])),
+            reading=details.reading and details.reading.model_dump(),
+            search=details.specimen.search_text(self.row["slide_id"]),
             draft=None,
         )
+        self.row["specimen_id"] = links.follow_slide(self.tx, self.row)
 
     def refresh_result(self) -> None:
         """Bring the register's provisional result up to date, here and in the later reads."""

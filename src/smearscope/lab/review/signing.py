@@ -73,8 +73,8 @@ def sign(case: Case, version: int, signing: Signing) -> Signature:
     state = control_state(details.control, manifest, result)
     if state == "failed" and row["control_state"] == "waived" and details.lot == row["lot"]:
         state = "waived"
-    case.put_in_force(details)
     case.change(result=result, revision=signature.revision, control_state=state)
+    case.put_in_force(details)
     _close(case)
     outbox.queue_result(tx.db, signature, lab.channels)
     tx.audit("signed", case.scan_id, revision=signature.revision, result=result)

@@ -2,18 +2,20 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from datetime import date
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, Select, select
 
 from smearscope.analysis.notes import Note, listed
 from smearscope.assays.catalogue import assays_with_quality_control, positive_results
-from smearscope.lab.archive.tables import cases, scans
+from smearscope.lab.archive.tables import cases, scans, specimens
 from smearscope.lab.quality import agreement, rechecks
 from smearscope.lab.quality.agreement import GRADES, Agreement, Kappa, Proportion, proportion
 from smearscope.lab.session import Transaction
-from smearscope.lab.validation.typed_results import FAILED, NEGATIVE, POSITIVE, Results
+from smearscope.lab.specimens.listing import not_hidden
+from smearscope.lab.validation.typed_results import FAILED, NEGATIVE, POSITIVE, Results, result_of
 from smearscope.text import identifier_key
 
 TESTS = "machine", "signed", "reader"
@@ -66,20 +68,42 @@ def add_scans(tx: Transaction, slides: dict[str, Results], note: Note) -> None:
         if len(patients) > 1:
             ids["were scanned for several patients, so their scans are left out"].append(slide_id)
             continue
-        if own[1:]:
+        if sum(not each.reading for each in own) > 1:
             ids["were scanned more than once, and their latest result is used"].append(slide_id)
         if any(each.simulated for each in own):
             ids["are simulated, and are no evidence about real smears"].append(slide_id)
-        results |= results_of_scans(own)
+        results |= results_of_scans(own) | results  # a typed reading stands
     for words, names in ids.items():
         note(f"These slides {words}: {listed(names)}.")
 
 
+def from_register(tx: Transaction, since: date, until: date, note: Note) -> dict[str, Results]:
+    """Return all the results of the specimens that were received between two days."""
+    received = specimens.c.day.between(since, until), *not_hidden(tx)
+    chosen = select(specimens.c.specimen_id).where(*received)
+    own, slides = defaultdict(list), dict[str, Results]()
+    for row in tx.db.execute(_sputum_scans(tx).where(cases.c.specimen_id.in_(chosen))):
+        own[row.specimen_id].append(row)
+    columns = (specimens.c[name] for name in ("specimen_id", "number", "xpert", "culture"))
+    for row in tx.db.execute(select(*columns).where(*received).order_by(specimens.c.received_at)):
+        attached = {"xpert": row.xpert, "culture": row.culture}
+        results = {test: result_of(test, words or "") for test, words in attached.items()}
+        if found := results_of_scans(own[row.specimen_id]):
+            name = f"{row.number} ({row.specimen_id[:8]})" if row.number in slides else row.number
+            slides[name] = found | {test: each for test, each in results.items() if each}
+    if count := sum(any(each.simulated for each in rows) for rows in own.values()):
+        note(f"Simulated slides are no evidence about real smears. This report has {count}.")
+    return slides
+
+
 def results_of_scans(own: list[Row]) -> Results:
-    """Return the latest machine grade and signed result among one slide's scans, oldest first."""
-    machine = [each.grade or FAILED for each in own if each.status != "cancelled"]
-    signed = [_signed(each.result) for each in own if each.revision]
-    tried = {"machine": machine, "signed": signed}
+    """Return the latest result of each kind among one slide's scans, which come oldest first."""
+    scanned = [each for each in own if not each.reading]
+    tried = {
+        "machine": [each.grade or FAILED for each in scanned if each.status != "cancelled"],
+        "signed": [_signed(each.result) for each in scanned if each.revision],
+        "reader": [_signed(each.result) for each in own if each.reading],
+    }
     return {
         test: next((each for each in reversed(results) if each != FAILED), FAILED)
         for test, results in tried.items()
@@ -144,17 +168,22 @@ def _signed(result: str) -> str:
     return result if result in GRADES else POSITIVE if result in positive_results() else FAILED
 
 
-def _scans_by_slide(tx: Transaction, keys: list[str]) -> dict[str, list[Row]]:
-    own = (cases.c[name] for name in ("slide_key", "specimen", "result", "revision"))
-    query = select(*own, scans.c.grade, scans.c.status, scans.c.simulated).join_from(cases, scans)
-    query = query.order_by(cases.c.started_at).where(
+def _sputum_scans(tx: Transaction) -> Select:
+    names = "slide_key", "specimen_id", "specimen", "result", "revision", "reading"
+    query = select(*(cases.c[name] for name in names))
+    query = query.add_columns(scans.c.grade, scans.c.status, scans.c.simulated)
+    query = query.join_from(cases, scans).order_by(cases.c.started_at)
+    return query.where(
         cases.c.assay.in_(assays_with_quality_control()),
         cases.c.state != "re-analysis",
         cases.c.control.is_(None),
         *rechecks.not_hidden(tx),
     )
+
+
+def _scans_by_slide(tx: Transaction, keys: list[str]) -> dict[str, list[Row]]:
     found, waiting = defaultdict(list), iter(keys)
     while batch := list(islice(waiting, _IDS_AT_ONCE)):
-        for row in tx.db.execute(query.where(cases.c.slide_key.in_(batch))):
+        for row in tx.db.execute(_sputum_scans(tx).where(cases.c.slide_key.in_(batch))):
             found[row.slide_key].append(row)
     return found

@@ -12,7 +12,7 @@ from smearscope.scans.slide_lists.footers import split_footers
 from smearscope.scans.slides import clean_slide_id
 
 MAX_BYTES = 5_000_000
-DITTO_MARKS = {'"', "''", "\u201d", "\u3003"}
+_DITTO_MARKS = {'"', "''", "\u201d", "\u3003"}
 # What is left of letters that were saved in a code page that lacks them, or read in another.
 _GARBLED = re.compile(r"\?\?|\ufffd|^[^A-Za-z]*[\xa1-\xff]{2}[^A-Za-z]*$")
 Parsed = TypeVar("Parsed")
@@ -65,22 +65,28 @@ def raise_problems(problems: list[str]) -> None:
         raise InputError(listed(problems, "\n"))
 
 
-def slide_id_in(row: Row) -> str:
-    """Return a row's slide ID, or refuse one that a spreadsheet has spoilt."""
+def text_in(row: Row, column: str) -> str:
+    """Return the ID or the name in a cell, or refuse one that a spreadsheet has spoilt."""
     # Programs that want a spreadsheet to keep leading zeros write ="0042".
-    typed = re.sub(r'^="(.*)"$', r"\1", row.text("slide_id"))
+    typed = re.sub(r'^="(.*)"$', r"\1", row.text(column))
     if re.fullmatch(r"\d(?:[.,]\d+)?E\+\d\d", typed, re.IGNORECASE):
         raise InputError(
-            f"{row.place}: a spreadsheet has turned the slide_id into {typed}. "
+            f"{row.place}: a spreadsheet has turned the {column} into {typed}. "
             "Format the column as text, and type it again"
         )
-    if re.fullmatch(r"#[A-Z/0]+[!?]|#N/A|#{3,}", typed) or typed in DITTO_MARKS:
-        raise InputError(f"{row.place}: slide_id = {typed}; type the slide's own ID there")
+    if re.fullmatch(r"#[A-Z/0]+[!?]|#N/A|#{3,}", typed) or typed in _DITTO_MARKS:
+        raise InputError(f"{row.place}: {column} = {typed}; type the row's own value there")
     if _GARBLED.search(typed):
         raise InputError(
-            f"{row.place}: the letters of the slide_id {typed} were lost in saving. "
+            f"{row.place}: the letters of the {column} {typed} were lost in saving. "
             "Save the file as .xlsx, or as CSV UTF-8"
         )
+    return typed
+
+
+def slide_id_in(row: Row) -> str:
+    """Return a row's slide ID."""
+    typed = text_in(row, "slide_id")
     try:
         return clean_slide_id(typed)
     except InputError as error:

@@ -13,6 +13,8 @@ from smearscope.frozen import Frozen
 from smearscope.lab.quality import lots, rechecks
 from smearscope.lab.review.case import Case
 from smearscope.lab.session import UserSession
+from smearscope.lab.specimens import worklists
+from smearscope.lab.specimens.registration import NewSpecimen
 from smearscope.scans.folder import check_room
 from smearscope.scans.manifest import Control, Order
 from smearscope.scans.slides import SlideId
@@ -115,9 +117,12 @@ def batch(
     """Start on a CSV or xlsx worklist. One that stopped part-way a short while ago resumes."""
     if new.control:
         raise InputError("A worklist is for patients' slides. Scan each control by itself.")
-    entries, notes = _read_upload(worklist, new.name)
+    assay = new.assay or (link.status.assay if link.status else DEFAULT_ASSAY)
+    entries, specimens, notes = _read_upload(worklist, new.name, assay)
     check_room(link.data)
     with link.commanding() as client:
+        with session.transaction(writing=True) as tx:  # before any of its scans can be filed
+            worklists.register_all(tx, specimens)
         order = _order(session).model_dump()
         status = client.batch_of(new.name, entries, order=order, **new.for_daemon())
         link.begin_job(notes)
@@ -206,15 +211,19 @@ def _order(session: UserSession, control: Control | None = None) -> Order:
         return Order(started_by=session.user.name, control=control, lot=lots.in_use(tx.db))
 
 
-def _read_upload(worklist: bytes, name: str) -> tuple[list[Entry], list[str]]:
-    """Return a worklist's slides, and a note for whatever was left out of it."""
+def _read_upload(
+    worklist: bytes, name: str, assay: str
+) -> tuple[list[Entry], list[NewSpecimen], list[str]]:
+    """Return a worklist's slides and specimens, and a note for whatever was left out of it."""
     notes: list[str] = []
     with uploaded(worklist, name, notes) as (file, note):
         entries = read_worklist(file, note)
+        specimens = worklists.read_specimens(file, assay, note)
     for entry in entries:
         _check_sample(entry.sample)
     places = (each.place.replace(str(file), name) for each in entries)
-    return [e.model_copy(update={"place": p}) for e, p in zip(entries, places, strict=True)], notes
+    entries = [e.model_copy(update={"place": p}) for e, p in zip(entries, places, strict=True)]
+    return entries, specimens, notes
 
 
 def _hidden(session: UserSession) -> set[str]:

@@ -1,20 +1,25 @@
 """Stain lots, rechecking and the laboratory's figures."""
 
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Body, Depends, Query, Response
 from pydantic import Field
 
 from smearscope.frozen import Frozen
 from smearscope.lab import accounts
 from smearscope.lab.quality import indicators, lots, rechecks
 from smearscope.lab.quality.agreement import Grade
-from smearscope.station.context import Reviewer, Technician
+from smearscope.lab.reports import documents, quarterly
+from smearscope.station.context import CurrentStation, Reviewer, Technician
 from smearscope.text import Identifier, Reason
 
 router = APIRouter()
 Weeks = Annotated[int, Query(ge=1, le=520)]
+_TYPES = {
+    "pdf": "application/pdf",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
 
 
 class Lot(Frozen):
@@ -42,6 +47,34 @@ def figures(session: Technician, weeks: Weeks = 26) -> indicators.Quality:
     """Return the weekly figures, and the tables of agreement."""
     with session.transaction() as tx:
         return indicators.measure(tx, weeks)
+
+
+def _quarter(
+    year: Annotated[int | None, Query(ge=2000, le=2200)] = None,
+    quarter: Annotated[int | None, Query(ge=1, le=4)] = None,
+) -> quarterly.Quarter:
+    present = quarterly.Quarter.of(date.today())
+    return quarterly.Quarter(year or present.year, quarter or present.number)
+
+
+ChosenQuarter = Annotated[quarterly.Quarter, Depends(_quarter)]
+
+
+@router.get("/quarterly.{form}", response_class=Response)
+def quarterly_report(
+    session: Technician,
+    station: CurrentStation,
+    form: Literal["pdf", "xlsx"],
+    quarter: ChosenQuarter,
+) -> Response:
+    """Return the report on a quarter's sputum specimens: by default, the present quarter's."""
+    with session.transaction() as tx:
+        document = quarterly.report(tx, quarter, with_simulated=station.demo)
+    name = f"microscopy-{quarter.year}-Q{quarter.number}.{form}"
+    content = documents.as_pdf(document) if form == "pdf" else documents.as_workbook(document)
+    return Response(
+        content, 200, {"Content-Disposition": f'inline; filename="{name}"'}, _TYPES[form]
+    )
 
 
 @router.get("/lots")

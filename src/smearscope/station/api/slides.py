@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, BackgroundTasks, Query, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 
-from smearscope.assays.rules import Outcome, ReviewedObject, Verdict
+from smearscope.assays.rules import EyeReading, Outcome, ReviewedObject, Verdict
 from smearscope.frozen import Frozen
 from smearscope.lab import audit_trail, register, settings
 from smearscope.lab.atlas import entries
@@ -79,6 +79,8 @@ class Slide(ReviewState):
     specimen: Specimen  # this and the next two are as an open amendment has them
     lot: str | None
     control: Control | None
+    reading: EyeReading | None  # if it was read by eye
+    specimen_id: str | None
     held: bool
     amendment: str | None
     amended_by: str | None
@@ -229,7 +231,10 @@ def describe(case: Case) -> Slide:
     return Slide(
         **dict(_review_state(case)),
         **dict(case.details),
-        **{key: case.row[key] for key in ("scan_id", "assay", "state", "amendment", "amended_by")},
+        **{
+            key: case.row[key]
+            for key in ("scan_id", "assay", "state", "amendment", "amended_by", "specimen_id")
+        },
         **manifest.model_dump(include={"slide_id", "status", "started_at", "flags", "simulated"}),
         machine_grade=findings.grade,
         machine_headline=findings.headline,

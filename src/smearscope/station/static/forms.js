@@ -62,7 +62,7 @@ async function submit(form) {
   const reply = await (method === "DELETE" ? call(method, `${url}?${new URLSearchParams(body)}`) : call(method, url, body));
   if (then === "reload") sessionStorage.toast = "Saved.";
   if (!then || then === "reload") return location.reload();
-  if (then.startsWith("/")) return location.assign(then);
+  if (then.startsWith("/")) return location.assign(then.replace(/\{(\w+)\}/, (_, key) => reply[key]));
   if (then === "saved") return toast("Saved.");
   form.reset();
   const places = all("[data-reply]", form);
@@ -79,6 +79,13 @@ document.addEventListener("submit", async (event) => {
   await attempt(() => submit(form), form);
   for (const field of all("[type=password]", form)) field.value = "";
   form.ariaBusy = null;
+});
+
+// In these two forms Enter saves from any box, as it does from a box of text.
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !event.target.matches("#new select, #by-eye select")) return;
+  event.preventDefault();
+  event.target.form.requestSubmit();
 });
 
 // A dialog that is closed forgets what was typed in it, and what went wrong.
