@@ -52,7 +52,6 @@ class Doctor:
         with self._checking("adapters"):
             self._check_adapters(file.rig.devices.config)
         with self._checking("devices"), open_instrument(file, self._data) as instrument:
-            instrument.note_loaded_slide("doctor", None, None)
             microscope = instrument.microscope(self._operator)
             try:
                 if accept_zero:

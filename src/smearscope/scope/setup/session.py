@@ -160,9 +160,7 @@ class SetupSession:
         elif isinstance(action, StepFocus):
             motion.step_focus(draft, action.by_um)
         elif isinstance(action, StepStage):
-            pilot = microscope.rig.objectives.pilot
-            is_known = microscope.objective() or not draft.parts.turret
-            motion.step_stage(draft, action.by_um, bool(is_known) and objective == pilot)
+            motion.step_stage(draft, action.by_um, self._is_low_power())
         elif isinstance(action, CompareGap) and action.do == "answer-direction":
             self._answer_direction(motion.moved_um, action.gap == "narrower")
         elif isinstance(action, CompareGap):
@@ -198,6 +196,13 @@ class SetupSession:
         elif action.do == "skip-calibration":
             self._use_marked_limits()
             self._save(None)
+
+    def _is_low_power(self) -> bool:
+        """Say whether the low-power objective is in place, or should be on a manual turret."""
+        microscope = self._connected.microscope
+        if (pilot := microscope.rig.objectives.pilot) is None:
+            return False
+        return microscope.objective() == pilot if self._draft.parts.turret else not self._oil.oiled
 
     def _connect(self, asked: Connect) -> None:
         source = sources.checked_source(asked)
@@ -386,6 +391,7 @@ class SetupSession:
         if problem := next((each for each in self._findings if each.state == "problem"), None):
             raise StepError("devices", problem.message)
         self._folder.connect(file, self._findings)
+        self._draft = Draft()  # so that nothing can write to that file again
 
     def _report(self, error: Exception, step: Step) -> None:
         """Show an error with the frame that it met, and the step that mends it."""

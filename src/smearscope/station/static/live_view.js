@@ -7,6 +7,7 @@ const FRESH_FRAME = { action: "lamp", by: 1 };
 const url = (path) => `/api/microscope/live-view/${path}`;
 let token = null;
 let message = "";
+let lastError, pastError; // the daemon keeps the error of the beginning, which a new objective mends
 let queue = Promise.resolve();
 let [orders, isLooking, isIdle, touchedMs] = [0, false, false, 0];
 let refresh;
@@ -29,26 +30,30 @@ export function showLiveView(status, onChange) {
   if (!isHeld() || !status) return;
   // The microscope is busy for a moment with each fresh frame, which need not stop the buttons.
   isIdle = status.state === "idle" || (!status.step && !status.prompt);
-  $("#steering").disabled = !isIdle;
-  message = status.error ?? "";
+  $("#steering").disabled = !isIdle || orders > 0;
+  [lastError, message] = [status.error, status.error === pastError ? "" : (status.error ?? "")];
   for (const button of all("[data-objective]")) {
     const label = status.objectives[button.dataset.objective];
     Object.assign(button, { textContent: label ?? "", hidden: !label, ariaPressed: String(label === status.objective) });
   }
   if (!isIdle || orders || isLooking || document.hidden) return;
   isLooking = true;
-  queue = queue.then(() => send("steer", { how: FRESH_FRAME }).catch(() => {})).then(() => (isLooking = false));
+  queue = queue.then(() => isHeld() && send("steer", { how: FRESH_FRAME }).catch(endUnlessBusy)).then(() => (isLooking = false));
 }
 
-// Runs an order after any fresh frame under way. While one order runs, others are dropped.
+const endUnlessBusy = ({ message: cause }) => isHeld() && !cause.includes("is busy") && end(message || cause);
+
+// Runs an order after any fresh frame under way. The buttons are disabled until it is done.
 function order(action) {
   touchedMs = performance.now();
   if (orders || !isIdle || !isHeld()) return;
   orders++;
+  $("#steering").disabled = true;
   queue = queue.then(() => attempt(action)).then(() => orders--);
+  queue.then(refresh);
 }
 
-const steer = (how) => order(() => send("steer", { how }));
+const steer = (how) => order(() => send("steer", { how }).then(() => how.objective && (pastError = lastError)));
 
 async function saveSnapshot() {
   const reply = await fetch(url("snapshot"), { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify({ token }) });
@@ -61,7 +66,7 @@ async function saveSnapshot() {
 $("#begin-live").onsubmit = async (event) => {
   event.preventDefault();
   await attempt(async () => ({ token } = await call("POST", url("begin"), values(event.target))), event.target);
-  [touchedMs, message, isIdle] = [performance.now(), "", false];
+  [touchedMs, message, isIdle, pastError] = [performance.now(), "", false, null];
   await refresh();
 };
 $("#end-live").onclick = () => end().then(refresh);

@@ -74,7 +74,8 @@ async function showPicture(isWanted) {
   const [x, y, z] = status?.setup?.draft.position_um ?? status?.position_um ?? [];
   if (!(Math.hypot(x - sharpest.place[0], y - sharpest.place[1]) < NEW_PLACE_UM)) sharpest = { value: 0, place: [x, y] };
   sharpest.value = Math.max(sharpest.value, meter.sharpness);
-  $("#sharpness").value = meter.sharpness / sharpest.value;
+  $("#sharpness").value = meter.focus_level;
+  setText("#focus-share", `Focus: ${Math.round((100 * meter.sharpness) / sharpest.value)}% of the best so far`);
   setText("#position", z === undefined ? "" : `x ${x.toFixed(0)}, y ${y.toFixed(0)}, z ${z.toFixed(1)} µm`);
 }
 

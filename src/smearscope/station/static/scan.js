@@ -30,9 +30,10 @@ async function refresh() {
   const isSettingUp = Boolean(microscope.status?.setup);
   status = isSettingUp ? null : microscope.status;
   show("#no-microscope", !status && microscope.trouble !== STARTING);
-  const busy = Boolean(status) && status.state !== "idle";
+  const isSteered = Boolean(status) && status.controller !== null && !status.step; // and so busy only for moments
+  const busy = Boolean(status) && status.state !== "idle" && !isSteered;
   const owed = busy ? [] : [status?.wipe_owed && "The last slide was positive. Wipe the oil objective; the next scan asks whether you have.", status?.unfinished_batch];
-  const notices = [microscope.trouble, isSettingUp && "The microscope is being set up.", status?.error, ...microscope.notices, ...owed].filter(Boolean);
+  const notices = [microscope.trouble, isSettingUp && "The microscope is being set up.", isSteered && `${status.controller || "A consultation"} has the microscope.`, status?.error, ...microscope.notices, ...owed].filter(Boolean);
   $("#notices").replaceChildren(...notices.map((textContent) => make("p", { className: "notice", textContent })));
   const wasBusy = $("#idle").hidden;
   show("#idle", !busy);

@@ -189,7 +189,7 @@ function showMarks() {
     Clearance: `z ${draft.clearance_um} µm`,
     "Smear area": `${((x1 - x0) / 1000).toFixed(1)} × ${((y1 - y0) / 1000).toFixed(1)} mm`,
   };
-  $("#marks").replaceChildren(
+  $("#marked").replaceChildren(
     ...Object.entries(marks).map(([name, value]) => {
       const row = make("tr");
       row.append(make("th", { textContent: name }), make("td", { textContent: value }));
