@@ -2,12 +2,14 @@
 
     python -m benchmarks.by_hand grades --out grades.jsonl [--slides 60] [--field-mm2 0.004]
     python -m benchmarks.by_hand counts [--real FOLDER --real-um-per-px F] [--videos 4]
+    python -m benchmarks.by_hand photos --real FOLDER --real-um-per-px F
     python -m benchmarks.by_hand speed [--minutes 10]
 
 Run again with the same file, `grades` resumes. These are simulator figures, not clinical evidence.
 """
 
 import argparse
+import csv
 import json
 import multiprocessing
 import resource
@@ -20,12 +22,13 @@ import cv2
 import numpy as np
 
 import smearscope
-from smearscope.analysis.images import decode, encode
+from smearscope.analysis.images import decode, encode, read_rgb
 from smearscope.analysis.video import Video
 from smearscope.scope.by_hand.reading import HandReading, HandRequest
 from smearscope.scope.protocol import load_protocol
 from smearscope.scope.slide_job import ScanRequest, read_slide
-from smearscope.simulators.hand import Hand
+from smearscope.simulators.hand import Hand, Moment, good_start_um
+from smearscope.simulators.truth import IN_FOCUS_UM
 from testkit import hands
 from testkit.rigs import SMALL, AutomaticOperator, simulated, slide
 
@@ -52,7 +55,7 @@ def grade_both_ways(index, field_mm2):
         with simulated(SMALL, slide(**smear), {"simulator": {"seed": seed}}) as (microscope, _):
             motors = read_slide(microscope, ScanRequest("S-1", protocol), data, AutomaticOperator())
         camera = hands.hand_camera(SMALL_PX, **smear)
-        hand = Hand(camera.slide.geometry, hands.good_start_um(camera), camera.view_um, seed)
+        hand = Hand(camera.slide.geometry, good_start_um(camera), camera.view_um, seed)
         reading = HandReading(HandRequest("S-1", "afb", protocol), data, SMALL_PX, UM_PER_PX)
         moments = hand.moments(frames_per_s=8)
         for _ in range(MOST_CLIPS):
@@ -115,6 +118,38 @@ def counts(options):
         )
 
 
+def photos(options):
+    """Read real overlapping photos, whose offsets are known, as the page's upload does."""
+    with (options.real / "offsets.csv").open() as file:
+        pairs = [row for row in csv.DictReader(file) if int(row["sift_inliers"]) >= 15]
+    corners = {pairs[0]["a"]: 0j}
+    for row in pairs * len(pairs):  # place the group that the first pair belongs to
+        offset = complex(float(row["dx"]), float(row["dy"]))
+        if row["a"] in corners:
+            corners.setdefault(row["b"], corners[row["a"]] + offset)
+        elif row["b"] in corners:
+            corners[row["a"]] = corners[row["b"]] - offset
+    images = [read_rgb(options.real / "images" / name) for name in sorted(corners)]
+    corners_px, um_per_px = [corners[name] for name in sorted(corners)], options.real_um_per_px
+    frame_px = width, height = images[0].shape[1::-1]
+    with tempfile.TemporaryDirectory() as data:
+        request = HandRequest("S-1", "afb", load_protocol())
+        reading = HandReading(request, Path(data), frame_px, um_per_px)
+        for each in images:
+            reading.add_photo(each, um_per_px)
+        scan = smearscope.open_scan(reading.finish("photos").folder)
+        moments = [Moment(um_per_px * each) for each in corners_px]
+        twice, accepted = hands.counted_twice(scan, moments, np.array([*map(hands.small, images)]))
+    grid = (np.arange(0, width, 8) + 1j * np.arange(0, height, 8)[:, None]).ravel()
+    cells = np.unique([grid + 8 * np.round(each / 8) for each in corners_px])
+    true_fields = len(cells) * (8 * um_per_px) ** 2 / 20_000
+    print(
+        f"{len(images)} photos, {len(images) * len(grid) / len(cells):.1f} deep: area "
+        f"{scan.manifest.findings.standard_fields / true_fields:.1%} of what they cover; "
+        f"{twice} of {accepted} bacilli counted twice"
+    )
+
+
 def speed(options):
     """Time 1080p frames as they come from a browser, and as a long video."""
     camera = hands.hand_camera((1920, 1080), 0.093, seed=720_000, afb_per_field=1)
@@ -122,7 +157,7 @@ def speed(options):
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder)
         video = hands.film(data / "slide.mp4", camera, moments, 30)
-        time_live(islice(Video(video).frames(), 600), data)
+        time_live(islice(Video(video).frames(), 600), moments, data)
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             cpu_s, wall_s, peak_mb, fields = pool.apply(time_import, (video,))
     print(
@@ -131,18 +166,23 @@ def speed(options):
     )
 
 
-def time_live(frames, data):
+def time_live(frames, moments, data):
     """Use CPU time, by thread. Following and analysis each have a core when there are two."""
     reading = HandReading(HandRequest("S-1", "afb", load_protocol()), data, (1920, 1080), 0.093)
-    following_s, ringing_s, was_paused = [], [], False
-    for jpeg in (encode(each, ".jpg") for each in frames):
-        counted, started = reading.counted, (time.thread_time(), time.process_time())
+    following_s, ringing_s, frames_ready, is_ringed = [], [], 0, False
+    for pixels, moment in zip(frames, moments, strict=False):
+        jpeg, counted = encode(pixels, ".jpg"), reading.counted
+        started = time.thread_time(), time.process_time()
         reading.add_frame(decode(jpeg), 0.093, is_live=True)
         following_s.append(time.thread_time() - started[0])
         reading.wait_for_analysis()
-        if reading.is_paused and not was_paused and reading.counted is not counted:
-            ringing_s.append(2 / 30 + time.process_time() - started[1])  # a pause takes 3 frames
-        was_paused = reading.is_paused
+        if moment.velocity_um_s:
+            frames_ready, is_ringed = 0, False
+        elif reading.counted.views > counted.views and not is_ringed:
+            ringing_s.append(frames_ready / 30 + time.process_time() - started[1])
+            is_ringed = True
+        else:  # the clock starts once the stage has truly stopped, in focus
+            frames_ready += abs(moment.defocus_um) <= IN_FOCUS_UM
     reading.abandon()
     print(f"Decoding and following: {1 / np.mean(following_s):.0f} frames a second on one core")
     median_ms, slow_ms = 1000 * np.percentile(ringing_s, [50, 90])
@@ -159,18 +199,18 @@ def time_import(video):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["grades", "counts", "speed"])
+    parser.add_argument("measure", choices=["grades", "counts", "photos", "speed"])
     parser.add_argument("--out", type=Path, default=Path("grades.jsonl"))
     parser.add_argument("--slides", type=int, default=60)
     parser.add_argument("--field-mm2", type=float, default=0.004, help="a small one is quicker")
     parser.add_argument("--videos", type=int, default=4)
     parser.add_argument("--frames", type=int, default=700, help="in each video, at 15 a second")
-    parser.add_argument("--real", type=Path, help="a folder of real fields to pave the slides with")
+    parser.add_argument("--real", type=Path, help="a folder of real fields")
     parser.add_argument("--real-um-per-px", type=float)
     parser.add_argument("--minutes", type=float, default=10)
     options = parser.parse_args()
     cv2.setNumThreads(1)
-    {"grades": grades, "counts": counts, "speed": speed}[options.measure](options)
+    {"grades": grades, "counts": counts, "photos": photos, "speed": speed}[options.measure](options)
 
 
 if __name__ == "__main__":

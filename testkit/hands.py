@@ -5,25 +5,17 @@ from itertools import islice
 import cv2
 import numpy as np
 
-from smearscope.simulators.hand import Hand, HandCamera
+from smearscope.simulators.hand import Hand, HandCamera, good_start_um, is_readable
 from smearscope.simulators.settings import SlideSettings
 from smearscope.simulators.tray import Specimen
 from smearscope.simulators.truth import IN_FOCUS_UM
 
-_CELL_UM, _THICKEST_READABLE = 2, 6
+_CELL_UM = 2
 
 
 def hand_camera(frame_px=(480, 320), um_per_px=0.186, disc_um=None, seed=0, **slide):
     on_stage = Specimen(None, SlideSettings(seed=seed, **slide)).slide
     return HandCamera(on_stage, frame_px, um_per_px, disc_um=disc_um, seed=seed)
-
-
-def good_start_um(camera):
-    """A place from which the rows ahead are mostly good smear, as a technician would choose."""
-    starts = [complex(x, y) for x in range(16000, 23000, 500) for y in range(8000, 11000, 500)]
-    xs, ys = np.meshgrid(np.linspace(0, 10, 8), np.linspace(0, 16, 8))
-    ahead = xs * camera.view_um.real + 1j * ys * camera.view_um.imag
-    return max(starts, key=lambda start: _is_smear(camera, start + ahead).mean())
 
 
 def hand_moments(camera, frames, frames_per_s=15, seed=0):
@@ -61,7 +53,7 @@ def area_in_focus_mm2(camera, moments):
             cells.append(seen[2 * abs(seen * _CELL_UM - moment.place_um) < (camera.disc_um or 1e9)])
     places_um = np.unique(np.concatenate([[], *cells])) * _CELL_UM
     parts = np.array_split(places_um, len(places_um) // 50_000 + 1)
-    return sum(_is_smear(camera, part).sum() for part in parts) * _CELL_UM**2 / 1e6
+    return sum(is_readable(camera, part).sum() for part in parts) * _CELL_UM**2 / 1e6
 
 
 def moment_of(image, thumbnails):
@@ -89,8 +81,3 @@ def counted_twice(scan, moments, thumbnails):
     fields, counts = (np.array([getattr(e, key) for e in accepted]) for key in ("field", "count"))
     is_same = (abs(places_um[:, None] - places_um) < 1.5) & (fields[:, None] > fields)
     return int(counts[is_same.any(axis=1)].sum()), int(counts.sum())
-
-
-def _is_smear(camera, places_um):
-    geometry, place = camera.slide.geometry, (places_um.real, places_um.imag)
-    return (geometry.cover(*place) > 0.5) & (geometry.thickness(*place) < _THICKEST_READABLE)

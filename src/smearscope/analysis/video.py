@@ -1,7 +1,7 @@
 """Reading the frames of a video file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 import cv2
@@ -44,7 +44,7 @@ class Video:
                 "pixels a side, and this one is larger."
             )
 
-    def frames(self) -> Iterator[np.ndarray]:
+    def frames(self) -> Generator[np.ndarray, None, None]:
         """Yield each frame as RGB, passing over damaged ones, and then close the file."""
         bad_frames = 0
         try:

@@ -89,7 +89,7 @@ def take_inventory(config: Path | None, ready_made: Mapping[str, Device] | None)
                 for label, names in positions.items()
                 if 0 < len(names) <= _MOST_TURRET_POSITIONS
             },
-            cameras={each: _find_colour_mode(core, each) for each in cameras},
+            cameras={each: find_colour_mode(core, each) for each in cameras},
         )
 
 
@@ -98,7 +98,7 @@ def _positions(core: UniMMCore, label: str) -> tuple[str, ...]:
         return tuple(map(str, core.getStateLabels(label)))
 
 
-def _find_colour_mode(core: UniMMCore, camera: str) -> CameraMode:
+def find_colour_mode(core: UniMMCore, camera: str) -> CameraMode:
     """Return how a camera can be made to give colour, trying its 8-bit RGB types first."""
     with device_errors(camera):
         make_current(core, camera)

@@ -42,21 +42,35 @@ class UsbCamera(SimpleCameraDevice):
         return np.uint8
 
     def snap(self, buffer: np.ndarray) -> Mapping:
-        """Give the next frame of the stream, however old. Stale ones are skipped by the caller.
-
-        With DirectShow, `grab` only checks the cable and `retrieve` takes the frame. `read` does
-        both, but hides a time-out behind a buffer that was never filled.
-        """
-        done, pixels = self._capture.retrieve() if self._capture.grab() else (False, buffer)
-        if not done:
-            raise DeviceError("The USB camera gave no frame. Check its cable.")
-        cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, buffer)
+        """Give the next frame of the stream, however old. Stale ones are skipped by the caller."""
+        cv2.cvtColor(read_bgr(self._capture), cv2.COLOR_BGR2RGB, buffer)
         return {}
+
+
+def read_bgr(capture: cv2.VideoCapture) -> np.ndarray:
+    """Return a camera's next frame.
+
+    With DirectShow, `grab` only checks the cable and `retrieve` takes the frame. `read` does
+    both, but hides a time-out behind a buffer that was never filled.
+    """
+    done, pixels = capture.retrieve() if capture.grab() else (False, np.empty(0))
+    if not done:
+        raise DeviceError("The USB camera gave no frame. Check its cable.")
+    return pixels
 
 
 @contextmanager
 def open_usb_camera(settings: UsbSettings) -> Iterator[UsbCamera]:
     """Open the camera at the stated frame size, with its automatic modes off."""
+    with open_capture(settings) as capture:
+        capture.set(cv2.CAP_PROP_AUTO_EXPOSURE, 0 if sys.platform == "win32" else 1)  # manual
+        capture.set(cv2.CAP_PROP_AUTO_WB, 0)
+        yield UsbCamera(capture, settings.frame_px)
+
+
+@contextmanager
+def open_capture(settings: UsbSettings) -> Iterator[cv2.VideoCapture]:
+    """Open the camera at the stated frame size."""
     on_windows = sys.platform == "win32"
     capture = cv2.VideoCapture(settings.index, cv2.CAP_DSHOW if on_windows else cv2.CAP_ANY)
     try:
@@ -71,8 +85,6 @@ def open_usb_camera(settings: UsbSettings) -> Iterator[UsbCamera]:
         # Another size may be a crop or a reduction, and so another pixel size.
         if (given_px := tuple(round(capture.get(side)) for side in sides)) != settings.frame_px:
             raise InputError(f"usb_camera.frame_px: the camera offers {list(given_px)} instead")
-        capture.set(cv2.CAP_PROP_AUTO_EXPOSURE, 0 if on_windows else 1)  # each means manual
-        capture.set(cv2.CAP_PROP_AUTO_WB, 0)
-        yield UsbCamera(capture, settings.frame_px)
+        yield capture
     finally:
         capture.release()

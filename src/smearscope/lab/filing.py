@@ -13,7 +13,7 @@ from smearscope.atomic_files import make_private
 from smearscope.errors import InputError, NotFoundError, SmearscopeError
 from smearscope.lab.archive.audit import add_audit_entry, now
 from smearscope.lab.archive.store import Archive
-from smearscope.lab.archive.tables import audit, cases, holdings, scans
+from smearscope.lab.archive.tables import audit, cases, holdings, marks, scans
 from smearscope.lab.quality import lots
 from smearscope.lab.quality.lots import control_state
 from smearscope.lab.records import Details, Specimen
@@ -136,7 +136,8 @@ def _open_case(tx: Transaction, manifest: Manifest) -> None:
             search="",
         )
     )
-    stained_here = rules.has_controls and not (manifest.source or manifest.reanalysis_of)
+    is_from_elsewhere = (manifest.source and not order) or manifest.reanalysis_of
+    stained_here = rules.has_controls and not is_from_elsewhere
     lot = lots.of_new_scan(tx.db, manifest.lot) if stained_here else None
     case = Case(tx, manifest.scan_id)
     details = Details(
@@ -146,10 +147,12 @@ def _open_case(tx: Transaction, manifest: Manifest) -> None:
         reading=manifest.protocol["reading"] if manifest.assay == BY_EYE else None,
     )
     case.put_in_force(earlier.in_force if earlier else details)
+    if earlier and case.includes(earlier):
+        _carry_verdicts(earlier, case)
     case.refresh_result()
     if earlier is None:
         case.change(control_state=control_state(case.row["control"], manifest, case.row["result"]))
-    elif manifest.status == "complete":
+    elif manifest.status == "complete" or case.includes(earlier):
         _supersede_earlier_reads(case)
     started_by = order.started_by if order else ""
     add_audit_entry(tx.db, started_by, "scan filed", manifest.scan_id, status=manifest.status)
@@ -171,6 +174,14 @@ def _latest_read(tx: Transaction, scan_id: str) -> Case | None:
         first = Case(tx, scan_id)
         return [first, *first.later_reads()][-1]
     return None
+
+
+def _carry_verdicts(earlier: Case, case: Case) -> None:
+    """Copy verdicts to a read that begins with the same objects. Added ones are numbered last."""
+    before, after = (len(each.manifest.findings.objects) for each in (earlier, case))
+    for number, mark in earlier.marks.items():
+        key = {"scan_id": case.scan_id, "number": number + (after - before) * (number >= before)}
+        case.tx.db.execute(marks.insert().values(key | mark.model_dump()))
 
 
 def _supersede_earlier_reads(case: Case) -> None:

@@ -15,6 +15,8 @@ from smearscope.scope.rig_file import RigFile, load_rig
 from smearscope.scope.settings_files import merged, shipped, validate
 from smearscope.simulators.bench import Bench
 from smearscope.simulators.blood import PracticeCell, practice_cells
+from smearscope.simulators.generated import GeneratedSlide
+from smearscope.simulators.hand import HandCamera, KeyboardStage, good_start_um
 from smearscope.simulators.practice import PracticeField, practice_fields
 from smearscope.simulators.serial.asi import AsiEmulator
 from smearscope.simulators.serial.emulator import Emulator
@@ -27,6 +29,7 @@ from smearscope.simulators.window import FINEST_UM
 
 GENERATED_UM_PER_PX = FINEST_UM  # of practice cells
 PRACTICE = "practice"  # the shipped microscope on which to try the set-up
+_KEYBOARD_FRAME_PX = 960, 600
 SAMPLE_NAMES = tuple(SAMPLES)
 _EMULATORS: dict[str, type[Emulator]] = {
     "prior": PriorEmulator,
@@ -114,6 +117,16 @@ def assay_for_sample(sample: str) -> str:
     """Return the assay that a named sample slide is made for."""
     smear = SAMPLES.get(sample.lower(), {}).get("smear", "sputum")
     return next(name for name, each in scannable_assays().items() if each.simulated_smear == smear)
+
+
+def keyboard_stage(slide_id: str, sample: str) -> KeyboardStage:
+    """Return a microscope without motors, on which a named sample slide can be read by hand."""
+    if sample.lower() not in SAMPLES:
+        raise InputError(f"A simulated sample is one of {', '.join(SAMPLES)}.")
+    described = SAMPLES[sample.lower()] | {"seed": zlib.crc32(slide_id.encode())}
+    settings = SlideSettings.model_validate(described)
+    camera = HandCamera(GeneratedSlide(settings), _KEYBOARD_FRAME_PX, FINEST_UM)
+    return KeyboardStage(camera, good_start_um(camera))
 
 
 def generated_fields(count: int, seed: int) -> Iterator[PracticeField]:

@@ -1,6 +1,7 @@
 """A person who moves the stage by hand, and the camera that watches through their microscope."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -18,6 +19,8 @@ _TILE_PX = 320
 _NUMERICAL_APERTURE = 1.25
 _SURROUND_DN = 6
 _ROW_STEPS = 12
+_THICKEST_READABLE = 6
+_FRAME_S, _PUSH_VIEWS, _APPROACH_SHARE, _LAST_STEP_UM = 1 / 15, 0.9, 0.35, 12
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,48 @@ class Hand:
 
     def _sharp_um(self, place_um: complex) -> float:
         return self._geometry.height_um(place_um.real, place_um.imag)
+
+
+class KeyboardStage:
+    """A stage that the arrow keys push, about a view at a time. It finds focus once it is still."""
+
+    def __init__(self, camera: HandCamera, start_um: complex) -> None:
+        self._camera, self.um_per_px = camera, camera.um_per_px
+        self._place_um = self._target_um = start_um
+        self._attended_s = time.monotonic()
+
+    def nudge(self, views: complex) -> None:
+        """Push the stage. A push of nothing only says that somebody is still watching."""
+        view_um, self._attended_s = self._camera.view_um, time.monotonic()
+        push_um = _PUSH_VIEWS * complex(views.real * view_um.real, views.imag * view_um.imag)
+        if abs(self._target_um - self._place_um) < view_um.real:  # a held key builds up no lead
+            self._target_um += push_um
+
+    def frames(self) -> Generator[np.ndarray, None, None]:
+        """Yield frames in real time, or only now and then while nobody watches."""
+        defocus_um = 0.0
+        while True:
+            due_s = time.monotonic() + (_FRAME_S if time.monotonic() - self._attended_s < 2 else 1)
+            left_um = self._target_um - self._place_um
+            step_um = left_um if abs(left_um) < _LAST_STEP_UM else left_um * _APPROACH_SHARE
+            self._place_um += step_um
+            defocus_um = defocus_um / 2 + abs(step_um) / 100
+            yield self._camera.frame(Moment(self._place_um, step_um / _FRAME_S, defocus_um))
+            time.sleep(max(due_s - time.monotonic(), 0))
+
+
+def is_readable(camera: HandCamera, places_um: np.ndarray) -> np.ndarray:
+    """Say which places truly hold smear that is thin enough to read."""
+    geometry, place = camera.slide.geometry, (places_um.real, places_um.imag)
+    return (geometry.cover(*place) > 0.5) & (geometry.thickness(*place) < _THICKEST_READABLE)
+
+
+def good_start_um(camera: HandCamera) -> complex:
+    """Return a place from which the rows ahead are mostly good smear, as a person would choose."""
+    starts = [complex(x, y) for x in range(16000, 23000, 500) for y in range(8000, 11000, 500)]
+    xs, ys = np.meshgrid(np.linspace(0, 10, 8), np.linspace(0, 16, 8))
+    ahead = xs * camera.view_um.real + 1j * ys * camera.view_um.imag
+    return max(starts, key=lambda start: is_readable(camera, start + ahead).mean())
 
 
 class _TiledSlide:

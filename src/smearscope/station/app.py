@@ -16,6 +16,7 @@ from smearscope.station import pages, sign_in, specimen_pages
 from smearscope.station.api import (
     administration,
     atlas,
+    by_hand,
     connecting,
     consultations,
     images,
@@ -53,6 +54,7 @@ def make_app(station: Station) -> FastAPI:
         connecting,
         live_view,
         microscope,
+        by_hand,
         slides,
         specimens,
         images,
@@ -65,6 +67,7 @@ def make_app(station: Station) -> FastAPI:
     app.include_router(api)
     for part in (consultations, uplink):  # whose sockets can have no such dependency
         app.include_router(part.router, tags=[part.__name__.rpartition(".")[2]])
+    app.include_router(by_hand.socket_router)
     app.include_router(sign_in.router, include_in_schema=False)
     app.include_router(pages.router, include_in_schema=False)
     app.include_router(specimen_pages.router, include_in_schema=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, get_args
 
 from fastapi import Depends, Query, Request
@@ -15,6 +16,7 @@ from smearscope.lab.atlas.search import AtlasIndex
 from smearscope.lab.session import Role, UserSession
 from smearscope.scope.setup.rig_folder import RigFolder
 from smearscope.station.consultation.room import Room
+from smearscope.station.hand_readings import HandReadings
 from smearscope.station.link import Link, RemoteLink
 from smearscope.station.throttle import OneTimeCode, Throttle
 from smearscope.text import Words
@@ -28,6 +30,8 @@ class Station:
     link: Link
     demo: bool = False
     rig_folder: RigFolder | None = None  # chooses the microscope, unless `--rig` has
+    protocol_file: Path | None = None
+    hand_readings: HandReadings = field(default_factory=HandReadings)
     code: OneTimeCode = field(default_factory=OneTimeCode)
     throttle: Throttle = field(default_factory=Throttle)
     atlas_indexes: dict[Kind, AtlasIndex] = field(
@@ -36,6 +40,11 @@ class Station:
     unfiled: list[str] = field(default_factory=list)  # why some scan folders could not be read
     remotes: dict[str, RemoteLink] = field(default_factory=dict)
     rooms: dict[tuple[str | None, str], Room] = field(default_factory=dict)  # by scan or instrument
+
+    @property
+    def uploads(self) -> Path:
+        """The folder in which videos and photos wait to be read."""
+        return self.archive.data / "uploads"
 
     def remote(self, name: str) -> RemoteLink:
         return self.remotes.setdefault(name, RemoteLink(self.archive.data))

@@ -16,6 +16,7 @@ from smearscope.network import is_loopback
 from smearscope.scope.uplink.framing import PREFIX
 
 MAX_BODY_BYTES, _MAX_PUBLIC_BODY_BYTES = 6_000_000, 10_000
+_UPLOADS, _MAX_UPLOAD_BYTES = "/api/by-hand/uploads/", 8_000_000_000  # these stream to the disk
 _PUBLIC = {"/health", "/openapi.json", "/sign-in", "/set-up", "/enter"}
 _PUBLIC |= {"/static/station.css", "/static/forms.js", "/static/icon.svg"}
 _HEADERS = {
@@ -102,6 +103,7 @@ class AccessMiddleware:
             if headers.get("origin", None if has_cookie else own) != own:
                 return _error(403, "Only the station's own pages may ask for changes.")
         limit = _MAX_PUBLIC_BODY_BYTES if path in _PUBLIC else MAX_BODY_BYTES
+        limit = _MAX_UPLOAD_BYTES if path.startswith(_UPLOADS) else limit
         if "transfer-encoding" in headers:
             return _error(411, "Send the body with a Content-Length.")
         if int(headers.get("content-length", 0)) > limit:

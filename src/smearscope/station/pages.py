@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import RedirectResponse, Response
 
-from smearscope.assays.catalogue import scannable_assays
-from smearscope.lab import accounts, audit_trail, chat, register, settings
+from smearscope.assays.catalogue import image_assays, scannable_assays
+from smearscope.lab import accounts, audit_trail, chat, hand_microscopes, register, settings
 from smearscope.lab.atlas import entries
 from smearscope.lab.messages import outbox
 from smearscope.lab.quality import indicators, lots, rechecks
@@ -64,6 +64,25 @@ def microscope(request: Request, session: Technician) -> Response:
     return render(request, "microscope")
 
 
+@router.get("/by-hand")
+def by_hand(
+    request: Request, session: Technician, station: CurrentStation, continues: str | None = None
+) -> Response:
+    with session.transaction() as tx:
+        microscopes = hand_microscopes.all_microscopes(tx.db)
+        earlier = Case(tx, continues).manifest if continues else None
+    assays = {name: each for name, each in image_assays().items() if each.can_be_read_by_hand}
+    return render(
+        request,
+        "by_hand",
+        microscopes=microscopes,
+        earlier=earlier,
+        reading=station.hand_readings.of(session.user.name),
+        assays=[(name, each.label) for name, each in assays.items()],
+        samples=[name for name in SAMPLE_NAMES if assay_for_sample(name) in assays],
+    )
+
+
 @router.get("/register")
 def listing(
     request: Request,
@@ -96,6 +115,7 @@ def slide(request: Request, session: Technician, station: CurrentStation, scan_i
             "others": case.scans_with_same_id(),
             "lots": lots.overview(tx.db),
             "continues": case.row["continues"],
+            "can_be_added_to": case.can_be_added_to,
             "can_be_judged": judging.can_be_judged(case),
             "may_drop": signing.may_drop_amendment(case),
             "atlas_classes": entries.classes(tx) if case.manifest.findings.classes else [],

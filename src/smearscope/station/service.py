@@ -1,6 +1,7 @@
 """Run the station: take its lock, open its socket, and start its background work."""
 
 import logging
+import shutil
 import signal
 import socket
 import ssl
@@ -91,13 +92,17 @@ def run_station(
         listener, url = address.listen()
         station = Station(stack.enter_context(open_archive(data)), Link(data), demo)
         station.rig_folder = None if rig else RigFolder(data)
+        station.protocol_file = protocol
         recover(data)
+        shutil.rmtree(station.uploads, ignore_errors=True)
+        stack.callback(station.hand_readings.store_idle, idle_s=0)
         if demo:
             stack.callback(_cancel, station.link)
         stack.callback(stop.set)
         jobs: list[Callable[[], object]] = [
             partial(station.link.listen, stop),
             _FolderWatcher(station),
+            station.hand_readings.store_idle,
         ]
         jobs += [partial(deliver, station.archive, each) for each in get_args(settings.Channel)]
         jobs.append(Supervisor(station.link, rig, protocol).check)

@@ -5,6 +5,7 @@ from smearscope.analysis.tracking.tracker import Position, Shot
 
 _SPAN = 0.4  # of a view, so the frames chosen from two spans in a row still overlap
 _STILL_UM, _PAUSE_FRAMES = 3, 3
+_STOPPED_UM = 0.4  # a step this small shows a pause from its second frame
 SHARPER = 1.04  # by this factor a frame is worth analysing in place of another
 
 
@@ -43,7 +44,8 @@ class ShotSelector:
         self._frames_at_rest += 1
         if shot.sharpness >= max(IN_FOCUS, self._to_beat):
             self._best, self._to_beat = shot, shot.sharpness
-        return chosen + (self.flush() if at_once and self.is_paused else [])
+        has_stopped = not has_moved and abs(at.place_um - self._resting_at.place_um) < _STOPPED_UM
+        return chosen + (self.flush() if at_once and (has_stopped or self.is_paused) else [])
 
     def flush(self) -> list[Shot]:
         """Return the frame that is being held, if there is one."""

@@ -11,7 +11,7 @@ from smearscope.analysis.tracking.thumbnails import Thumbnail, ThumbnailMaker, m
 _ANCHOR_CORRELATION, _ANCHOR_REACH = 0.7, 0.25  # the reach is a share of the view's height
 _LEAST_CORRELATION, _LEAST_SIGNIFICANCE = 0.25, 7
 _VARIANCE_UM2_PER_UM = 4  # generous: after 1 mm the place is taken to be right within 63 um
-_GLASS_CONTRAST = 0.0045
+GLASS_CONTRAST = 0.0045
 _FEATURELESS_CONTRAST, _FEATURELESS_SHARPNESS = 0.012, 0.33
 _LEARNING_STEP_UM = 8
 
@@ -53,7 +53,7 @@ class Tracker:
         """Measure an RGB frame. A photo is not consecutive, and always starts a run."""
         thumbnail = self._thumbnail(pixels)
         crispness = sharpness(cv2.extractChannel(pixels, 1), self._um_per_px, thumbnail.lit)
-        can_follow = is_consecutive and thumbnail.contrast > _GLASS_CONTRAST
+        can_follow = is_consecutive and thumbnail.contrast > GLASS_CONTRAST
         position = self._locate(thumbnail, crispness) if can_follow else None
         if position is None:
             self._runs += 1

@@ -89,7 +89,9 @@ class SputumRules(BacillusRules[SputumAssessment]):
         usual_fields = manifest.protocol["afb"]["fields_for_negative"]
         goal_fields = manifest.protocol["fields"] or usual_fields
         grade, remark, needs_more_fields = decide(fields, tally, goal_fields)
-        if review.unfit or manifest.status != "complete":
+        if manifest.by_hand and manifest.status == "inadequate" and not review.unfit:
+            grade, remark, needs_more_fields = None, None, needs_more_fields or bool(grade)
+        elif review.unfit or manifest.status != "complete":
             grade, remark, needs_more_fields = None, None, False
         elif earlier_afb >= _PLAINLY_POSITIVE_AFB and 5 * own_afb < earlier_afb:
             grade, remark, needs_more_fields = None, _READS_DISAGREE, False
@@ -97,7 +99,7 @@ class SputumRules(BacillusRules[SputumAssessment]):
         blocked = obstacle(review.undecided() * depends_on_few, afb, confirmed)
         if earlier.unjudged and (depends_on_few or (remark and not confirmed)):
             blocked = f"Judge the objects of the earlier read first: {earlier.unjudged} to go."
-        can_read_more = needs_more_fields and not manifest.source
+        can_read_more = needs_more_fields and (manifest.by_hand or not manifest.source)
         return SputumAssessment(
             result=grade or ungraded(afb),
             afb_count=afb,
@@ -117,6 +119,8 @@ class SputumRules(BacillusRules[SputumAssessment]):
         return (symbol, "CDC") if symbol else (assessment.result, grading.SCALE)
 
     def wording(self, symbol: str, scale: str | None, assessment: SputumAssessment) -> str:
+        if symbol == INADEQUATE and assessment.fields_needed:
+            return "Inadequate; too few fields were read"
         count = grading.count_words(assessment.tally, per_100_fields=symbol == "scanty")
         return result_words(symbol, scale, count)
 

@@ -156,10 +156,26 @@ class Case:
         """Whether a failed control holds the stain lot of the result in force."""
         return lots.is_result_held(self.tx.db, self.in_force)
 
+    @property
+    def can_be_added_to(self) -> bool:
+        """Whether it is an unsigned reading by hand, to which a later one can add fields."""
+        is_whole = self.manifest.status in ("complete", "inadequate")
+        return self.manifest.by_hand and is_whole and self.row["state"] == "to review"
+
+    def includes(self, earlier: "Case") -> bool:
+        """Whether this read holds an earlier one's own fields and objects, and its verdicts."""
+        order = self.manifest.order
+        is_next = order is not None and order.continues == earlier.scan_id == self.row["continues"]
+        return is_next and self.manifest.by_hand and self.manifest.status != "failed"
+
+    @property
+    def is_included_later(self) -> bool:
+        return any(each.includes(self) for each in self.later_reads())
+
     def as_reviewed(self, unfit: bool = False) -> Review:
         """Return the verdicts, with those of earlier reads, as the assay's rules take them."""
         counted = confirmed = unjudged = 0
-        for case in self.earlier_reads():
+        for case in (each for each in self.earlier_reads() if not each.is_included_later):
             review = Review(case.items(), unfit=case.was_signed_unfit)
             counted, confirmed = max(counted, review.total()), max(confirmed, review.confirmed())
             if not case.row["revision"]:

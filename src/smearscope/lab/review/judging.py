@@ -18,7 +18,8 @@ def can_be_judged(case: Case) -> bool:
     """Say whether a scan takes verdicts. A replaced read does, while they still count."""
     if case.row["state"] in OPEN:
         return True
-    return not case.row["revision"] and any(e.row["state"] in OPEN for e in case.later_reads())
+    still_counts = not (case.row["revision"] or case.is_included_later)
+    return still_counts and any(each.row["state"] in OPEN for each in case.later_reads())
 
 
 def judge(

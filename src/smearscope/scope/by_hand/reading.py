@@ -57,7 +57,8 @@ class Counted:
     fields_wanted: float = 0
     grade: str | None = None  # once enough has been read
     accepted: int = 0
-    candidates: int = 0  # accepted or doubtful
+    doubtful: int = 0
+    views: int = 0  # it changes whenever the trail does
     trail: tuple[
         tuple[complex, str], ...
     ] = ()  # each field's place, and "found", "read" or "unread"
@@ -127,28 +128,27 @@ class HandReading:
 
     def finish(self, source: str, flags: Sequence[str] = ()) -> Result:
         """Store the scan. If no smear was seen, refuse and store nothing."""
-        with self.folder:
-            try:
-                self.catch_up()
-            except (SmearscopeError, OSError) as error:  # what was analysed before it is sound
-                flags = [*flags, f"The last frames were not analysed: {error}"]
-            self._worker.shutdown(cancel_futures=True)
-            fields, objects = self._fields.final()
-            if not fields:
-                raise InputError(
-                    f"{source}: no smear was seen in focus. Use the 100x objective, pause on each "
-                    "field, and check the scale."
-                )
-            needed = {each.image for each in fields}
-            for file in self.folder.path.glob("fields/*"):
-                if f"fields/{file.name}" not in needed:
-                    file.unlink()
-            record = self._record(source, fields)
-            record["flags"] = (*(self._earlier.flags if self._earlier else ()), *flags)
-            read = AnalysedFields(fields, objects)
-            manifest = results.finish(
-                self.folder, self._examiner.version, read, record, self.folder.path
+        try:
+            self.catch_up()
+        except (SmearscopeError, OSError) as error:  # what was analysed before it is sound
+            flags = [*flags, f"The last frames were not analysed: {error}"]
+        self._worker.shutdown(cancel_futures=True)
+        fields, objects = self._fields.final()
+        if not fields:
+            self.abandon()
+            raise InputError(
+                f"{source}: no smear was seen in focus. Use the 100x objective, pause on each "
+                "field, and check the scale."
             )
+        record = self._record(source, fields)
+        record["flags"] = (*(self._earlier.flags if self._earlier else ()), *flags)
+        folder, read = self.folder, AnalysedFields(fields, objects)
+        try:
+            for file in set(folder.path.glob("fields/*")) - {folder.path / e.image for e in fields}:
+                file.unlink()
+            manifest = results.finish(folder, self._examiner.version, read, record, folder.path)
+        finally:
+            folder.release()  # if the disk is full, it is recovered as after a crash
         return Result(manifest, self.folder.path.resolve())
 
     def abandon(self) -> None:
@@ -248,7 +248,8 @@ class HandReading:
             fields_wanted=self._assay.fields_wanted(self._protocol, fields, objects),
             grade=findings.grade,
             accepted=sum(each.count for each in standing if each.state == "accepted"),
-            candidates=len(standing),
+            doubtful=sum(each.state == "doubtful" for each in standing),
+            views=len(mosaic.views),
             trail=tuple(trail),
         )
         if view is None or view.patch not in shifts:

@@ -44,12 +44,17 @@ def conclude(
     `record` holds the manifest's keys other than the result. `early_stop` says why the original
     scan broke off, if it did.
     """
-    name = record["assay"]
-    findings = image_assay(name).conclude_images(
+    assay = image_assay(name := record["assay"])
+    findings = assay.conclude_images(
         record["protocol"], read.fields, read.objects, read.areas_mm2, model
     )
     if early_stop:
         findings = findings.model_copy(update={"grade": None, "reason": early_stop})
+    elif record.get("by_hand") and findings.reason:
+        wanted = assay.fields_wanted(record["protocol"], read.fields, read.objects)
+        more = " Read more of this slide, and add it on the station's By hand page."
+        reason = findings.reason + more * (findings.standard_fields < wanted)
+        findings = findings.model_copy(update={"reason": reason})
     result = {
         "scan_id": folder.scan_id,
         "status": record["status"]

@@ -176,6 +176,8 @@ def read_more(
         manifest, fields = case.manifest, case.outcome(unfit=False).assessment.fields_needed
     if case.row["state"] != "to review" or not fields:
         raise RefusedError("This scan needs no more fields.")
+    if manifest.by_hand:
+        raise RefusedError("This slide was read by hand. Add more fields on the By hand page.")
     slot = given.slot if given and "slot" in given.model_fields_set else manifest.slot
     order = Order(started_by=session.user.name, continues=scan_id, lot=case.row["lot"])
     link, options = station.link_to(case.instrument), {"fields": fields, "slot": slot}

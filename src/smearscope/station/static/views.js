@@ -18,6 +18,7 @@ export class ObjectViews {
     const { viewer, size } = this;
     const paint = () => {
       viewer.image(`${this.root}/fields/${field.number}`, 0, 0, ...size);
+      if (field.by_hand) this.#dimUncounted(field.by_hand.counted_px);
       for (const item of this.items.filter((each) => each.field === field.number)) {
         viewer.outline(COLOURS[statusOf(item)], item === chosen ? 4 : 1.5, (pen) => pen.arc(...this.placeInField(item), this.ringUm, 0, 7));
       }
@@ -45,6 +46,15 @@ export class ObjectViews {
   focus(url) {
     const side = this.layout.crop_um;
     this.viewer.show(() => this.viewer.image(url, 0, 0, side, side), [0, 0, side, side]);
+  }
+
+  // Fields that were read by hand overlap. What another one counts is dimmed, and has no rings here.
+  #dimUncounted(outlines) {
+    const path = new Path2D();
+    path.rect(0, 0, ...this.size);
+    for (const outline of outlines) path.addPath(new Path2D(`M${outline.flat().map((px) => px * this.layout.um_per_px).join(" ")}Z`));
+    this.viewer.pen.fillStyle = "#10202f55";
+    this.viewer.pen.fill(path, "evenodd");
   }
 
   // The overview, and over it the tiles of the coarsest level that is fine enough.

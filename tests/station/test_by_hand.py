@@ -1,0 +1,137 @@
+import time
+
+import cv2
+import numpy as np
+import pytest
+
+from smearscope.analysis.images import encode
+from smearscope.analysis.tracking.scale import disc_diameter_px
+from smearscope.errors import DeviceError
+from smearscope.simulators.hand import Moment
+from testkit import hands
+from testkit.station import Slide
+
+API = "/api/by-hand"
+START_UM = 16000 + 10500j
+ONE_FRAME_FIELDS = 480 * 320 * 0.186**2 / 20_000
+
+
+@pytest.fixture(scope="module")
+def camera():
+    return hands.hand_camera(seed=1, afb_per_field=40, clumping=0)
+
+
+@pytest.fixture
+def person(lab, admin):
+    """A technician who has begun to read slide H-1."""
+    assert admin.put(f"{API}/microscopes", json={"name": "Bench", "um_per_px": 0.186}).is_success
+    person = lab.person("technician")
+    begin(person)
+    yield person
+    person.delete(f"{API}/reading")
+
+
+def begin(person, status=201, **more):
+    reply = person.post(f"{API}/reading", json={"slide_id": "H-1", "microscope": "bench"} | more)
+    assert reply.status_code == status, reply.text
+
+
+def jpeg(camera, at_um, **blur):
+    return encode(camera.frame(Moment(START_UM + at_um, **blur)), ".jpg")
+
+
+def upload(person, content, name="photo.jpg", to="reading", **query):
+    return person.post(f"{API}/uploads/{to}", params={"name": name} | query, content=content)
+
+
+def until_idle(person):
+    while (state := person.get(f"{API}/reading").json())["is_fed"]:
+        time.sleep(0.02)
+    return state
+
+
+def test_more_is_added_later_and_the_verdicts_carry_over(lab, person, camera):
+    for at_um in (0, 45):
+        upload(person, jpeg(camera, at_um))
+    first = person.post(f"{API}/reading/finish").json()
+    assert first["standard_fields"] == pytest.approx(1.5 * ONE_FRAME_FIELDS, abs=0.02)
+    earlier = Slide(lab.reviewer, first["scan_id"])
+    assert "Read more of this slide" in first["reason"]
+    assert earlier.judge("rejected", 0)["fields_needed"]
+
+    begin(person, continues=first["scan_id"])
+    turned = cv2.rotate(camera.frame(Moment(START_UM + 20)), cv2.ROTATE_180)  # put back reversed
+    for content in (encode(turned, ".jpg"), jpeg(camera, 300)):
+        upload(person, content)
+    second = person.post(f"{API}/reading/finish").json()
+    assert second["standard_fields"] == pytest.approx(2.5 * ONE_FRAME_FIELDS, abs=0.03)
+    assert earlier.look()["state"] == "superseded"
+    earlier.send("PUT", "/objects/1", 409, verdict="rejected")
+    later = Slide(lab.reviewer, second["scan_id"])
+    assert later.judge("accepted", 1)["afb_count"] < second["afb_count"]
+    begin(person, 409, continues=first["scan_id"])
+
+
+def test_a_browsers_frames_get_rings_and_hints(person, camera):
+    with person.websocket_connect(f"ws://127.0.0.1:8470{API}/socket") as socket:
+
+        def send(frame):
+            socket.send_bytes(frame)
+            while "text" not in (message := socket.receive()):
+                pass
+            return message["text"]
+
+        assert "not a JPEG" in send(b"no picture")
+        assert any("out of focus" in send(jpeg(camera, 0, defocus_um=2)) for _ in range(12))
+        assert any('"accepted"]' in send(jpeg(camera, 0)) for _ in range(2000))
+        assert "too fast" in send(jpeg(camera, 400, velocity_um_s=900))
+
+
+def test_bad_files_and_a_failing_camera_keep_what_was_read(lab, person, camera, tmp_path):
+    video = hands.film(tmp_path / "a.mp4", camera, [Moment(START_UM + 200)] * 2)
+    upload(person, video.read_bytes(), "VID 1.MP4")
+    assert until_idle(person)["problem"] is None
+    upload(person, b"Dear colleague,", "letter.mp4")
+    assert until_idle(person)["problem"].startswith("letter.mp4: damaged, or not a video")
+    assert upload(person, b"", "a.jpg").json()["detail"] == "a.jpg: damaged: the file is empty"
+
+    def unplugged():
+        yield camera.frame(Moment(START_UM))
+        raise DeviceError("The USB camera gave no frame.")
+
+    lab.station.hand_readings.of("technician").live.follow_camera(unplugged())
+    assert until_idle(person)["problem"] == "The USB camera gave no frame."
+    begin(person, 409)
+    lab.station.hand_readings.store_idle(0)  # as when the station stops
+    assert lab.filer.file_new_scans() == []
+    (row,) = lab.register()
+    fields = lab.reviewer.get(f"/api/slides/{row['scan_id']}/layout").json()["fields"]
+    assert len(fields) == 2 and not list(lab.station.uploads.iterdir())
+
+
+@pytest.mark.parametrize(("spacing_px", "angle_deg"), [(54, 0), (31.5, 37)])
+def test_the_scale_is_measured_on_a_micrometer(admin, camera, spacing_px, angle_deg):
+    picture = np.full((700, 700, 3), 210, np.uint8)
+    for line in range(-12, 13):
+        x, reach = round(350 + line * spacing_px), 140 if line % 5 == 0 else 80
+        cv2.line(picture, (x, 350 - reach), (x, 400), (40, 40, 40), 7)
+    turned = cv2.warpAffine(picture, cv2.getRotationMatrix2D((350, 350), angle_deg, 1), (700, 700))
+    content = encode(cv2.GaussianBlur(turned[130:570, 110:590], (0, 0), 2), ".jpg")
+    measured = upload(admin, content, to="micrometer", line_um=10).json()
+    assert measured == {"um_per_px": pytest.approx(10 / spacing_px, 0.01), "frame_px": [480, 440]}
+    refused = upload(admin, jpeg(camera, 0), to="micrometer", line_um=10)
+    assert "No stage micrometer" in refused.text
+
+
+@pytest.mark.parametrize("disc_um", [55, 80, None])
+def test_an_eyepieces_disc_is_measured_even_when_the_frame_cuts_it(camera, disc_um):
+    through_eyepiece = type(camera)(camera.slide, camera.frame_px, 0.186, disc_um=disc_um)
+    diameter_px = disc_diameter_px(through_eyepiece.frame(Moment(START_UM)))
+    assert diameter_px == (disc_um and pytest.approx(disc_um / 0.186, rel=0.015))
+
+
+def test_only_an_administrator_sets_a_scale_and_only_with_a_listed_camera(lab, admin, tmp_path):
+    microscope = {"name": "Bench", "disc_um": 180}
+    assert lab.reviewer.put(f"{API}/microscopes", json=microscope).status_code == 403
+    elsewhere = {"camera": {"config": str(tmp_path / "mine.cfg")}}
+    assert admin.put(f"{API}/microscopes", json=microscope | elsewhere).status_code == 422
