@@ -80,7 +80,7 @@ def delivery(folder, scan, count=5):
         open_archive(home) as archive,
         command_line_session(archive).transaction(writing=True) as tx,
     ):
-        (folder / "key").write_text(instruments.register(tx, "far"))
+        (folder / "key").write_text(instruments.register(tx, "far", replace=False))
     command, stop = (
         [sys.executable, "-m", "smearscope", "serve", "--port", "0", "--data", home],
         threading.Event(),

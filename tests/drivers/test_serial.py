@@ -137,7 +137,7 @@ def test_an_asi_focus_runs_the_other_way_only_if_the_rig_file_says_so(tmp_path, 
 
 def test_the_wrong_controller_is_named(tmp_path):
     with instrument_of(example("prior", {"serial": {"reply_ms": 50}}), tmp_path) as instrument:
-        instrument.simulation.emulator.obey = lambda line: None
+        instrument.simulation.emulator.handle_line = lambda line: None
         with pytest.raises(DeviceError, match=r"answered nothing.*serial\.controller"):
             instrument.microscope(AutomaticOperator())
 
