@@ -93,7 +93,7 @@ def counts(options):
     if options.real:
         smear = {"folder": options.real, "folder_um_per_px": options.real_um_per_px}
     for index in range(options.videos):
-        seed, disc_um = 710_000 + index, 100 if index % 2 else None
+        seed, disc_um = 711_000 + index, 100 if index % 2 else None
         camera = hands.hand_camera(
             (640, 560) if disc_um else SMALL_PX, UM_PER_PX, disc_um, seed, **smear
         )

@@ -3,6 +3,7 @@ import time
 import cv2
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 from smearscope.analysis.images import encode
 from smearscope.analysis.tracking.scale import disc_diameter_px
@@ -10,6 +11,7 @@ from smearscope.errors import DeviceError
 from smearscope.simulators.hand import Moment
 from testkit import hands
 from testkit.station import Slide
+from tests.station.browser import set_up
 
 API = "/api/by-hand"
 START_UM = 16000 + 10500j
@@ -135,3 +137,27 @@ def test_only_an_administrator_sets_a_scale_and_only_with_a_listed_camera(lab, a
     assert lab.reviewer.put(f"{API}/microscopes", json=microscope).status_code == 403
     elsewhere = {"camera": {"config": str(tmp_path / "mine.cfg")}}
     assert admin.put(f"{API}/microscopes", json=microscope | elsewhere).status_code == 422
+
+
+def test_a_slide_is_read_from_files_in_a_browser(page, serve, camera, tmp_path):
+    video = hands.film(tmp_path / "first.mp4", camera, [Moment(START_UM)] * 3)
+    (letter := tmp_path / "letter.jpg").write_text("Dear colleague,")
+    with serve("serve", "--port", 0) as process:
+        set_up(page, process)
+        page.get_by_role("link", name="Read by hand").click()
+        page.get_by_role("button", name="Add a microscope").click()
+        page.get_by_label("Name", exact=True).fill("Bench")
+        page.get_by_label("Take the scale from").select_option("known")
+        for label, value in (("Micrometres", "0.186"), ("Width", "480"), ("Height", "320")):
+            page.get_by_label(label).fill(value)
+        page.get_by_role("button", name="Save").click()
+        page.get_by_label("Slide ID").fill("H-1")
+        with page.expect_file_chooser() as chooser:
+            page.get_by_role("button", name="Use a video or photos").click()
+        chooser.value.set_files([letter, video])
+        expect(page.get_by_text("letter.jpg: damaged")).to_be_visible()
+        page.reload()
+        expect(page.get_by_text("0 of 20 fields")).to_be_visible()
+        page.get_by_role("button", name="Finish").click()
+        page.get_by_role("link", name="Add more fields").click()
+        expect(page.get_by_label("Slide ID")).to_have_value("H-1")

@@ -7,10 +7,13 @@ from smearscope.analysis import texture
 
 # The sharpness of a smear about 0.5 um from focus at 100x, or moved by 0.9 um in the exposure.
 IN_FOCUS = 0.375
+SOFTEST_FOCUS = 0.33  # the least for a frame that is known to be at the best focus of its field
 _UM_PER_PX = 0.186  # finer pixels add only noise
 _BLOCK_PX, _COARSER = 64, 4
 _STRONGEST_SHARE = 0.4  # of the blocks, which are enough to outvote dust that is always sharp
-_FLAT_SLOPE = 12  # keeps the ratio low where there is no edge at all
+_FLAT_SLOPE_PER_DN = (
+    0.065  # of the brightness; it keeps the ratio low where there is no edge at all
+)
 _SLOPE_PER_DN = 2.1  # a little under that of a broad edge
 _NOISE_PEAK = 0.9  # a block's steepest slope from noise alone, over the mean of its finest detail
 
@@ -42,7 +45,8 @@ def sharpness(green: np.ndarray, um_per_px: float, lit: np.ndarray) -> float:
     # contrast therefore stands in where it is greater.
     ranges = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones((9, 9), np.uint8))
     coarse = np.maximum(coarse, _SLOPE_PER_DN * _block_maxima(ranges, _BLOCK_PX)[inside])
-    ratios = np.sqrt(np.maximum(fine**2 - noise**2, 0)) / (coarse + _FLAT_SLOPE)
+    flat = _FLAT_SLOPE_PER_DN * cv2.mean(smooth, lit[whole])[0] + 1e-3
+    ratios = np.sqrt(np.maximum(fine**2 - noise**2, 0)) / (coarse + flat)
     strongest = np.argsort(-coarse, axis=1)[:, : max(round(_STRONGEST_SHARE * inside.sum()), 1)]
     ranked = np.sort(np.take_along_axis(ratios, strongest, 1), axis=1)
     return float(ranked[:, (ranked.shape[1] - 1) // 3].min())

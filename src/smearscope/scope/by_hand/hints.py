@@ -1,13 +1,13 @@
 """What to tell a person who is moving the stage."""
 
-from smearscope.analysis.tracking.sharpness import IN_FOCUS
+from smearscope.analysis.tracking.sharpness import IN_FOCUS, SOFTEST_FOCUS
 from smearscope.analysis.tracking.tracker import GLASS_CONTRAST, Position, Shot
 from smearscope.scope.by_hand.reading import Counted
 
 _DARK_DN = 50
 _PATIENCE_FRAMES = 6  # a person needs a moment to focus
 _UNSEEN_VIEWS = 1.5  # a move this long with no sharp frame leaves smear unread
-_SAME_VIEW_UM = 10
+_SAME_UM = 10
 
 
 class Hints:
@@ -17,12 +17,13 @@ class Hints:
 
     def after(self, shot: Shot, is_paused: bool, counted: Counted) -> str | None:
         """Return what is wrong with the latest frame, in a few words."""
-        at, is_sharp = shot.position, shot.sharpness >= IN_FOCUS
+        at, placed = shot.position, counted.position
+        is_read = placed and placed.run == at.run and abs(placed.place_um - at.place_um) < _SAME_UM
+        is_sharp = shot.sharpness >= (SOFTEST_FOCUS if is_read else IN_FOCUS)
         self._blurred_frames = self._blurred_frames + 1 if is_paused and not is_sharp else 0
         if is_sharp:
-            self._last_sharp, placed = at, counted.position
-            is_here = placed and abs(placed.place_um - at.place_um) < _SAME_VIEW_UM
-            return counted.fault if is_here else None
+            self._last_sharp = at
+            return counted.fault if is_read else None
         if shot.pixels[::16, ::16, 0].max(axis=1).mean() < _DARK_DN:
             return "too thick, or too dark"
         if shot.thumbnail.contrast <= GLASS_CONTRAST:

@@ -86,12 +86,8 @@ class LiveReading:
 
     def state(self, known_views: int = -1) -> dict[str, Any]:
         """Return what the page shows. The trail is left out if the caller has it already."""
-        self.used_at_s, reading, shot, video = (
-            time.monotonic(),
-            self._reading,
-            self._shot,
-            self._video,
-        )
+        self.used_at_s = time.monotonic()
+        reading, shot, video = self._reading, self._shot, self._video
         counted = reading.counted if reading else Counted()
         state: dict[str, Any] = {
             "slide_id": self.request.slide_id,

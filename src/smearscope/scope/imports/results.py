@@ -50,7 +50,7 @@ def conclude(
     )
     if early_stop:
         findings = findings.model_copy(update={"grade": None, "reason": early_stop})
-    elif record.get("by_hand") and findings.reason:
+    elif record.get("by_hand") and findings.reason and not findings.advice:
         wanted = assay.fields_wanted(record["protocol"], read.fields, read.objects)
         more = " Read more of this slide, and add it on the station's By hand page."
         reason = findings.reason + more * (findings.standard_fields < wanted)

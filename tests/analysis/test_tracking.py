@@ -1,0 +1,40 @@
+import cmath
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from smearscope.analysis.tracking.poses import Pose
+from smearscope.analysis.tracking.selection import ShotSelector
+from smearscope.analysis.tracking.thumbnails import Thumbnail
+from smearscope.analysis.tracking.tracker import Position, Shot
+
+LIT = np.ones((100, 100), np.uint8)
+places = st.complex_numbers(max_magnitude=1e4)
+poses = st.builds(Pose, places, st.floats(-4, 4).map(lambda angle: cmath.rect(1, angle)))
+
+
+def chosen(sharpness, step_um=0):
+    selector, thumbnail = ShotSelector(), Thumbnail(LIT, LIT, LIT, 1, 0.02)
+    shots = [Shot(LIT, thumbnail, e, Position(1, n * step_um)) for n, e in enumerate(sharpness)]
+    kept = [each for shot in shots for each in selector.offer(shot)] + selector.flush()
+    return [each.sharpness for each in kept]
+
+
+@given(poses, poses, places)
+def test_poses_compose_and_invert(outer, inner, place):
+    assert (outer @ inner)(place) == pytest.approx(outer(inner(place)), abs=1e-6)
+    assert outer.inverse(outer(place)) == pytest.approx(place, abs=1e-6)
+
+
+def test_a_soft_field_counts_only_if_the_focus_went_through_its_best():
+    assert chosen([0.31, 0.32, 0.35, 0.32]) == [0.35]
+    assert chosen([0.31, 0.32, 0.34, 0.35]) == []  # it may have been getting sharper still
+    assert chosen([0.35, 0.35, 0.35, 0.35]) == []
+    assert chosen([0.28, 0.28, 0.31, 0.28]) == []
+    assert chosen([0.31, 0.32, 0.35, 0.32], step_um=1) == []  # motion explains the duller ones
+
+
+def test_a_movement_gives_the_sharpest_frame_of_each_span():
+    assert chosen([0.4, 0.45, 0.41, 0.42, 0.3, 0.44, 0.3, 0.3, 0.3], step_um=15) == [0.45, 0.44]
