@@ -51,6 +51,7 @@ FOR_ADMINISTRATORS = {
     *("PUT /api/users", "GET /administration", "GET /api/administration"),
     *("POST /api/instruments", "DELETE /api/instruments"),
     *("PUT /api/outbox/{message_id}", "POST /api/archive/make-live"),
+    *("GET /api/upkeep", "PUT /api/upkeep", "POST /api/upkeep/backup"),
 }
 
 

@@ -18,15 +18,13 @@ from smearscope.lab.quality import lots
 from smearscope.lab.quality.lots import control_state
 from smearscope.lab.records import Details, Specimen
 from smearscope.lab.review.case import RULES_VERSION, Case
-from smearscope.lab.session import Transaction, User, UserSession
+from smearscope.lab.session import Transaction, program_session
 from smearscope.lab.specimens import links
 from smearscope.scans.checksums import scan_files
 from smearscope.scans.folder import MANIFEST, read_manifest
 from smearscope.scans.manifest import Manifest
 from smearscope.scans.stain_lot import write_lot
 from smearscope.text import identifier_key
-
-_PROGRAM = User(name="", full_name="", role="administrator")
 
 
 class Filer:
@@ -58,7 +56,7 @@ class Filer:
         data = self._archive.data
         for name in ("scans", "batches"):
             make_private(data / name)
-        with UserSession(self._archive, _PROGRAM).transaction(writing=True) as tx:
+        with program_session(self._archive).transaction(writing=True) as tx:
             with suppress(OSError):  # a scan then takes the lot in use when it is filed
                 write_lot(data, lots.in_use(tx.db))
             outdated = cases.c.state == "to review", cases.c.rules_version < RULES_VERSION
@@ -75,7 +73,7 @@ def file_scan(archive: Archive, folder: Path) -> None:
     manifest = read_manifest(folder)
     findings, key = manifest.findings, {"scan_id": manifest.scan_id}
     try:
-        with UserSession(archive, _PROGRAM).transaction(writing=True) as tx:
+        with program_session(archive).transaction(writing=True) as tx:
             db = tx.db
             if not db.scalar(select(scans.c.scan_id).filter_by(**key)):
                 known = (
@@ -138,8 +136,8 @@ def _open_case(tx: Transaction, manifest: Manifest) -> None:
     )
     is_from_elsewhere = (manifest.source and not order) or manifest.reanalysis_of
     stained_here = rules.has_controls and not is_from_elsewhere
-    lot = lots.of_new_scan(tx.db, manifest.lot) if stained_here else None
     case = Case(tx, manifest.scan_id)
+    lot = lots.of_new_scan(tx.db, manifest.lot, case.instrument) if stained_here else None
     details = Details(
         specimen=Specimen.from_stored(registered.details if registered else {}),
         lot=lot,

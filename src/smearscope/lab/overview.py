@@ -10,6 +10,7 @@ from smearscope.lab.accounts import IDLE_LIMIT
 from smearscope.lab.archive import databases, identity
 from smearscope.lab.archive.audit import now
 from smearscope.lab.archive.tables import atlas, audit, cases, holdings, outbox, tokens, users
+from smearscope.lab.backup import status
 from smearscope.lab.messages.outbox import NEEDS_ATTENTION
 from smearscope.lab.quality import rechecks
 from smearscope.lab.session import Transaction
@@ -24,15 +25,20 @@ class Alerts:
     is_copy: bool  # of the live archive
     undelivered: int  # results whose message is stuck
     overturned: int  # results that a recheck has shown to be false
+    backup_is_overdue: bool
 
 
 def alerts(tx: Transaction) -> Alerts:
     """Return the problems that need attention now."""
     stuck = select(func.count(outbox.c.scan_id.distinct())).where(NEEDS_ATTENTION)
+    is_live = identity.is_live(tx.db, tx.data)
+    # A laboratory with no backup folder may have its own means, which only its administrator knows.
+    is_concerned = tx.user.has("administrator") or bool(status.plan(tx.db).backup_folder)
     return Alerts(
-        is_copy=not identity.is_live(tx.db, tx.data),
+        is_copy=not is_live,
         undelivered=tx.db.scalar(stuck) or 0,
         overturned=len(rechecks.overturned(tx.db)),
+        backup_is_overdue=is_live and is_concerned and status.is_overdue(tx.db),
     )
 
 

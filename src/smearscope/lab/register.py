@@ -93,7 +93,9 @@ def to_reanalyse(
     """Return the named scans, or else all scans, that this model has not yet analysed."""
     query = select(cases, scans.c.folder, scans.c.model).join(scans).order_by(cases.c.started_at)
     query = query.where(
-        cases.c.assay.in_(assays), cases.c.state.not_in(["re-analysis", "pruned", "no result"])
+        cases.c.assay.in_(assays),
+        ~cases.c.fields_deleted,
+        cases.c.state.not_in(["re-analysis", "pruned", "no result"]),
     )
     rows = [] if names else tx.db.execute(query).all()
     for name in names:

@@ -66,6 +66,11 @@ class UserSession:
             tx.audit(action, scan_id, **detail)
 
 
+def program_session(archive: Archive) -> UserSession:
+    """Return the session in which Smearscope itself works, for no person."""
+    return UserSession(archive, User(name="", full_name="", role="administrator"))
+
+
 def command_line_session(archive: Archive) -> UserSession:
     """Return a session with every right, as whoever can run commands has them already."""
     return UserSession(archive, User(name=COMMAND_LINE, full_name="", role="administrator"))

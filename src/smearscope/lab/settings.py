@@ -87,8 +87,18 @@ class SettingsChange(LabSettings):
 
 def load(db: Connection) -> LabSettings:
     """Return the stored settings, or the defaults."""
-    stored = db.scalar(select(tables.settings.c.value).filter_by(name=_KEY))
-    return LabSettings.from_stored(stored or {})
+    return LabSettings.from_stored(read_value(db, _KEY))
+
+
+def read_value(db: Connection, name: str) -> object:
+    """Return one row of the table of settings, or an empty record."""
+    return db.scalar(select(tables.settings.c.value).filter_by(name=name)) or {}
+
+
+def write_value(db: Connection, name: str, value: object) -> None:
+    """Replace one row of the table of settings."""
+    db.execute(delete(tables.settings).filter_by(name=name))
+    db.execute(tables.settings.insert().values(name=name, value=value))
 
 
 def for_sending(db: Connection) -> LabSettings:
@@ -109,8 +119,7 @@ def save(tx: Transaction, change: SettingsChange) -> None:
             "token again, or tick “Remove the token”."
         )
     record = new.model_dump(mode="json") | {"fhir_token": token}
-    tx.db.execute(delete(tables.settings).filter_by(name=_KEY))
-    tx.db.execute(tables.settings.insert().values(name=_KEY, value=record))
+    write_value(tx.db, _KEY, record)
     tx.audit("settings changed", to=new.shown())
 
 

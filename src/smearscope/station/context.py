@@ -13,6 +13,7 @@ from smearscope.lab import instruments
 from smearscope.lab.archive.store import Archive
 from smearscope.lab.atlas.samples import Kind
 from smearscope.lab.atlas.search import AtlasIndex
+from smearscope.lab.backup.upkeep import Upkeep
 from smearscope.lab.session import Role, UserSession
 from smearscope.scope.setup.rig_folder import RigFolder
 from smearscope.station.consultation.room import Room
@@ -46,8 +47,11 @@ class Station:
         """The folder in which videos and photos wait to be read."""
         return self.archive.data / "uploads"
 
+    def __post_init__(self) -> None:
+        self.upkeep = Upkeep(self.archive)
+
     def remote(self, name: str) -> RemoteLink:
-        return self.remotes.setdefault(name, RemoteLink(self.archive.data))
+        return self.remotes.setdefault(name, RemoteLink(self.archive.data, name))
 
     def microscopes(self) -> dict[str, Link]:
         """Return every microscope by name. This computer's has none, and is last if offline."""

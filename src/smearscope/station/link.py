@@ -27,6 +27,8 @@ _LINK_DOWN = (
 class Link:
     """The connection to the daemon that shares the station's data folder."""
 
+    name = ""  # of the microscope; that of this computer has none
+
     def __init__(self, data: Path) -> None:
         self.data = data
         self.offline_reason = NO_RIG  # why the daemon is not there, while it is not
@@ -115,8 +117,9 @@ class RemoteConnection(Commands):
 class RemoteLink(Link):
     """The link to a daemon on another computer, which lasts through its reconnections."""
 
-    def __init__(self, data: Path) -> None:
+    def __init__(self, data: Path, name: str) -> None:
         super().__init__(data)
+        self.name = name
         self.offline_reason = _LINK_DOWN
         self.remote_connection: RemoteConnection | None = None
 

@@ -8,7 +8,15 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import RedirectResponse, Response
 
 from smearscope.assays.catalogue import image_assays, scannable_assays
-from smearscope.lab import accounts, audit_trail, chat, hand_microscopes, register, settings
+from smearscope.lab import (
+    accounts,
+    audit_trail,
+    chat,
+    hand_microscopes,
+    instruments,
+    register,
+    settings,
+)
 from smearscope.lab.atlas import entries
 from smearscope.lab.messages import outbox
 from smearscope.lab.quality import indicators, lots, rechecks
@@ -42,10 +50,10 @@ def _microscopes(station: Station) -> list[tuple[str, str]]:
 def scan(
     request: Request, session: Technician, station: CurrentStation, instrument: Words | None = None
 ) -> Response:
-    with session.transaction() as tx:
-        lot, held = lots.in_use(tx.db), lots.held_lots(tx.db)
     microscopes = _microscopes(station)
     chosen = microscopes[0][0] if instrument is None else instrument
+    with session.transaction() as tx:
+        lot, held = lots.in_use(tx.db, chosen), lots.held_lots(tx.db)
     return render(
         request,
         "scan",
@@ -114,6 +122,7 @@ def slide(request: Request, session: Technician, station: CurrentStation, scan_i
             "manifest": case.manifest,
             "others": case.scans_with_same_id(),
             "lots": lots.overview(tx.db),
+            "fields_deleted": case.row["fields_deleted"],
             "continues": case.row["continues"],
             "can_be_added_to": case.can_be_added_to,
             "can_be_judged": judging.can_be_judged(case),
@@ -138,6 +147,7 @@ def figures(request: Request, session: Technician, weeks: Weeks = 26) -> Respons
         values: dict[str, Any] = {
             "figures": indicators.measure(tx, weeks),
             "lots": lots.overview(tx.db),
+            "sites": instruments.names(tx.db),
             "rechecks": rechecks.listing(tx, indicators.first_monday(weeks)),
             "people": [each for each in accounts.all_users(tx.db) if each.active],
         }

@@ -102,6 +102,7 @@ def run_station(
         jobs: list[Callable[[], object]] = [
             partial(station.link.listen, stop),
             _FolderWatcher(station),
+            station.upkeep,
             station.hand_readings.store_idle,
         ]
         jobs += [partial(deliver, station.archive, each) for each in get_args(settings.Channel)]

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
 
+from smearscope.lab import instruments
 from smearscope.lab.reports import quarterly
 from smearscope.lab.specimens import listing, registration
 from smearscope.station.api.quality import ChosenQuarter
@@ -28,9 +29,11 @@ def specimens(
 @router.get("/specimens/{specimen_id}")
 def specimen(request: Request, session: Technician, specimen_id: str) -> Response:
     with session.transaction() as tx:
-        entry = listing.entry(tx, specimen_id)
+        entry, sites = listing.entry(tx, specimen_id), instruments.names(tx.db)
     xpert, culture = get_args(registration.Xpert), get_args(registration.Culture)
-    return render(request, "specimen", entry=entry, xpert_results=xpert, culture_results=culture)
+    return render(
+        request, "specimen", entry=entry, sites=sites, xpert_results=xpert, culture_results=culture
+    )
 
 
 @router.get("/patient")

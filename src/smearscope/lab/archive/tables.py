@@ -161,6 +161,7 @@ lots = Table(
     Column("name", Text, primary_key=True),
     Column("opened_at", DateTime, nullable=False),
     Column("serial", Integer, nullable=False, server_default="0"),  # the highest is in use
+    Column("instrument", Text),  # the microscope at another site whose lot it is
 )
 
 rechecks = Table(

@@ -15,7 +15,7 @@ from smearscope.lab.archive.databases import ARCHIVE
 from smearscope.lab.archive.identity import BACKUP_MARKER
 from smearscope.lab.archive.store import Archive, open_archive, open_database
 from smearscope.lab.archive.tables import cases, holdings, scans
-from smearscope.lab.backup import pruning
+from smearscope.lab.backup import pruning, retention, status
 from smearscope.lab.backup.scan_copies import Comparison, copy_scan
 from smearscope.lab.filing import Filer
 from smearscope.lab.session import Transaction, command_line_session
@@ -57,21 +57,33 @@ class Report:
 class _Filed:
     slide_id: str
     is_pruned: bool
+    fields_deleted: bool
     size_bytes: int
 
+    def should_have(self, name: str) -> bool:
+        """Say whether a file belongs to this scan, and has not been deleted on purpose."""
+        if self.is_pruned:
+            return name in pruning.KEPT
+        return not (self.fields_deleted and retention.is_field_image(name))
 
-def back_up(data: Path, backup: Path, progress: Progress) -> Report:
-    """Make a backup, or bring an earlier one up to date. The data folder is only read."""
+
+def prepare_folder(data: Path, backup: Path) -> None:
+    """Mark an empty folder as a backup, or refuse one that cannot be."""
     if backup.is_relative_to(data) or data.is_relative_to(backup):
         raise InputError(f"{backup}: a backup must lie outside the data folder")
     if not (backup / BACKUP_MARKER).exists() and backup.exists() and any(backup.iterdir()):
         raise InputError(f"{backup}: holds other files; name an empty folder or an earlier backup")
+    (private_folder(backup) / BACKUP_MARKER).touch()
+
+
+def back_up(data: Path, backup: Path, progress: Progress, user: str = COMMAND_LINE) -> Report:
+    """Make a backup, or bring an earlier one up to date. The data folder may be read-only."""
+    prepare_folder(data, backup)
     report = Report()
     with suppress(StorageError, OSError), open_archive(data) as live:  # it may be full or read-only
         report.warnings += Filer(live).file_new_scans()
         with live.transaction(writing=True) as db:
-            add_audit_entry(db, COMMAND_LINE, "backup begun", to=str(backup))
-    (private_folder(backup) / BACKUP_MARKER).touch()
+            add_audit_entry(db, user, "backup begun", to=str(backup))
     # The archive is copied first and put in place last, so it never names a scan that is missing.
     with snapshots.scratch_folder(backup) as scratch:
         with snapshots.snapshot(data, scratch / "new", progress) as draft:
@@ -81,7 +93,17 @@ def back_up(data: Path, backup: Path, progress: Progress) -> Report:
             filed = _filed_scans(draft)
         _back_up_scans(data, backup, filed, report, progress)
         _copy_small_files(data, backup, overwrite=True)
+        if not snapshots.is_sound(scratch / "new" / ARCHIVE, scratch):
+            raise StorageError(
+                f"The archive was damaged as it was copied to {backup}. Check that disk."
+            )
         snapshots.put_in_place(scratch / "new", backup)
+    with (
+        suppress(StorageError, OSError),
+        open_archive(data) as live,
+        live.transaction(writing=True) as db,
+    ):
+        status.record_backup(db, report.problems, report.warnings)
     return report
 
 
@@ -100,8 +122,10 @@ def restore(backup: Path, data: Path, station_is_running: bool, progress: Progre
         filed, home = _filed_scans(archive), private_folder(data / "scans")
         names = sorted(filed.keys() | {each.name for each in finished_scans(backup)})
         for name in tracked(progress, "Restoring scans", names):
-            only = pruning.KEPT if name in filed and filed[name].is_pruned else ()
-            report.add(copy_scan(backup / "scans" / name, home / name, True, only), filed.get(name))
+            wanted = filed[name].should_have if name in filed else None
+            report.add(
+                copy_scan(backup / "scans" / name, home / name, True, wanted), filed.get(name)
+            )
         _copy_small_files(backup, data, overwrite=False)
         report.warnings += _file_unknown_scans(archive)
         with archive.transaction(writing=True) as db:
@@ -176,8 +200,8 @@ def _back_up_scans(
     names.sort(key=lambda name: name <= last_verified)
     for name in tracked(progress, "Copying scans", names):
         scan, thorough = filed.get(name), left_bytes > 0
-        only = pruning.KEPT if scan and scan.is_pruned else ()
-        report.add(found := copy_scan(data / "scans" / name, home / name, thorough, only), scan)
+        wanted = scan.should_have if scan else None
+        report.add(found := copy_scan(data / "scans" / name, home / name, thorough, wanted), scan)
         if thorough:
             last_verified, left_bytes = name, left_bytes - (scan.size_bytes if scan else 0)
         if scan and found.bad_in_source:
@@ -205,14 +229,20 @@ def _check_contains_backup(draft: Archive, data: Path, backup: Path, scratch: Pa
 
 def _filed_scans(archive: Archive) -> dict[str, _Filed]:
     """Return the archive's scans by the names of their folders."""
-    query = select(scans.c.folder, scans.c.slide_id, cases.c.state, holdings.c.size_bytes)
+    query = select(
+        scans.c.folder,
+        scans.c.slide_id,
+        cases.c.state,
+        cases.c.fields_deleted,
+        holdings.c.size_bytes,
+    )
     query = query.select_from(
         scans.join(cases).outerjoin(holdings, holdings.c.scan_id == scans.c.scan_id)
     )
     with archive.transaction() as db:
         return {
-            Path(folder).name: _Filed(slide_id, state == "pruned", size_bytes or 0)
-            for folder, slide_id, state, size_bytes in db.execute(query)
+            Path(folder).name: _Filed(slide_id, state == "pruned", fields_deleted, size_bytes or 0)
+            for folder, slide_id, state, fields_deleted, size_bytes in db.execute(query)
         }
 
 

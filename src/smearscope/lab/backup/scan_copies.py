@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -36,20 +36,22 @@ class Comparison:
     lost: list[str] = field(default_factory=list)  # sound in neither
 
 
-def copy_scan(source: Path, target: Path, thorough: bool, only: Collection[str] = ()) -> Comparison:
+def copy_scan(
+    source: Path, target: Path, thorough: bool, is_wanted: Callable[[str], bool] | None
+) -> Comparison:
     """Make the target as whole as the source allows. A sound file is never overwritten.
 
     Unless it is `thorough`, two files of the same size and time are taken to be the same.
-    `only` names the files that are wanted, if not all are.
+    `is_wanted` chooses among the files by name, if not all are wanted.
     """
     found = Comparison(is_new=source.exists() and not target.exists())
     if found.is_new:
-        _copy_whole(source, target, only)
+        _copy_whole(source, target, is_wanted)
     checksums = read_checksums(source) or read_checksums(target)
     names = {MANIFEST, *checksums, *scan_files(source), *scan_files(target)}
     if thorough and not checksums:
         names |= _named_by_manifest(source) or _named_by_manifest(target)
-    for name in sorted(names.intersection(only) if only else names):
+    for name in sorted(filter(is_wanted, names)):
         ours, theirs, checksum = source / name, target / name, checksums.get(name)
         if not (thorough or found.is_new) and _same_size_and_time(ours, theirs):
             continue
@@ -70,12 +72,12 @@ def copy_scan(source: Path, target: Path, thorough: bool, only: Collection[str] 
     return found
 
 
-def _copy_whole(source: Path, target: Path, only: Collection[str]) -> None:
+def _copy_whole(source: Path, target: Path, is_wanted: Callable[[str], bool] | None) -> None:
     draft = target.with_suffix(".copying")
     draft.mkdir(exist_ok=True)
     try:
         for name, file in scan_files(source).items():
-            if name in only or not only:
+            if is_wanted is None or is_wanted(name):
                 (draft / name).parent.mkdir(exist_ok=True)
                 _copy_file(file, draft / name)
         sync_files(draft)

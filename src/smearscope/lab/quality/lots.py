@@ -15,9 +15,11 @@ from smearscope.scans.stain_lot import write_lot
 from smearscope.text import identifier_key
 
 
-def in_use(db: Connection) -> str | None:
-    """Return the lot that was opened last, if any."""
-    return db.scalar(select(lots.c.name).order_by(lots.c.serial.desc()).limit(1))
+def in_use(db: Connection, instrument: str = "") -> str | None:
+    """Return the lot that was opened last for a microscope or, if it has none, for the station."""
+    latest = select(lots.c.name).order_by(lots.c.serial.desc()).limit(1)
+    own = instrument and db.scalar(latest.filter_by(instrument=instrument))
+    return own or db.scalar(latest.filter_by(instrument=None))
 
 
 def spellings(db: Connection, *names: str) -> list[str]:
@@ -52,25 +54,40 @@ def control_state(control: Control | None, manifest: Manifest, result: str | Non
     return "passed" if rules_of(manifest.assay).control_passes(control, result) else "failed"
 
 
-def open_lot(tx: Transaction, name: str) -> None:
-    """Put a lot into use, which may be an old one. Scans that start from now on belong to it."""
+def open_lot(tx: Transaction, name: str, instrument: str = "") -> None:
+    """Put a lot, new or old, into use at a site. Its scans belong to that lot from now on."""
     serial = (tx.db.scalar(select(func.max(lots.c.serial))) or 0) + 1
     if known := spellings(tx.db, name):
         name = known[0]
+        if (
+            owner := tx.db.scalar(select(lots.c.instrument).filter_by(name=name)) or ""
+        ) != instrument:
+            raise RefusedError(
+                f"Lot {name} belongs to {owner or 'the station'}. Each site tests its own stain, "
+                "so give this one another number, such as one with the site's name in it."
+            )
         tx.db.execute(update(lots).filter_by(name=name).values(opened_at=now(), serial=serial))
     else:
-        tx.db.execute(lots.insert().values(name=name, opened_at=now(), serial=serial))
-    tx.audit("lot opened", lot=name)
-    write_lot(tx.data, name)
+        tx.db.execute(
+            lots.insert().values(
+                name=name, opened_at=now(), serial=serial, instrument=instrument or None
+            )
+        )
+    tx.audit("lot opened", lot=name, instrument=instrument or None)
+    write_lot(tx.data, in_use(tx.db))
 
 
-def of_new_scan(db: Connection, recorded: str | None) -> str | None:
+def of_new_scan(db: Connection, recorded: str | None, instrument: str) -> str | None:
     """Return the lot that a scan recorded at its start or, if it has none, the lot in use."""
     if recorded is None:
-        return in_use(db)
+        return in_use(db, instrument)
     if not spellings(db, recorded):  # it was opened after the backup that has been restored
         serial = (db.scalar(select(func.min(lots.c.serial))) or 0) - 1
-        db.execute(lots.insert().values(name=recorded, opened_at=now(), serial=serial))
+        db.execute(
+            lots.insert().values(
+                name=recorded, opened_at=now(), serial=serial, instrument=instrument or None
+            )
+        )
     return find(db, recorded)
 
 
@@ -83,8 +100,10 @@ def release(tx: Transaction, name: str, reason: str) -> None:
 
 
 def overview(db: Connection) -> list[dict[str, Any]]:
-    """Return every lot with its controls and its state, the lot in use first."""
-    rows = db.execute(select(lots.c.name, lots.c.opened_at).order_by(lots.c.serial.desc()))
+    """Return every lot with its controls and its state, the latest first."""
+    rows = db.execute(
+        select(lots.c.name, lots.c.opened_at, lots.c.instrument).order_by(lots.c.serial.desc())
+    )
     controls: dict[str, list[dict[str, Any]]] = {}
     columns = (cases.c[name] for name in ("scan_id", "lot", "day", "control", "control_state"))
     tested = cases.c.control_state.in_(["passed", "failed", "waived"]), cases.c.lot.is_not(None)
@@ -93,7 +112,10 @@ def overview(db: Connection) -> list[dict[str, Any]]:
     found = [
         {**row._asdict(), "controls": controls.get(identifier_key(row.name), [])} for row in rows
     ]
-    return [lot | {"state": _state(lot["controls"])} for lot in found]
+    latest = {lot["instrument"]: lot["name"] for lot in reversed(found)}.values()
+    return [
+        lot | {"state": _state(lot["controls"]), "in_use": lot["name"] in latest} for lot in found
+    ]
 
 
 def _state(controls: list[dict[str, Any]]) -> str:

@@ -250,6 +250,8 @@ class Case:
         return None
 
     def _lost_field_images(self) -> int:
+        if self.row["fields_deleted"]:  # by the retention rule, after they were seen and signed
+            return 0
         checksums, lost = read_checksums(self.images), 0
         for name in {each.image for each in self.manifest.findings.fields if each.standard_fields}:
             size_bytes = file.stat().st_size if (file := self.images / name).exists() else 0

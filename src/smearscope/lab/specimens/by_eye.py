@@ -20,10 +20,18 @@ from smearscope.scans.manifest import STANDARD_FIELD_MM2, Findings, Manifest, Or
 from smearscope.version import VERSION
 
 
-def enter_reading(session: UserSession, specimen_id: str, version: int, reading: EyeReading) -> str:
-    """Record the current person's reading of a specimen's smear, and return its scan ID."""
+def enter_reading(
+    session: UserSession, specimen_id: str, version: int, reading: EyeReading, instrument: str
+) -> str:
+    """Record the current person's reading of a specimen's smear, and return its scan ID.
+
+    `instrument` names the site whose stain was used, if it is not the station's.
+    """
     with session.transaction(writing=True) as tx:
-        specimen, lot = registration.begin_change(tx, specimen_id, version), lots.in_use(tx.db)
+        specimen, lot = (
+            registration.begin_change(tx, specimen_id, version),
+            lots.in_use(tx.db, instrument),
+        )
         if specimen.rejection:
             raise RefusedError("This specimen was rejected. Take that back before you read it.")
         tx.audit("reading entered", specimen_id=specimen_id, number=specimen.number)

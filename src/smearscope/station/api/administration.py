@@ -1,6 +1,6 @@
 """People, tokens, instruments, settings, the outbox and the audit trail."""
 
-from datetime import timedelta
+from datetime import UTC, timedelta
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Path, Request, Response
@@ -10,6 +10,7 @@ from smearscope.errors import ForbiddenError
 from smearscope.frozen import Frozen
 from smearscope.lab import accounts, audit_trail, instruments, overview, settings
 from smearscope.lab.archive import identity
+from smearscope.lab.backup import status, upkeep
 from smearscope.lab.messages import outbox
 from smearscope.lab.session import User
 from smearscope.scope.daemon.messages import Status
@@ -109,7 +110,35 @@ def administration_overview(session: Administrator, station: CurrentStation) -> 
             "signed_in": overview.signed_in(tx),
             "instruments": microscopes,
             "stored": overview.storage_summary(tx),
+            "upkeep": upkeep_state(session, station),
         }
+
+
+@router.get("/upkeep")
+def upkeep_state(session: Administrator, station: CurrentStation) -> dict[str, Any]:
+    """Return the backup folder and the retention rule, and how the latest backup went."""
+    with session.transaction() as tx:
+        plan, last = status.plan(tx.db), status.last_backup(tx.db)
+    succeeded_at = last.succeeded_at and last.succeeded_at.replace(tzinfo=UTC)
+    return (
+        dict(plan)
+        | dict(last)
+        | {"succeeded_at": succeeded_at, "progress": station.upkeep.progress}
+    )
+
+
+@router.put("/upkeep", status_code=204)
+def set_upkeep(session: Administrator, given: status.UpkeepPlan) -> None:
+    """Change the backup folder or the retention rule. What is not given stays as it is."""
+    with session.transaction(writing=True) as tx:
+        upkeep.save_plan(tx, given)
+
+
+@router.post("/upkeep/backup", status_code=202)
+def back_up_now(session: Administrator, station: CurrentStation) -> None:
+    """Start a backup to the chosen folder."""
+    with session.transaction(writing=True) as tx:
+        station.upkeep.ask_for_backup(tx)
 
 
 @router.post("/instruments", status_code=201)

@@ -102,7 +102,7 @@ def scan(session: Technician, link: ChosenLink, new: NewScan) -> Status:
     assay = new.assay or (link.status.assay if link.status else DEFAULT_ASSAY)
     if new.control and not rules_of(assay).has_controls:
         raise InputError("This assay has no controls.")
-    if (order := _order(session, control=new.control)).control and not order.lot:
+    if (order := _order(session, link, control=new.control)).control and not order.lot:
         raise RefusedError("A control needs a stain lot. Open one on the Quality page.")
     return _start(session, link, new.slide_id, order, **new.for_daemon())
 
@@ -123,7 +123,7 @@ def batch(
     with link.commanding() as client:
         with session.transaction(writing=True) as tx:  # before any of its scans can be filed
             worklists.register_all(tx, specimens)
-        order = _order(session).model_dump()
+        order = _order(session, link).model_dump()
         status = client.batch_of(new.name, entries, order=order, **new.for_daemon())
         link.begin_job(notes)
     session.audit("batch started", name=new.name, slides=len(entries), notes=notes or None)
@@ -208,9 +208,11 @@ def _start(
     return _blinded(session, status)
 
 
-def _order(session: UserSession, control: Control | None = None) -> Order:
+def _order(session: UserSession, link: Link, control: Control | None = None) -> Order:
     with session.transaction() as tx:
-        return Order(started_by=session.user.name, control=control, lot=lots.in_use(tx.db))
+        return Order(
+            started_by=session.user.name, control=control, lot=lots.in_use(tx.db, link.name)
+        )
 
 
 def _read_upload(

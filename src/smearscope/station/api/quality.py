@@ -12,7 +12,7 @@ from smearscope.lab.quality import indicators, lots, rechecks
 from smearscope.lab.quality.agreement import Grade
 from smearscope.lab.reports import documents, quarterly
 from smearscope.station.context import CurrentStation, Reviewer, Technician
-from smearscope.text import Identifier, Reason
+from smearscope.text import Identifier, Reason, Words
 
 router = APIRouter()
 Weeks = Annotated[int, Query(ge=1, le=520)]
@@ -24,6 +24,10 @@ _TYPES = {
 
 class Lot(Frozen):
     name: Identifier
+
+
+class NewLot(Lot):
+    instrument: Words = ""  # the microscope at another site, if the lot is that site's
 
 
 class Release(Lot):
@@ -79,16 +83,17 @@ def quarterly_report(
 
 @router.get("/lots")
 def list_lots(session: Technician) -> list[dict[str, Any]]:
-    """List the stain lots with their controls, the one in use first."""
+    """List the stain lots with their controls, the latest first."""
     with session.transaction() as tx:
         return lots.overview(tx.db)
 
 
 @router.post("/lots", status_code=204)
-def open_lot(session: Technician, lot: Lot) -> None:
+def open_lot(session: Technician, station: CurrentStation, lot: NewLot) -> None:
     """Put a stain lot into use. Scans that start from now on belong to it."""
+    instrument = station.link_to(lot.instrument).name
     with session.transaction(writing=True) as tx:
-        lots.open_lot(tx, lot.name)
+        lots.open_lot(tx, lot.name, instrument)
 
 
 @router.post("/lots/release", status_code=204)

@@ -12,14 +12,15 @@ from smearscope.lab.review.case import Case
 from smearscope.lab.specimens import by_eye, links, listing, registration
 from smearscope.scans.slides import SlideId
 from smearscope.station.api.slides import Change, Slide, describe
-from smearscope.station.context import Technician
-from smearscope.text import OptionalIdentifier
+from smearscope.station.context import CurrentStation, Technician
+from smearscope.text import OptionalIdentifier, Words
 
 router = APIRouter()
 
 
 class NewReading(Change):
     reading: EyeReading
+    instrument: Words = ""  # the site whose stain lot it belongs to, if not the station
 
 
 class Assignment(Change):
@@ -79,9 +80,12 @@ def change(
 
 
 @router.post("/specimens/{specimen_id}/readings", status_code=201)
-def read_by_eye(session: Technician, specimen_id: str, given: NewReading) -> Slide:
+def read_by_eye(
+    session: Technician, station: CurrentStation, specimen_id: str, given: NewReading
+) -> Slide:
     """Enter your own reading by eye. It becomes a slide that a reviewer signs like any other."""
-    scan_id = by_eye.enter_reading(session, specimen_id, given.version, given.reading)
+    site = station.link_to(given.instrument).name
+    scan_id = by_eye.enter_reading(session, specimen_id, given.version, given.reading, site)
     with session.transaction() as tx:
         return describe(Case(tx, scan_id))
 

@@ -77,7 +77,7 @@ async def link(socket: WebSocket, station: CurrentStation) -> None:
                     )
                     if not await name:
                         break
-                    lot = await run_in_threadpool(_lot_in_use, station.archive)
+                    lot = await run_in_threadpool(_lot_in_use, station.archive, remote.name)
                     await socket.send_bytes(pack([b"lot", lot.encode()]))
                     checked_s = time.monotonic()
     finally:
@@ -86,7 +86,7 @@ async def link(socket: WebSocket, station: CurrentStation) -> None:
             remote.remote_connection = remote.status = None
 
 
-def _lot_in_use(archive: Archive) -> str:
+def _lot_in_use(archive: Archive, instrument: str) -> str:
     """Return the lot for the scans that are started at a microscope's own computer."""
     with archive.transaction() as db:
-        return lots.in_use(db) or ""
+        return lots.in_use(db, instrument) or ""

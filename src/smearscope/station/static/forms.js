@@ -98,6 +98,9 @@ document.addEventListener(
   true,
 );
 
+// A page that shows work under way is read again, unless someone is typing in it.
+if ($("[data-reload-soon]")) setInterval(() => $("input:focus, dialog[open]") || location.reload(), 3000);
+
 if (sessionStorage.toast) toast(sessionStorage.toast);
 sessionStorage.removeItem("toast");
 
