@@ -101,6 +101,19 @@ def test_a_wrong_direction_is_caught_by_the_drive_or_at_the_clearance(engineer, 
     assert (engineer.state.step, engineer.state.draft.focus_um) == ("direction", None)
 
 
+def test_the_focus_stops_short_of_the_working_distance_until_its_mark_is_forgotten(
+    engineer, hardware
+):
+    engineer.connect(hardware())
+    engineer.find_direction()
+    engineer.find_focus()
+    engineer.state_gap()
+    engineer.do("step-focus", by_um=-100)
+    assert "not be safe" in engineer.attempt("step-focus", by_um=-20).message
+    engineer.do("forget-focus")
+    engineer.do("step-focus", by_um=-20)
+
+
 def test_marks_outlast_a_pulled_cable_but_not_a_power_cut(engineer, hardware, monkeypatch):
     engineer.mark_everything(config := hardware())
     bench, marks = engineer.bench, engineer.state.draft.rig_tables()

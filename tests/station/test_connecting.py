@@ -102,5 +102,7 @@ def test_a_set_up_begins_only_on_a_free_microscope_that_the_station_chose(lab, a
     lab.station.link.status = None
     folder.connect(lab.data / "mine.toml", [])
     assert (begin().status_code, folder.daemon_task()) == (204, "set-up")
-    admin.delete("/api/microscope/set-up")
+    lab.station.link.status = Status.model_construct(can_set_up=True, setup=True)
+    assert lab.reviewer.post("/api/microscope/cancel").status_code == 403
+    assert admin.delete("/api/microscope/set-up").is_success  # though no daemon answers
     assert folder.daemon_task().path == lab.data / "mine.toml"

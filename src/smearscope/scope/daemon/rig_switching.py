@@ -31,7 +31,8 @@ def serve_rig_folder(
 
     def is_done() -> bool:
         is_free = operator.status.state == "idle" and operator.status.controller is None
-        return is_over() or (is_free and folder.daemon_task() != task)
+        # A scan is always finished first, but a set-up that has been left is cancelled at once.
+        return is_over() or ((is_free or task == "set-up") and folder.daemon_task() != task)
 
     while not is_over() and (task := folder.daemon_task()):
         operator.reset(Status(can_set_up=True))

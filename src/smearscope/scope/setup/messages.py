@@ -25,6 +25,7 @@ class SimpleAction(Frozen):
         "turn-turret",
         "autofocus",
         "mark-focus",
+        "forget-focus",
         "mark-nearest",
         "accept-nearest",
         "return-to-focus",

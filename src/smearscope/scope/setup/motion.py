@@ -163,5 +163,5 @@ class GuardedMotion:
         if end_um in self._microscope.travel_um().get("z", ()):
             return "The focus drive is at the end of its travel."
         if end_um == draft.deepest_um:
-            return "The high-power objective would not be safe any nearer to the slide."
+            return "The high-power objective would not be safe any further past the marked focus."
         return f"The focus has used half of the gap that you stated. {_STATE_GAP}"

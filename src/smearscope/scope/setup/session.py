@@ -51,7 +51,7 @@ _STEP_OF: dict[str, Step] = {
     **dict.fromkeys(("search", "connect", "use-rig-file", "check-again"), "devices"),
     **dict.fromkeys(("choose-parts", "find-exposure", "swap-red-and-blue"), "objectives"),
     **dict.fromkeys(("turn-turret", "state-gap", "step-focus", "answer-direction"), "direction"),
-    **dict.fromkeys(("step-stage", "autofocus", "mark-focus"), "focus"),
+    **dict.fromkeys(("step-stage", "autofocus", "mark-focus", "forget-focus"), "focus"),
     **dict.fromkeys(("mark-nearest", "accept-nearest"), "nearest"),
     "mark-clearance": "clearance",
     **dict.fromkeys(("return-to-focus", "mark-corner"), "area"),
@@ -182,6 +182,8 @@ class SetupSession:
                 )
         elif action.do == "mark-focus":
             self._mark_focus()
+        elif action.do == "forget-focus":
+            self._draft = draft.without("focus", "clearance")
         elif action.do == "mark-nearest":
             self._draft = marks.mark_nearest(draft, microscope.z_um())
         elif action.do == "accept-nearest" and draft.deepest_um is not None:
@@ -390,6 +392,7 @@ class SetupSession:
         self._findings = self._examine(file)
         if problem := next((each for each in self._findings if each.state == "problem"), None):
             raise StepError("devices", problem.message)
+        self._operator.check()
         self._folder.connect(file, self._findings)
         self._draft = Draft()  # so that nothing can write to that file again
 

@@ -9,6 +9,7 @@ from pydantic import Field
 from smearscope.analysis.images import decode
 from smearscope.errors import NotFoundError, RefusedError, SmearscopeError
 from smearscope.frozen import Frozen
+from smearscope.scope.daemon.client import Client
 from smearscope.scope.daemon.messages import Status
 from smearscope.scope.setup.messages import Action
 from smearscope.scope.setup.meter import Meter, read_meter
@@ -17,6 +18,7 @@ from smearscope.station.api.microscope import MicroscopeState, microscope_state
 from smearscope.station.context import Administrator, CurrentStation, Station, Technician
 
 router = APIRouter(prefix="/microscope")
+_POLL_TIMEOUT_S = 2  # an adapter can take the daemon down, and the page must then say so
 _UNAUDITED = "search", "step-focus", "step-stage", "autofocus", "find-exposure", "return-to-focus"
 
 
@@ -40,7 +42,7 @@ def panel(session: Technician, station: CurrentStation) -> Panel:
     link, folder = station.link, station.rig_folder
     is_administrator = session.user.has("administrator")
     if is_administrator and link.status and link.status.setup:
-        with suppress(SmearscopeError), link.connection() as client:
+        with suppress(SmearscopeError), Client(link.data, _POLL_TIMEOUT_S) as client:
             link.status = client.ask("set-up")[0]
     state, frame = microscope_state(session, link), link.pictures.get("frame")
     return Panel(
@@ -85,9 +87,6 @@ def problem_frame(session: Administrator, station: CurrentStation) -> Response:
 def abandon_set_up(session: Administrator, station: CurrentStation) -> None:
     """Stop the set-up, and go back to the microscope that was in use before it, if any."""
     _rig_folder(station).end_set_up()
-    if station.link.status and station.link.status.setup:
-        with station.link.commanding() as client:
-            client.cancel()
     session.audit("microscope set-up abandoned")
 
 

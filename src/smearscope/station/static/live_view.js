@@ -49,7 +49,7 @@ function order(action) {
   if (orders || !isIdle || !isHeld()) return;
   orders++;
   $("#steering").disabled = true;
-  queue = queue.then(() => attempt(action)).then(() => orders--);
+  queue = queue.then(() => attempt(action)).then(() => (orders = 0));
   queue.then(refresh);
 }
 
@@ -66,6 +66,7 @@ async function saveSnapshot() {
 $("#begin-live").onsubmit = async (event) => {
   event.preventDefault();
   await attempt(async () => ({ token } = await call("POST", url("begin"), values(event.target))), event.target);
+  [queue, orders, isLooking] = [Promise.resolve(), 0, false]; // an order to a daemon that died may still wait
   [touchedMs, message, isIdle, pastError] = [performance.now(), "", false, null];
   await refresh();
 };

@@ -174,6 +174,7 @@ function showMotion() {
   show("#direction-answers", hasMoved);
   const weakest = draft.optics.pilot ?? draft.optics.detail;
   show("#wrong-objective", draft.parts.turret && setup.objective !== weakest.position);
+  show("#forget-focus", draft.focus_um !== null);
   show("#swap", draft.bayer);
 }
 
