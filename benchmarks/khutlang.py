@@ -17,7 +17,7 @@ from smearscope.analysis.bacilli.methods import ObjectClassifier, PixelClassifie
 from smearscope.analysis.bacilli.published import classifiers, descriptors, jadhav
 from smearscope.analysis.bacilli.published.khutlang import Segmenter, smooth_density
 from smearscope.analysis.training.labels import read_labelled
-from smearscope.analysis.training.material import prepare
+from smearscope.analysis.training.preparation import prepare
 from smearscope.analysis.training.published import khutlang, outlines
 from smearscope.analysis.training.published.objects import object_table
 from testkit.fields import Scene

@@ -16,7 +16,7 @@ from smearscope.analysis.bacilli.published.tbai import Patches, TbaiModel, fores
 from smearscope.analysis.training import model_file, scoring
 from smearscope.analysis.training.evaluation import judge_images
 from smearscope.analysis.training.labels import read_labelled
-from smearscope.analysis.training.material import prepare
+from smearscope.analysis.training.preparation import prepare
 from smearscope.analysis.training.published import khutlang, outlines, selection, tbai
 from smearscope.errors import InputError
 from testkit.fields import Scene
@@ -172,9 +172,9 @@ def test_each_shipped_model_works_in_another_laboratory(real_data, method, least
 @pytest.mark.parametrize("method", ["khutlang", "jadhav", "tbai"])
 def test_each_method_trains_to_a_file_that_finds_bacilli(real_data, tmp_path, method):
     images = read_labelled(real_data / "zn-kampala-val", 0.11, {})[:: 1 if method == "tbai" else 6]
-    material, out = prepare(images, [], None, [], 0, quietly), tmp_path / "model.json"
+    sets, out = prepare(images, [], None, [], 0, quietly), tmp_path / "model.json"
     model_file.write_model(
-        method, material, images[:8], khutlang.Choices(selection="fisher"), 100, 0, out, quietly
+        method, sets, images[:8], khutlang.Choices(selection="fisher"), 100, 0, out, quietly
     )
     assert scoring.figures(judge_images(Detector(out), images[:12], quietly), 0.5)["ap"] > 0.3
     with pytest.raises(InputError, match=f"a model for the method {method}"):

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.images import encode, read_rgb
 from smearscope.analysis.tables import write_table
 from smearscope.analysis.training import scoring
 from smearscope.analysis.training.labels import LabelledImage, read_labelled, split
+from smearscope.analysis.training.model_file import fit_calibration
 from smearscope.errors import InputError
 from testkit.fields import UM_PER_PX, Scene
 
@@ -99,6 +101,18 @@ def test_figures_follow_their_definition():
     )
 
 
+@pytest.mark.parametrize(("boxed_share", "least_recall"), [(0.7, 0.93), (1, 0.97)])
+def test_calibration_keeps_bacilli_however_many_were_left_unboxed(boxed_share, least_recall):
+    rng, image = np.random.default_rng(0), replace(IMAGE, boxes_px=BOXES[:1], labels=["single"])
+    odds = np.r_[rng.normal(3, 2, 1000), rng.normal(-6, 2, 1000)]
+    hits = np.r_[rng.random(1000) < boxed_share, np.zeros(1000, bool)]
+    found = [Detection(5, 5, (0, 0, 0, 0), score, "single", 1, True) for score in expit(odds)]
+    judged = scoring.Judged(image, found, hits.tolist(), np.ones(1))
+    slope, offset = fit_calibration([judged], at_best_f1=False)
+    accepted = slope * odds + offset >= 0
+    assert accepted[hits].mean() >= least_recall and accepted[1000:].mean() < 0.03
+
+
 def test_a_laboratory_trains_and_evaluates_its_own_model(tmp_path, cli):
     rows = []
     for index in range(10):
@@ -109,7 +123,7 @@ def test_a_laboratory_trains_and_evaluates_its_own_model(tmp_path, cli):
     out = tmp_path.with_name(f"{tmp_path.name}-out")
     scale = "--um-per-px", UM_PER_PX
 
-    done = cli("train", ".", *scale, "--steps", 200, "--out", out / "mine.onnx")
+    done = cli("train", ".", *scale, "--steps", 200, "--batch-size", 16, "--out", out / "mine.onnx")
     assert (done.returncode, "Training the network" in done.stderr) == (0, True)
     done = cli("evaluate", ".", *scale, "--model", out / "mine.onnx", "--out", out, "--json")
     ap = json.loads(done.stdout)["figures"]["ap"]

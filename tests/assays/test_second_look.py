@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from smearscope.analysis.bacilli.dust import recurring
-from smearscope.analysis.bacilli.verdict import any_is_real
+from smearscope.analysis.bacilli.rescoring import through_focus
 from smearscope.analysis.images import read_rgb
 from smearscope.assays.afb import second_look
 from smearscope.simulators import truth
@@ -52,26 +52,23 @@ def test_a_few_bacilli_are_confirmed_and_their_stacks_kept(tmp_path):
         assert middle.argmin() in (1, 2, 3)  # the rod is centred, and reddest in focus
 
 
-@pytest.mark.parametrize(
-    ("scores", "positive"),
-    [([], False), ([0.85], True), ([0.8], False), ([0.75, 0.75], True), ([0.55] * 4, True)],
-)
-def test_one_clear_object_or_several_fair_ones_make_a_slide_positive(scores, positive):
-    assert any_is_real(scores, 0.85) == positive
+def test_the_sharpest_plane_and_the_first_sighting_both_add_evidence():
+    sharp = np.random.default_rng(0).integers(255, size=(60, 60, 3), dtype=np.uint8)
+    crops = [cv2.blur(sharp, (9, 9)), sharp, cv2.blur(sharp, (9, 9))]
+    assert through_focus([0.99, 0.3, 0.99], crops, None) == pytest.approx(0.3, abs=0.01)
+    assert (
+        through_focus([0.1, 0.45, 0.1], crops, 0.95) > 0.5 > through_focus([0.55] * 3, crops, 0.2)
+    )
 
 
-def test_a_weak_lone_object_is_shown_as_doubtful(tmp_path, monkeypatch):
+def test_one_object_is_judged_by_the_usual_score(tmp_path, monkeypatch):
     monkeypatch.setattr(second_look, "through_focus", lambda scores, *_: min(max(scores), 0.51))
     with simulated(QUICK, slide(seed=33, artefacts_per_field=0)) as (microscope, bench):
         place_um = bench.exposure(counted(read(microscope, tmp_path, fields=1))[0]).centre_um
     planted = slide(seed=33, artefacts_per_field=0, planted_um=[np.add(place_um, 20).tolist()])
     with simulated(QUICK, planted) as (microscope, _):
-        result = read(microscope, tmp_path, fields=100, oiled=False)
-    assert (result.summary()["grade"], result.summary()["doubtful_objects"] > 0) == (
-        "negative",
-        True,
-    )
-    assert "Not clear enough" in (result.folder / "report.html").read_text("utf-8")
+        summary = read(microscope, tmp_path, fields=100, oiled=False).summary()
+    assert (summary["grade"], summary["afb_count"]) == ("scanty", 1)
 
 
 def test_dust_is_told_from_chance_and_from_a_bacillus_behind_it():

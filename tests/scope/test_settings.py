@@ -72,7 +72,7 @@ def test_oil_follows_the_slide_however_its_id_is_typed(tmp_path):
     ("text", "remedy"),
     [
         ('[afb]\nmodel = "C:\\temp\\new.onnx"', "forward slashes"),
-        ("[afb]\nlone_score = 0,8", "decimal point"),
+        ("[afb]\nstandard_field_mm2 = 0,02", "decimal point"),
         ("[afb]\nstop_early = True", "in small letters"),
         ("assay = \u201cafb\u201d", "straight quotes"),
         ("[afb]\n[afb]", "Cannot declare this twice"),

@@ -44,7 +44,8 @@ def train(
         list[Path] | None, Option(help="A folder of images with no AFB. May be repeated.")
     ] = None,
     classes: Classes = None,
-    steps: Annotated[int, Option(min=20, max=1_000_000, help="Batches of 32 crops.")] = 24_000,
+    steps: Annotated[int, Option(min=20, max=1_000_000, help="Batches to train on.")] = 16_000,
+    batch_size: Annotated[int, Option(min=8, max=512, help="For network: crops in a batch.")] = 32,
     seed: Annotated[int, Option(min=0)] = 0,
     pixel_classifier: Annotated[
         list[str] | None,
@@ -54,11 +55,17 @@ def train(
     selection: Annotated[Selection | None, Option(help="For khutlang.")] = None,
     classifier: Annotated[ObjectClassifier | None, Option(help="For khutlang.")] = None,
 ) -> None:
-    """Train a bacillus detector on the CPU, and evaluate it on held-out images."""
+    """Train a bacillus detector, and evaluate it on held-out images."""
     # Threads that spin make training many times slower on a computer with other work to do.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with train_extra():
-        from smearscope.analysis.training import evaluation, examples, labels, material, model_file
+        from smearscope.analysis.training import (
+            evaluation,
+            examples,
+            labels,
+            model_file,
+            preparation,
+        )
         from smearscope.analysis.training.published.khutlang import Choices
     from smearscope.analysis.bacilli.detector import Detector
     from smearscope.analysis.images import gather
@@ -85,8 +92,10 @@ def train(
     count = model_file.generated_count(method, steps)
     generated = (examples.from_points(**vars(each)) for each in generated_fields(count, seed))
     with ProgressBars() as shown:
-        taught = material.prepare(images, clean, um_per_px, generated, count, shown.progress)
-        model_file.write_model(method, taught, held_out, choices, steps, seed, out, shown.progress)
+        sets = preparation.prepare(images, clean, um_per_px, generated, count, shown.progress)
+        model_file.write_model(
+            method, sets, held_out, choices, steps, seed, out, shown.progress, batch_size
+        )
         report = out.with_suffix(".validation")
         summary = evaluation.evaluate(Detector(out), held_out, report, shown.progress)
     print(f"Model: {out}, from {len(images)} images. On the images that calibrated it:")

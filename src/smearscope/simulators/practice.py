@@ -23,19 +23,17 @@ class PracticeField:
     um_per_px: float
     places_px: np.ndarray  # x and y of every body
     group_sizes: np.ndarray  # 0 for a body that is not a bacillus
-    faint: bool  # little but the bodies shows, so the field can be laid over a real one
 
 
 def practice_fields(count: int, seed: int) -> Iterator[PracticeField]:
-    """The first half are of every kind. The rest are well made, and thick with debris."""
-    yield from _fields(count // 2, np.random.default_rng(seed), cluttered=False)
-    yield from _fields(count - count // 2, np.random.default_rng([seed, 1]), cluttered=True)
+    """Yield fields: a third of every kind, and the rest well made and thick with debris."""
+    yield from _fields(count // 3, np.random.default_rng(seed), cluttered=False)
+    yield from _fields(count - count // 3, np.random.default_rng([seed, 1]), cluttered=True)
 
 
 def _fields(count: int, rng: np.random.Generator, cluttered: bool) -> Iterator[PracticeField]:
     half_um = np.array(_FRAME_PX) * _LENS.um_per_px / 2
     for first in range(0, count, _FIELDS_PER_SLIDE):
-        faint = rng.random() < 0.25 and not cluttered
         stain = rng.choice(["blue", "green", "purple"], p=[0.77, 0.15, 0.08])
         load = rng.choice([0, 20, 50, 120, 900], p=[0.15, 0.3, 0.3, 0.2, 0.05])
         settings = SlideSettings(
@@ -43,7 +41,7 @@ def _fields(count: int, rng: np.random.Generator, cluttered: bool) -> Iterator[P
             afb_per_field=0 if stain == "purple" else 25 if cluttered else load,
             clumping=rng.uniform(0.1, 0.5),
             artefacts_per_field=rng.uniform(15, 45),
-            thickness=0.05 if faint else rng.choice([0.4, 1, 1, 1, 1.5, 2.5, 5, 9]),
+            thickness=rng.choice([0.05, 0.4, 1, 1, 1, 1.5, 2.5, 5]),
             leftover_fuchsin=rng.choice([0, 0, 0, 0, 0.2, 0.5, 1]),
             counterstain=stain,
         )
@@ -57,11 +55,11 @@ def _fields(count: int, rng: np.random.Generator, cluttered: bool) -> Iterator[P
             (x0, y0), (x1, y1) = centre_um - half_um, centre_um + half_um
             bodies = slide.bodies_in((x0 - 2, y0 - 2, x1 + 2, y1 + 2))
             places_px = np.c_[bodies["x_um"] - x0, bodies["y_um"] - y0] / _LENS.um_per_px
-            yield PracticeField(pixels, _LENS.um_per_px, places_px, _as_seen(bodies), faint)
+            yield PracticeField(pixels, _LENS.um_per_px, places_px, _as_seen(bodies))
 
 
 def _as_seen(bodies: np.ndarray) -> np.ndarray:
-    """Group sizes, with two or three rods that can be told apart counted as singles."""
+    """Return group sizes, with two or three rods that can be told apart counted as singles."""
     size = bodies["group_size"]
     apart_um = np.hypot(*(np.subtract.outer(bodies[key], bodies[key]) for key in ("x_um", "y_um")))
     parallel = np.abs(np.sin(np.subtract.outer(bodies["angle"], bodies["angle"]))) < 0.45

@@ -1,1 +1,1 @@
-"""Finding acid-fast bacilli in Ziehl-Neelsen fields."""
+"""Find acid-fast bacilli in Ziehl-Neelsen fields."""

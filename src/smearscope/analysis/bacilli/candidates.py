@@ -1,4 +1,6 @@
-"""From the network's maps to a list of objects."""
+"""Turn the first stage's maps into a list of candidate objects."""
+
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -16,12 +18,10 @@ CANDIDATE = np.dtype(
         ("bacilli", "f4"),
         ("rival_px", "f4", 2),  # the way to the nearest stronger single; 0 if none is near
         ("is_cluster", "?"),
+        ("length_px", "f4"),  # of a single, if the second stage measures it; otherwise 0
     ]
 )
 RIVAL_REACH_PX = 20
-_FAINTEST_PEAK = 0.05
-_SHARPENING = 0.9  # parts the peaks of rods that touch
-_LEAST_APART_PX = 5
 _CLUMP_OUTLINE = 0.25
 _DISTINCT_PEAK = 0.2  # on a clump, a rod is told apart if its peak reaches this
 _DISTINCT_SHARE = 0.45  # and this share of the clump's own evidence
@@ -30,10 +30,22 @@ _SINGLE_HALF_BOX_PX = 15
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
-def find_candidates(maps: Maps) -> np.ndarray:
-    """Every rod that can be told apart, and a cluster for the rest of each clump."""
+@dataclass(frozen=True)
+class PeakRules:
+    """Defines a peak on the map of singles. A second stage is trained for one set of rules."""
+
+    faintest: float = 0.15
+    smoothing_cells: float = 0.6
+    # Taking away so much of so wide a blur parts the peaks of rods that touch.
+    sharpening: float = 1
+    sharpening_cells: float = 1
+    least_apart_px: float = 3
+
+
+def find_candidates(maps: Maps, rules: PeakRules) -> np.ndarray:
+    """Return every rod that can be told apart, and a cluster for the rest of each clump."""
     single, clump = (
-        cv2.GaussianBlur(maps.single, (5, 5), 1),
+        cv2.GaussianBlur(maps.single, (5, 5), rules.smoothing_cells),
         cv2.GaussianBlur(maps.clump, (3, 3), 0.5),
     )
     outline = (clump > _CLUMP_OUTLINE).astype(np.uint8)
@@ -41,7 +53,7 @@ def find_candidates(maps: Maps) -> np.ndarray:
     # A bacillus's share of the density spreads a little beyond the clump's outline.
     reach = cv2.dilate(patches.astype(np.float32), _NEIGHBOURS).astype(np.intp)
 
-    singles = _singles(single, clump, maps.density)
+    singles = _singles(single, clump, maps.density, rules)
     on_patch = _under(singles, reach, STRIDE_PX)
     distinct = singles["single"] > np.maximum(_DISTINCT_PEAK, _DISTINCT_SHARE * singles["clump"])
     told_apart = np.bincount(on_patch[distinct], minlength=count)[1:]
@@ -59,14 +71,17 @@ def find_candidates(maps: Maps) -> np.ndarray:
 
 
 def in_the_middle(maps: Maps, size_px: tuple[int, ...]) -> np.ndarray:
-    """A candidate at the centre of a crop, whatever the network makes of it."""
+    """Return a candidate at the centre of a crop, whatever the network makes of it."""
     return _at(np.array([size_px]) / 2, maps.single, maps.clump)
 
 
-def _singles(single: np.ndarray, clump: np.ndarray, density: np.ndarray) -> np.ndarray:
-    """Strongest first."""
-    sharp = cv2.addWeighted(single, 1, cv2.GaussianBlur(single, (7, 7), 1.3), -_SHARPENING, 0)
-    peaks = np.flatnonzero((single >= _FAINTEST_PEAK) & (sharp == cv2.dilate(sharp, _NEIGHBOURS)))
+def _singles(
+    single: np.ndarray, clump: np.ndarray, density: np.ndarray, rules: PeakRules
+) -> np.ndarray:
+    """Return the peaks on the map of singles, strongest first."""
+    soft = cv2.GaussianBlur(single, (7, 7), rules.sharpening_cells)
+    sharp = cv2.addWeighted(single, 1, soft, -rules.sharpening, 0)
+    peaks = np.flatnonzero((single >= rules.faintest) & (sharp == cv2.dilate(sharp, _NEIGHBOURS)))
     rows, columns = np.divmod(
         peaks[np.argsort(-single.flat[peaks], kind="stable")], single.shape[1]
     )
@@ -81,7 +96,7 @@ def _singles(single: np.ndarray, clump: np.ndarray, density: np.ndarray) -> np.n
     nearest = order[np.unique(weaker[order], return_index=True)[1]]
     found["rival_px"][weaker[nearest]] = ways_px[nearest]
     apart_px = np.linalg.norm(found["rival_px"], axis=1)
-    return found[(apart_px == 0) | (apart_px >= _LEAST_APART_PX)]
+    return found[(apart_px == 0) | (apart_px >= rules.least_apart_px)]
 
 
 def _at(places_px: np.ndarray, single: np.ndarray, clump: np.ndarray) -> np.ndarray:

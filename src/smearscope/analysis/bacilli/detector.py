@@ -15,6 +15,7 @@ from smearscope.analysis.bacilli.finding import Detection, Finder
 from smearscope.analysis.bacilli.methods import Method
 from smearscope.analysis.bacilli.network import STRIDE_PX
 from smearscope.analysis.bacilli.quality import Quality, assess
+from smearscope.analysis.bacilli.sizing import magnification
 from smearscope.analysis.bacilli.stages import TwoStages
 from smearscope.errors import InputError
 
@@ -71,7 +72,11 @@ class Detector:
         self, pixels: np.ndarray, um_per_px: float, field: Field, whole: bool
     ) -> tuple[list[Detection], np.ndarray]:
         """Return the candidates of a `whole` frame or of a crop, and a map of bacilli per cell."""
-        return self._find(field)
+        found, density = self._find(field)
+        # If the bacilli are of an unusual size, the frame is read again at a better scale.
+        if whole and (zoom := magnification(found, um_per_px, field.smear_px)) != 1:
+            found, _ = self._find(prepared(pixels, um_per_px * zoom))
+        return found, density
 
     def _find(self, field: Field) -> tuple[list[Detection], np.ndarray]:
         working = field.working

@@ -1,4 +1,4 @@
-"""Dirt on the optics shows at the same place in field after field; a bacillus does not."""
+"""Recognise dirt on the optics, which shows at the same place in field after field."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -11,7 +11,7 @@ _OUTSTANDING_LOG_ODDS = 4
 
 
 def recurring(places_um: np.ndarray, scores: np.ndarray, field_um2: float) -> np.ndarray:
-    """Marks candidates at places in the frame that hold more of them than chance would.
+    """Mark the candidates at places in the frame that hold more of them than chance would.
 
     One that far outscores the others at its place is spared: a bacillus may lie behind a speck.
     """

@@ -1,4 +1,4 @@
-"""Colour, shape and network evidence about each candidate, for the second stage."""
+"""Measure each candidate's colour and shape, for models in format 1."""
 
 import cv2
 import numpy as np
@@ -18,7 +18,7 @@ _CUT_OFF_PX = 8  # nearer the edge than this, part of a rod is out of sight
 
 
 def describe(maps: Maps, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row of measurements for each of one or more candidates, and the angle of its long axis."""
+    """Return a row of measurements for each candidate, and the angle of its long axis."""
     x_px, y_px = candidates["x_px"][:, None] - 0.5, candidates["y_px"][:, None] - 0.5
     patch = _sample(maps.log_image, x_px + _OFFSETS_PX[0], y_px + _OFFSETS_PX[1])
     around = np.median(patch[..., _RADIUS_PX > 10][..., ::4], axis=2)
@@ -37,7 +37,7 @@ def describe(maps: Maps, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray
     cos, sin = np.cos(angle), np.sin(angle)
 
     def ridge(along_px: np.ndarray) -> np.ndarray:
-        """How much redder the axis is than its flanks: a scratch or a needle carries on."""
+        """Return how much redder the axis is than its flanks. A scratch or a needle carries on."""
         lines = [
             _sample(
                 maps.log_image[:2],
@@ -91,7 +91,7 @@ def describe(maps: Maps, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def close_ups(maps: Maps, candidates: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """The network's input around each candidate, turned so that its long axis lies along x."""
+    """Cut the network's input around each candidate, turned so that its long axis lies along x."""
     patches = np.empty((len(candidates), 3, CLOSE_UP_PX, CLOSE_UP_PX), np.float32)
     flags, middle = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (CLOSE_UP_PX - 1) / 2
     for patch, each, cos, sin in zip(

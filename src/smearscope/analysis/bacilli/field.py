@@ -1,4 +1,4 @@
-"""A frame made ready for a detector: at the working scale, and showing nothing but smear."""
+"""Prepare a frame for a detector: bring it to the working scale, and hide all but smear."""
 
 from dataclasses import dataclass
 
@@ -10,10 +10,17 @@ from smearscope.analysis.smear_mask import fill_outside, resize_mask, smear_mask
 
 @dataclass(frozen=True)
 class Field:
+    """Holds a prepared frame, and what is needed to map results back to the original."""
+
     working: np.ndarray  # where there is no smear, the smear's colour is continued
     level: np.ndarray  # the smear's median RGB
     mask: np.ndarray | None  # True on the smear, at the frame's own size; None if all is smear
     zoom: tuple[float, float]  # the frame's pixels for each working pixel, in x and y
+
+    @property
+    def smear_px(self) -> float:
+        """Return how many pixels at the working scale show smear."""
+        return self.working[..., 0].size * (1 if self.mask is None else float(self.mask.mean()))
 
     def is_smear(self, x_px: float, y_px: float) -> bool:
         """Tell whether a point, in the frame's own pixels, lies on the smear."""

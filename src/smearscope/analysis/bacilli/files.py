@@ -1,4 +1,4 @@
-"""The detector over many image files."""
+"""Run the detector over many image files."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,6 +22,7 @@ Outcome = Examined | InputError  # its JPEG is a copy that has boxes drawn
 
 
 def recorded_um_per_px(file: Path) -> float | None:
+    """Return the pixel size that an image file or a whole slide records, if any."""
     return open_slide(file).um_per_px if is_whole_slide(file) else stored_um_per_px(file)
 
 
@@ -37,6 +38,7 @@ def pixel_size_um(file: Path, given: float | None) -> float:
 
 
 def checked_pixel_size_um(um_per_px: float, name: object) -> float:
+    """Return the pixel size, or refuse one at which bacilli cannot be read."""
     if not um_per_px >= _FINEST_UM_PER_PX:
         raise InputError(f"{name}: {um_per_px:g} um per pixel is under {_FINEST_UM_PER_PX}.")
     if um_per_px > COARSEST_UM_PER_PX:

@@ -55,6 +55,8 @@ class _Source:
 
 @dataclass(frozen=True)
 class Examined:
+    """Holds an image's objects and quality, and a JPEG of it if one was asked for."""
+
     found: list[Detection]
     quality: Quality
     jpeg: bytes | None
@@ -97,6 +99,7 @@ class Examiner:
         return slot[0]
 
     def listed(self, found: list[Detection]) -> list[Detection]:
+        """Return the objects that are accepted, or that score enough to be listed."""
         return [each for each in found if each.accepted or each.score >= self.weakest]
 
     def __call__(self, pixels: np.ndarray, um_per_px: float) -> Examined:

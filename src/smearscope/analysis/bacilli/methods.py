@@ -1,4 +1,4 @@
-"""The detection methods' names. This imports nothing slow, so that `--help` can list them."""
+"""Name the detection methods. This imports nothing slow, so that `--help` can list them."""
 
 from typing import Literal
 

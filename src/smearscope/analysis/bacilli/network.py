@@ -1,4 +1,4 @@
-"""The first stage: a fully convolutional network that maps where bacilli lie."""
+"""Map where bacilli lie with a fully convolutional network: the first stage."""
 
 from dataclasses import dataclass
 
@@ -16,9 +16,10 @@ _BLACK_DN = 8  # keeps the noise of dark pixels from dominating their logarithm
 
 @dataclass(frozen=True)
 class Maps:
-    """The network's view of a field. Maps have a cell per `STRIDE_PX` pixels; `single` is finer."""
+    """Holds the network's maps, which have a cell per `STRIDE_PX` pixels. `single` is finer."""
 
     log_image: np.ndarray  # the input: channel, row, column
+    level: np.ndarray  # the RGB at which the input is zero
     single: np.ndarray  # high at the centre of a bacillus that can be told from its neighbours
     clump: np.ndarray  # high all over bacilli that cannot
     density: np.ndarray  # bacilli per cell
@@ -40,29 +41,35 @@ def to_working_scale(pixels: np.ndarray, um_per_px: float) -> np.ndarray:
 
 
 def background(pixels: np.ndarray) -> np.ndarray:
+    """Return the median colour of an image."""
     return np.median(pixels[::8, ::8].reshape(-1, 3), axis=0)
 
 
+def log_of(value_dn: np.ndarray | float, level_dn: float) -> np.ndarray:
+    """Return what a pixel value becomes in the network's input."""
+    return np.log((value_dn + _BLACK_DN) / (level_dn + _BLACK_DN))
+
+
 def log_ratio(pixels: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """Planes of log intensity over `level`, in which exposure and white balance cancel."""
+    """Return planes of log intensity over `level`, in which exposure and white balance cancel."""
     height, width = pixels.shape[:2]
     padding = (0, -height % _SIZE_STEP_PX, 0, -width % _SIZE_STEP_PX)
     padded = cv2.copyMakeBorder(pixels, *padding, cv2.BORDER_REPLICATE)
     planes = np.empty((3, *padded.shape[:2]), np.float32)
     for plane, channel, middle in zip(planes, cv2.split(padded), level, strict=True):
-        table = np.log((np.arange(256) + _BLACK_DN) / (middle + _BLACK_DN)).astype(np.float32)
-        cv2.LUT(channel, table, plane)
+        cv2.LUT(channel, log_of(np.arange(256), middle).astype(np.float32), plane)
     return planes
 
 
 class Network:
+    """Runs the first stage with ONNX Runtime."""
+
     def __init__(self, onnx: bytes, threads: int = 0) -> None:
         self._session = open_session(onnx, threads)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def __call__(self, working: np.ndarray, level: np.ndarray | None = None) -> Maps:
-        return self.read(log_ratio(working, background(working) if level is None else level))
-
-    def read(self, planes: np.ndarray) -> Maps:
+        level = background(working) if level is None else level
+        planes = log_ratio(working, level)
         outputs = self._session.run(["single", "clump", "density"], {"log_image": planes[None]})
-        return Maps(planes, *(each[0, 0] for each in outputs))
+        return Maps(planes, level, *(each[0, 0] for each in outputs))

@@ -1,4 +1,4 @@
-"""Whether a field looks like a Ziehl-Neelsen smear in ordinary, bright-field light.
+"""Judge whether a field looks like a Ziehl-Neelsen smear in ordinary, bright-field light.
 
 All is judged on texture, which shows the dyes' colours without knowing the lamp's. The limits
 enclose the Kampala training fields and the simulator's smears.
@@ -28,6 +28,8 @@ _LEAST_COLOUR, _COLOUR_SHARE, _CLEAR_CONTRAST, _STRONG_OBJECT = 0.05, 0.15, 0.00
 
 @dataclass(frozen=True)
 class Appearance:
+    """Measures the colour and texture of one field, each measure when it is first needed."""
+
     colour: np.ndarray  # the field, with a pixel for each cell of about 0.7 um
     mask: np.ndarray | None  # of the same size
     blocks: Callable[[np.ndarray], np.ndarray]  # averages a plane over the smear in each block
@@ -110,7 +112,11 @@ class Appearance:
 
     @cached_property
     def _skew(self) -> float:
-        """Positive for dark objects on a bright ground, near 0 for packed cells, else negative."""
+        """Return the texture's skew.
+
+        It is positive for dark objects on a bright ground, near 0 for packed cells, and negative
+        for bright objects.
+        """
         values = self._smear(self.detail[0] + self.detail[1] + self.detail[2])
         squares = values * values
         return float(np.mean(squares * values) / (np.mean(squares) ** 1.5 + 1e-12))

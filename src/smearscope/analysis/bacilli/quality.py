@@ -1,4 +1,4 @@
-"""Which parts of a field could show a bacillus, and what is wrong with the rest."""
+"""Judge which parts of a field could show a bacillus, and what is wrong with the rest."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -33,19 +33,22 @@ _CARPET_BACILLI = 4  # in one block
 
 @dataclass(frozen=True)
 class Quality:
+    """Says for each part of a field whether it is readable, or what its fault is."""
+
     # A grid over the frame: 0 where readable, `NOT_SMEAR`, or 1 + an index into `FAULTS`.
     faults: np.ndarray
     foreign: str | None = None  # what kind of picture it is, if nothing in it may be counted
 
     @property
     def fault(self) -> Fault | None:
-        """The commonest fault of a field that is mostly unreadable."""
+        """Return the commonest fault of a field that is mostly unreadable, or else None."""
         shares = self.shares()
         mostly_readable = 2 * shares[None] >= sum(shares.values())
         return None if mostly_readable else max(FAULTS, key=shares.__getitem__)
 
     @property
     def readable_share(self) -> float:
+        """Return the share of the frame that counts as area read."""
         return 0 if self.fault else float(np.mean(self.faults == 0))
 
     def shares(self) -> dict[Fault | None, float]:
@@ -54,7 +57,7 @@ class Quality:
         return dict(zip((None, *FAULTS), (counts / self.faults.size).tolist(), strict=True))
 
     def is_readable(self, x_share: float, y_share: float) -> bool:
-        """At a point given as shares of the field's width and height."""
+        """Tell whether a point is readable. It is given as shares of the width and height."""
         last = np.subtract(self.faults.shape, 1)
         row, column = np.clip(np.multiply((y_share, x_share), self.faults.shape), 0, last)
         return not self.fault and not self.faults[int(row), int(column)]

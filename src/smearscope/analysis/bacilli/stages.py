@@ -1,32 +1,48 @@
-"""The default method: the network proposes, and the second stage decides."""
+"""Run the default method, in which one network proposes candidates and another scores them."""
+
+import json
 
 import numpy as np
 
-from smearscope.analysis.bacilli.candidates import find_candidates, in_the_middle
+from smearscope.analysis.bacilli.candidates import find_candidates
+from smearscope.analysis.bacilli.close_up import CloseUp, CloseUpModel
 from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.bacilli.network import Network
-from smearscope.analysis.bacilli.second_stage import METADATA_KEY, Evidence, SecondStage
+from smearscope.analysis.bacilli.perceptron import Perceptron, PerceptronModel
+
+METADATA_KEY = "smearscope"
 
 
 class TwoStages:
+    """Finds bacilli with a model file of the default method, in either stored format."""
+
     def __init__(self, onnx: bytes, threads: int) -> None:
         self._network = Network(onnx, threads)
-        self.model = SecondStage.model_validate_json(self._network.metadata[METADATA_KEY])
-        self._evidence = Evidence(self.model.close_up_onnx)
+        stored = self._network.metadata[METADATA_KEY]
+        self._second_stage: CloseUp | Perceptron
+        if json.loads(stored)["format_version"] == 1:
+            self._second_stage = Perceptron(PerceptronModel.model_validate_json(stored))
+        else:
+            self._second_stage = CloseUp(CloseUpModel.model_validate_json(stored), threads)
+        self.model = self._second_stage.model
 
     def __call__(
         self, working: np.ndarray, level: np.ndarray
     ) -> tuple[list[Detection], np.ndarray]:
         maps = self._network(working, level)
-        found = find_candidates(maps)
+        found = find_candidates(maps, self._second_stage.peak_rules)
         if len(found) == 0:
             return [], maps.density
-        scores, clustered = self.model.judge(self._evidence(maps, found))
-        counts = np.where(
-            found["is_cluster"] | clustered, np.maximum(np.rint(found["bacilli"]), 1), 1
-        )
+        found, scores, clustered = self._second_stage(maps, found)
+        bacilli = np.maximum(np.rint(self._second_stage.count_scale * found["bacilli"]), 1)
+        counts = np.where(found["is_cluster"] | clustered, bacilli, 1)
         # A peak beside a stronger one is a rod of the same clump, and must not count it again.
         counts[np.any(found["rival_px"], axis=1)] = 1
+        # Nor must a peak on a clump that is listed itself.
+        places_px, boxes_px = np.c_[found["x_px"], found["y_px"]], found["box_px"]
+        for box_px in boxes_px[found["is_cluster"] & (scores >= self.model.accept_score)]:
+            inside = np.all((places_px >= box_px[:2]) & (places_px <= box_px[2:]), axis=1)
+            counts[inside & ~found["is_cluster"]] = 1
         return [
             Detection(
                 float(each["x_px"]),
@@ -36,14 +52,9 @@ class TwoStages:
                 "cluster" if cluster or count > 1 else "single",
                 int(count),
                 score >= self.model.accept_score,
+                float(each["length_px"]),
             )
             for each, score, cluster, count in zip(
                 found, scores.tolist(), clustered, counts, strict=True
             )
         ], maps.density
-
-    def embed(self, crop: np.ndarray) -> np.ndarray:
-        """What the perceptron makes of the object in the middle, as a unit vector."""
-        maps = self._network(crop)
-        hidden = self.model.hidden(self._evidence(maps, in_the_middle(maps, crop.shape[1::-1])))[0]
-        return hidden / np.linalg.norm(hidden)

@@ -1,1 +1,1 @@
-"""Training and evaluating the bacillus detector. Needs the `train` extra."""
+"""Train and evaluate the detectors and classifiers. Training needs the `train` extra."""

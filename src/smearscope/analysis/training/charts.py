@@ -1,4 +1,4 @@
-"""The pictures of an evaluation: a precision-recall plot, and sheets of captioned crops."""
+"""Draw the pictures of an evaluation: a precision-recall plot, and sheets of captioned crops."""
 
 from collections.abc import Mapping, Sequence
 

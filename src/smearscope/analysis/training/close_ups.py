@@ -1,149 +1,191 @@
-"""The first stage's candidates with their true kinds, and a network that learns from them."""
+"""Train the second stage on the first stage's candidates, repeating those that it gets wrong."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import torch
+from scipy.ndimage import uniform_filter
 from scipy.spatial.distance import cdist
-from scipy.special import softmax
-from torch.nn import functional
+from torch import Tensor
 
-from smearscope.analysis.bacilli.candidates import find_candidates
-from smearscope.analysis.bacilli.features import CLOSE_UP_PX, describe
-from smearscope.analysis.bacilli.network import Network, log_ratio
-from smearscope.analysis.bacilli.second_stage import Kind
-from smearscope.analysis.stored import open_session
-from smearscope.analysis.training.crops import as_seen_elsewhere, random_zoom
-from smearscope.analysis.training.examples import Example, Role, places_of
-from smearscope.analysis.training.net import CloseUpNet, export, optimise
+from smearscope.analysis.bacilli.candidates import PeakRules, find_candidates
+from smearscope.analysis.bacilli.close_up import MIRRORINGS, NEAR_PX, WIDE_PX, Kind, Viewer
+from smearscope.analysis.bacilli.network import Network
+from smearscope.analysis.training.close_up_net import TARGETS, CloseUpNet, losses
+from smearscope.analysis.training.examples import Role, TrainingSets
+from smearscope.analysis.training.net import batches, optimise, training_device
+from smearscope.analysis.training.synthesis import Synthesiser, Synthetic
 from smearscope.errors import InputError
 
-UNKNOWN = -1
-_SAME_ROD_PX = 8
-_ON_A_CLUMP_PX = 9
-_BATCH = 64
-_PLAIN_SHARE = 0.3
-_REVIEWS_AT = (0.25, 0.45, 0.65)  # shares of the run
-_PRACTICE_SHARE = 0.2
-_MOST_PER_EXAMPLE = 60  # or a few carpets would outweigh all else
+_IMAGE_PX = 192
+_VIEWS_PER_IMAGE = 22  # one new image is made for every so many candidates in a batch
+_MOST_PER_IMAGE = 24  # or a few carpets of bacilli would outnumber all else
+_FIRST_BATCHES = 40  # of new images, before training starts
+_BATCHES_KEPT = 1000  # a candidate takes 23 kB
+_AT_CENTRE_PX, _NEAR_CENTRE_PX, _ON_BODY_PX, _ON_PATCH_PX = 6, 12, 3.5, 7
+_LONGEST_WAY_PX, _EDGE_PX = 30, 10
+_PEAK_RULES = PeakRules(faintest=0.1)  # fainter than in use, for more false alarms to learn from
+_FAINTEST_RED, _LEAST_OVER_CLUTTER = 0.02, 5
+_EASIEST, _HARDEST = 0.08, 1.0  # bounds on the loss by which candidates are drawn again
+_FALSE_ALARM_WEIGHT = 2  # added to that of the loss, where the label is beyond doubt
 
-
-@dataclass(frozen=True)
-class _Sighting:
-    example: Example
-    place_px: np.ndarray
-    angle: float
-    kind: int
-    weight: float
-    is_false_alarm: bool
-
-
-def true_kinds(found: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """A `Kind` for each candidate, or `UNKNOWN` where the labels do not say. A repeat is none."""
-    places_px = np.c_[found["x_px"], found["y_px"]]
-
-    def near(*roles: Role) -> np.ndarray:
-        apart_px = cdist(places_px, places_of(marks, *roles))
-        return apart_px.min(axis=1, initial=np.inf) < _ON_A_CLUMP_PX
-
-    clumped = near(Role.MEMBER, Role.CLUMP)
-    clumped |= near(Role.UNBOXED) & (found["single"] + found["clump"] > 0.6)
-    kinds = np.select(
-        [clumped, near(Role.UNSURE, Role.UNBOXED)], [Kind.CLUSTER, UNKNOWN], Kind.NONE
-    )
-    apart_px = cdist(places_px, places_of(marks, Role.SINGLE))
-    for index in range(len(found)):  # singles come first, strongest first
-        close = apart_px[index] < _SAME_ROD_PX
-        if found["is_cluster"][index] and np.sum(apart_px[index] < 2 * _SAME_ROD_PX) > 1:
-            kinds[index] = Kind.CLUSTER
-        elif close.any():
-            kinds[index] = Kind.SINGLE
-            apart_px[:, apart_px[index].argmin()] = np.inf
-    return kinds
+# How likely each label is if the candidate is nothing, a single or a cluster. People box about
+# four in five single bacilli, often pass over clumps, and now and then box something else.
+_NOTHING, _SINGLE, _MEMBER = (1, 0, 0), (0, 1, 0.03), (0, 0.1, 1)
+_BOXED, _NOT_BOXED, _HEAVY_AND_NOT_BOXED = (0.04, 1, 0.05), (1, 0.2, 0.3), (1, 0.25, 0.8)
+_ON_CLUMP = (0.02, 0.15, 1)
 
 
 def fit_close_up(
     network: Network,
-    sets: Sequence[tuple[Sequence[Example], float]],
+    sets: TrainingSets,
     steps: int,
+    batch_size: int,
     seed: int,
     on_step: Callable[[], None],
 ) -> bytes:
-    """Each set of examples comes with its share of the batches."""
+    """Train the close-up network on candidates from the first stage, and return it as ONNX."""
     torch.manual_seed(seed)
-    rng, sightings, odds = np.random.default_rng(seed), [], []
-    for examples, share in sets:
-        found = [each for example in examples for each in _sightings(network, example)]
-        weights = np.array([each.weight for each in found])
-        sightings += found
-        odds.append(share * weights / (weights.sum() or 1))
-    if not sightings:
+    net, images = CloseUpNet(), Synthesiser(sets)
+    pool = _Pool(batch_size * min(_BATCHES_KEPT, steps), np.random.default_rng(seed))
+
+    def new_rows(rng: np.random.Generator) -> list[np.ndarray]:
+        count = -(-batch_size // _VIEWS_PER_IMAGE)
+        parts = [_labelled_views(network, images(_IMAGE_PX, rng), rng) for _ in range(count)]
+        return [
+            np.concatenate(each, dtype=np.float16)
+            for each in zip(*filter(None, parts), strict=True)
+        ]
+
+    def batch() -> list[Tensor]:
+        pool.add(source())
+        return pool.draw(batch_size)
+
+    def error(outputs: Tensor, targets: Tensor) -> Tensor:
+        kind, way = losses(outputs, targets)
+        surely_false = targets[:, Kind.SINGLE] == 0
+        pool.note(kind.detach() * (1 + _FALSE_ALARM_WEIGHT * surely_false))
+        return (kind + way).mean()
+
+    source = batches(new_rows, seed + steps)
+    for _ in range(_FIRST_BATCHES):
+        pool.add(source())
+    if pool.size == 0:
         raise InputError("The network found nothing to learn from. Train it for more steps.")
-    usual = np.concatenate(odds) / np.concatenate(odds).sum()
-    alarms = np.flatnonzero([each.is_false_alarm for each in sightings])
-    net, cumulative = CloseUpNet(), np.cumsum(usual)
-
-    def views(indices: np.ndarray) -> np.ndarray:
-        return np.stack([_view(sightings[index], rng) for index in indices])
-
-    def batch() -> tuple[np.ndarray, np.ndarray]:
-        chosen = np.searchsorted(cumulative, rng.uniform(0, cumulative[-1], _BATCH))
-        return views(chosen), np.array([sightings[index].kind for index in chosen])
-
-    def as_onnx() -> bytes:
-        return export(net, ["kinds"], (3, CLOSE_UP_PX, CLOSE_UP_PX), free_axes=[0])
-
-    reviews, fooled = {round(share * steps) for share in _REVIEWS_AT}, np.zeros(len(usual))
-    for step in optimise(net, net, functional.cross_entropy, batch, steps):
+    for _ in optimise(net, net.outputs, error, batch, steps, rate=3e-3):
         on_step()
-        if step in reviews and len(alarms):
-            # One false object in thousands spoils a slide, so practise on those that still fool.
-            session = open_session(as_onnx(), torch.get_num_threads())
-            for part in np.array_split(alarms, len(alarms) // 256 + 1):
-                (logits,) = session.run(None, {"log_image": views(part)})
-                fooled[part] += (1 - softmax(logits, axis=1)[:, Kind.NONE]) ** 2
-            cumulative = np.cumsum(usual + _PRACTICE_SHARE * fooled / fooled.sum())
-    return as_onnx()
+    return net.as_onnx()
 
 
-def _sightings(network: Network, example: Example) -> list[_Sighting]:
-    maps = network(example.pixels)
-    if len(found := find_candidates(maps)) == 0:
+class _Pool:
+    """Holds recent and difficult candidates, and draws the difficult ones most often.
+
+    One false object in thousands spoils a slide, so such objects must be seen many times.
+    """
+
+    def __init__(self, capacity: int, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._device = device = training_device()
+        shapes = (3, NEAR_PX, NEAR_PX), (3, WIDE_PX, WIDE_PX), (TARGETS,)
+        self._columns = [torch.empty(capacity, *s, dtype=torch.half, device=device) for s in shapes]
+        self._losses = torch.zeros(capacity, device=device)
+        self._drawn = torch.empty(0)
+        self.size = 0
+
+    def add(self, rows: Sequence[Tensor]) -> None:
+        """Add candidates. Once the pool is full, each replaces the easier of two old ones."""
+        if not rows:
+            return
+        count = len(rows[0])
+        if self.size + count <= len(self._losses):
+            places = torch.arange(self.size, self.size + count, device=self._device)
+            self.size += count
+        else:
+            # No place is offered twice, or a candidate could get another's label.
+            offered = self._rng.choice(self.size, (2, count), replace=False)
+            first, second = torch.as_tensor(offered, device=self._device)
+            places = torch.where(self._losses[first] < self._losses[second], first, second)
+        for column, values in zip(self._columns, rows, strict=True):
+            column[places] = values.to(self._device)
+        self._losses[places] = _HARDEST
+
+    def draw(self, count: int) -> list[Tensor]:
+        """Return a batch, mirrored at random."""
+        self._drawn = torch.multinomial(self._losses[: self.size], count, replacement=True)
+        *views, targets = (column[self._drawn].float() for column in self._columns)
+        x_sign, y_sign = MIRRORINGS[self._rng.integers(len(MIRRORINGS))]
+        axes = [axis for axis, sign in ((3, x_sign), (2, y_sign)) if sign < 0]
+        targets[:, -3] *= x_sign
+        targets[:, -2] *= y_sign
+        return [*(each.flip(axes) for each in views), targets]
+
+    def note(self, losses: Tensor) -> None:
+        """Record the last batch's losses. A label may be wrong, so each showing lowers the cap."""
+        most = self._losses[self._drawn] * 0.7
+        self._losses[self._drawn] = torch.minimum(losses, most).clamp(min=_EASIEST)
+
+
+def _labelled_views(
+    network: Network, image: Synthetic, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Return the views of an image's candidates and then their targets, or nothing."""
+    maps = network(image.pixels, image.level)
+    found = rng.permutation(find_candidates(maps, _PEAK_RULES))[:_MOST_PER_IMAGE]
+    if len(found) == 0:
         return []
-    kinds, (_, angles) = true_kinds(found, example.marks), describe(maps, found)
-    evidence = np.minimum(found["single"] + found["clump"], 0.5)
-    # False alarms that the first stage nearly believes are rare, and are what matters most.
-    alarm = (kinds == Kind.NONE) & example.complete
-    weights = np.where(alarm, 25 * evidence**1.5, 2 * evidence) * min(
-        _MOST_PER_EXAMPLE / len(found), 1
-    )
-    return [
-        _Sighting(example, np.array([each["x_px"], each["y_px"]]), angle, kind, weight, false)
-        for each, angle, kind, weight, false in zip(
-            found, angles, kinds, weights, alarm, strict=True
-        )
-        if kind != UNKNOWN
+    places_px = np.c_[found["x_px"], found["y_px"]]
+    likelihoods, ways_px, lengths_px = labels_of(places_px, image)
+    views, turns = Viewer(maps)(found)
+    # A bacillus that the changes have hidden would teach the network to imagine them.
+    kept = likelihoods.any(axis=1) & ((likelihoods[:, Kind.NONE] == 1) | _shows_red(views.near))
+    # These small images have far more edge than a frame has.
+    at_edge = np.minimum(places_px, _IMAGE_PX - places_px).min(axis=1) < _EDGE_PX
+    kept &= ~at_edge | (rng.random(len(found)) < 0.3)
+    targets = np.c_[likelihoods, np.einsum("nji,nj->ni", turns, ways_px), lengths_px]
+    return [*views.only(kept), targets[kept]] if kept.any() else []
+
+
+def _shows_red(near: np.ndarray) -> np.ndarray:
+    """Tell whether the middle of each close-up is plainly redder than the smear around it."""
+    middle = np.s_[..., NEAR_PX // 2 - 4 : NEAR_PX // 2 + 4, NEAR_PX // 2 - 6 : NEAR_PX // 2 + 6]
+    red = uniform_filter(0.85 * near[:, 0] - near[:, 1], (1, 2, 5))
+    red -= uniform_filter(red, (1, 15, 15))
+    clutter = np.median(np.abs(red[:, ::3, ::3]), axis=(1, 2))
+    return red[middle].max(axis=(1, 2)) > np.maximum(_LEAST_OVER_CLUTTER * clutter, _FAINTEST_RED)
+
+
+def labels_of(places_px: np.ndarray, image: Synthetic) -> tuple[np.ndarray, ...]:
+    """Return each place's likelihoods, all zero if unknown, and its rod's way and length."""
+    # One more mark, far away, saves treating an image with no bacillus apart.
+    marks = np.r_[image.marks, [(1e6, 1e6, Role.SINGLE)]]
+    lengths_px = np.r_[image.lengths_px, np.nan]
+    exact = np.isfinite(lengths_px) | image.complete
+    apart_px = cdist(places_px, marks[:, :2])
+
+    def distances_px(*roles: Role) -> np.ndarray:
+        return np.where(np.isin(marks[:, 2], roles), apart_px, np.inf)
+
+    def within(reach_px: float, *roles: Role) -> np.ndarray:
+        return distances_px(*roles).min(axis=1) < reach_px
+
+    rods = Role.SINGLE, Role.MEMBER
+    nearest = distances_px(*rods).argmin(axis=1)
+    on_rod = within(_AT_CENTRE_PX, *rods)
+    on_rod |= within(_ON_BODY_PX, Role.BODY) & within(_LONGEST_WAY_PX, *rods)
+    on_single = on_rod & (marks[nearest, 2] == Role.SINGLE)
+    cases = [
+        (on_single & exact[nearest], _SINGLE),
+        (on_single, _BOXED),
+        (on_rod, _MEMBER),
+        (within(_ON_PATCH_PX, Role.CLUMP), _ON_CLUMP),
+        (within(_NEAR_CENTRE_PX, *rods) | within(_ON_PATCH_PX, Role.UNSURE, Role.BODY), (0, 0, 0)),
+        (within(_ON_PATCH_PX, Role.UNBOXED), _HEAVY_AND_NOT_BOXED),
     ]
-
-
-def _view(sighting: _Sighting, rng: np.random.Generator) -> np.ndarray:
-    angle = sighting.angle + rng.normal(0, 0.15)
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    # Heavy changes hide the fine cues that tell a needle from a rod, so some views go without.
-    plain = rng.random() < _PLAIN_SHARE
-    turn *= rng.choice([-1, 1], 2) / random_zoom(rng) ** (0.3 if plain else 1)
-    corner_px = (
-        sighting.place_px - 0.5 + rng.normal(0, 0.9, 2) - turn.sum(axis=1) * (CLOSE_UP_PX - 1) / 2
+    likelihoods = np.select(
+        [where[:, None] for where, _ in cases],
+        [np.array(each, float) for _, each in cases],
+        np.array(_NOTHING if image.complete else _NOT_BOXED, float),
     )
-    pixels = cv2.warpAffine(
-        sighting.example.pixels,
-        np.c_[turn, corner_px],
-        (CLOSE_UP_PX, CLOSE_UP_PX),
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
-    if plain:
-        return log_ratio(pixels, sighting.example.level * rng.lognormal(0, 0.08, 3))
-    return as_seen_elsewhere(pixels, sighting.example.level, rng)
+    known = np.where(on_single, 1, np.nan)
+    ways_px = marks[nearest, :2] - places_px
+    return likelihoods, ways_px * known[:, None], lengths_px[nearest] * known

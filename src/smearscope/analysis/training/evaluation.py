@@ -1,4 +1,4 @@
-"""How a model does on labelled images: figures, a precision-recall plot and its worst errors."""
+"""Measure a model on labelled images, and write its figures, its plot and its worst errors."""
 
 import json
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ _CROP_UM = 11
 def judge_images(
     detector: Detector, images: Sequence[LabelledImage], progress: Progress
 ) -> list[scoring.Judged]:
+    """Run the detector on each image, and match what it finds with the boxes."""
     found = []
     for image in images:
         found.append(detector(image.pixels(), image.um_per_px))

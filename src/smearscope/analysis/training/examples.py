@@ -1,7 +1,8 @@
-"""Training images at the working scale, with their labels as marked points."""
+"""Bring training images to the working scale, and turn their labels into marked points."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,11 +11,12 @@ from smearscope.analysis.bacilli.field import prepared
 from smearscope.analysis.bacilli.network import STRIDE_PX, background
 from smearscope.analysis.bacilli.stain import local_density, redness
 
-_SPRITE_PX = 48
 _USUAL_SINGLE = np.array([0.2, 9, 0.2])  # see _measure
 
 
 class Role(IntEnum):
+    """Says what a marked point is, and so what training learns there."""
+
     SINGLE = 0
     MEMBER = 1  # one bacillus of a clump whose members are all marked
     CLUMP = 2  # a point on a clump of unknown size
@@ -26,11 +28,11 @@ class Role(IntEnum):
 
 @dataclass
 class Example:
+    """Holds one training image at the working scale, with its marked points."""
+
     pixels: np.ndarray
     marks: np.ndarray  # x_px, y_px, role
     complete: bool  # every bacillus is marked
-    faint: bool = False  # can be laid over another example
-    rods: list[np.ndarray] = field(default_factory=list)  # optical density of marked singles
     # Rows and columns of the reddest pixels in the boxes of singles.
     stained: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))
     level: np.ndarray = field(init=False)
@@ -42,11 +44,21 @@ class Example:
         return places_of(self.marks, *roles)
 
 
+class TrainingSets(NamedTuple):
+    """Holds all the examples that a detector learns from."""
+
+    labelled: list[Example]
+    generated: list[Example]
+    negatives: list[Example]
+
+
 def places_of(marks: np.ndarray, *roles: Role) -> np.ndarray:
+    """Return the x and y of the marks that have any of the roles."""
     return marks[(marks[:, 2:] == roles).any(axis=1), :2]
 
 
 def marked(places_px: np.ndarray, role: Role | np.ndarray) -> np.ndarray:
+    """Return marks with the given role at the given places."""
     places_px = np.reshape(places_px, (-1, 2))
     return np.c_[places_px, np.broadcast_to(role, len(places_px))].astype(np.float32)
 
@@ -56,24 +68,23 @@ def from_points(
     um_per_px: float,
     places_px: np.ndarray,
     group_sizes: np.ndarray,
-    faint: bool,
 ) -> Example:
-    """An image whose every body is known: 0 is no bacillus, 1 a single, more a clump's member."""
+    """Mark an image whose every body is known, by the size of its group: 0 if not a bacillus."""
     working = prepared(pixels, um_per_px).working
     roles = np.select([group_sizes == 0, group_sizes == 1], [Role.DECOY, Role.SINGLE], Role.MEMBER)
     scale = working.shape[1] / pixels.shape[1]
-    return Example(working, marked(places_px * scale, roles), complete=True, faint=faint)
+    return Example(working, marked(places_px * scale, roles), complete=True)
 
 
 def from_boxes(
     pixels: np.ndarray, um_per_px: float, boxes_px: np.ndarray, labels: list[str]
 ) -> Example:
-    """An image boxed by a person, who may have passed over clumps and some clear rods."""
+    """Mark an image boxed by a person, who may have passed over clumps and some clear rods."""
     working = prepared(pixels, um_per_px).working
     density = local_density(working)
     red = redness(density)
     unboxed, on_singles = np.ones(red.shape, bool), np.zeros(red.shape, bool)
-    marks, rods, singles = [marked(np.empty(0), Role.DECOY)], [], []
+    marks, singles = [marked(np.empty(0), Role.DECOY)], []
     for box, label in zip(boxes_px * working.shape[1] / pixels.shape[1], labels, strict=True):
         x0, y0, x1, y1 = np.rint(np.maximum(box, 0)).astype(int)
         inside = np.zeros_like(red)
@@ -88,25 +99,22 @@ def from_boxes(
             marks.append(marked(grid_points(stained), Role.BODY))
             singles += [_measure(density, red, stained)] if stained.any() else []
             on_singles |= stained
-            rods += _cut_rod(density, stained, centre)
         else:
             role = {"cluster": Role.CLUMP, "unsure": Role.UNSURE}.get(label, Role.DECOY)
             marks += [marked(middle, role), marked(grid_points(stained), role)]
     usual = np.median(singles, axis=0) if singles else _USUAL_SINGLE
     marks.append(marked(grid_points(_heavier_than(usual, density, red * unboxed)), Role.UNBOXED))
-    return Example(
-        working, np.concatenate(marks), complete=False, rods=rods, stained=np.argwhere(on_singles)
-    )
+    return Example(working, np.concatenate(marks), complete=False, stained=np.argwhere(on_singles))
 
 
 def _measure(density: np.ndarray, red: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """A body's peak redness, its total redness, and its hue: 0 for pure red, 1 for grey."""
+    """Return a body's peak redness, total redness and hue: 0 for pure red, 1 for grey."""
     absorbed = density[mask].sum(axis=0)
     return np.array([red[mask].max(), red[mask].sum(), absorbed[0] / max(absorbed[1], 1e-3)])
 
 
 def _heavier_than(single: np.ndarray, density: np.ndarray, red: np.ndarray) -> np.ndarray:
-    """Bodies of a single bacillus's colour that hold more stain than it does."""
+    """Mask the bodies of a single bacillus's colour that hold more stain than it does."""
     count, bodies, stats, _ = cv2.connectedComponentsWithStats(
         (red > max(0.5 * single[0], 0.06)).astype(np.uint8)
     )
@@ -120,23 +128,7 @@ def _heavier_than(single: np.ndarray, density: np.ndarray, red: np.ndarray) -> n
 
 
 def grid_points(mask: np.ndarray) -> np.ndarray:
-    """The centre of each output cell that the mask covers by a quarter or more."""
+    """Return the centre of each output cell that the mask covers by a quarter or more."""
     share = cv2.blur(mask.astype(np.float32), (STRIDE_PX, STRIDE_PX))
     cells = share[STRIDE_PX // 2 :: STRIDE_PX, STRIDE_PX // 2 :: STRIDE_PX]
     return (np.argwhere(cells >= 0.25)[:, ::-1] + 0.5) * STRIDE_PX
-
-
-def _cut_rod(density: np.ndarray, stained: np.ndarray, centre_px: np.ndarray) -> list[np.ndarray]:
-    """The rod alone, centred and lying along x, unless it cannot be cut out cleanly."""
-    points = np.argwhere(stained)[:, ::-1]
-    if len(points) < 20:
-        return []
-    spread, axes = np.linalg.eigh(np.cov(points.T))
-    if spread[1] < 4 * spread[0] or spread[0] > 5 or density[stained][:, 1].mean() < 0.12:
-        return []
-    outline = cv2.dilate(stained.astype(np.float32), np.ones((3, 3), np.uint8))
-    rod = np.maximum(density, 0) * cv2.GaussianBlur(outline, (0, 0), 1)[..., None]
-    turn = axes[:, ::-1]
-    warp = np.c_[turn, centre_px - 0.5 - turn @ np.full(2, (_SPRITE_PX - 1) / 2)]
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    return [cv2.warpAffine(rod, warp, (_SPRITE_PX, _SPRITE_PX), flags=flags)]

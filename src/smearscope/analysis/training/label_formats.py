@@ -1,4 +1,4 @@
-"""Boxes from our boxes.csv, Pascal VOC, ASAP, COCO and YOLO, with their class names as written."""
+"""Read boxes from boxes.csv, Pascal VOC, ASAP, COCO and YOLO, with class names as written."""
 
 import json
 import math
@@ -25,6 +25,8 @@ _MOST_NAMES_BYTES = 1_000_000
 
 @dataclass(frozen=True, slots=True)
 class RawBox:
+    """Holds one box as its file gives it, before its image and its class are looked up."""
+
     source: str  # for messages
     image: str  # a path, whole or in part, with or without its ending
     name: str

@@ -1,4 +1,4 @@
-"""Brings boxes onto the upright image, from the picture on which they were drawn.
+"""Move boxes onto the upright image, from the picture on which they were drawn.
 
 Some labelling programs ignore a photo's orientation tag, and images are often resized afterwards.
 """

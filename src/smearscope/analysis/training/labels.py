@@ -1,4 +1,4 @@
-"""A folder of labelled images, and its division by group."""
+"""Read a folder of labelled images, and divide it by group."""
 
 import math
 import unicodedata
@@ -31,6 +31,8 @@ _DOT_UM, _WINDOW_UM = 4.5, 80
 
 @dataclass(frozen=True, eq=False)
 class LabelledImage:
+    """Names an image, or a square of a whole slide, and holds its boxes."""
+
     file: Path
     um_per_px: float
     boxes_px: np.ndarray  # x0, y0, x1, y1
@@ -91,7 +93,7 @@ def _area_mm2(image: Path, um_per_px: float) -> float:
 
 
 def _windows(slide: LabelledImage) -> Iterator[LabelledImage]:
-    """Nobody annotates all of a slide, so only squares that hold an annotation are used."""
+    """Yield the squares of a whole slide that hold an annotation, since the rest is unread."""
     step_px, margin_px = (round(each / slide.um_per_px) for each in (_WINDOW_UM, _DOT_UM))
     middles_px = (slide.boxes_px[:, :2] + slide.boxes_px[:, 2:]) / 2
     side_px, labels = step_px + 2 * margin_px, np.array(slide.labels, str)
@@ -114,7 +116,7 @@ def _windows(slide: LabelledImage) -> Iterator[LabelledImage]:
 
 
 def split(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list[LabelledImage]]:
-    """Training and validation images. Fields overlap within a group, so no group is divided.
+    """Divide images for training and validation. A group's fields overlap, so it stays whole.
 
     Without groups, runs of consecutive names stand in for them.
     """
@@ -164,7 +166,7 @@ def _plain(name: str) -> str:
 
 
 def _image_of(box: RawBox, by_stem: Mapping[str, list[Path]]) -> Path:
-    """Of several images with one name, that whose path has most in common with the label's."""
+    """Find a label's image. Of several with one name, the one with the closest path is taken."""
     named = PurePosixPath(box.image.replace("\\", "/"))
     stem = named.stem if named.suffix.lower() in WITH_SLIDES else named.name
     shared = {each: len(set(each.parts) & set(named.parts)) for each in by_stem[stem.casefold()]}

@@ -1,4 +1,4 @@
-"""Detections against a person's boxes: matches, figures and their intervals."""
+"""Match detections with a person's boxes, and give the figures with their intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ _LEAST_GROUPS = 8  # with fewer, images are resampled instead
 
 @dataclass(frozen=True)
 class Judged:
+    """Holds one image's detections, matched with its boxes."""
+
     image: LabelledImage
     detections: list[Detection]  # those that are either hits or false
     hits: list[bool]
@@ -24,7 +26,7 @@ class Judged:
 
 
 def judge(images: Sequence[LabelledImage], found: Sequence[list[Detection]]) -> list[Judged]:
-    """A detection hits a single's box when its centre lies inside, and each box is hit once.
+    """Match detections with boxes. One hits a single if its centre lies inside, and only one can.
 
     Detections in cluster and unsure boxes count neither way. Where the labels have no cluster
     at all, clumps were left unboxed, and detected clusters are left out too.
@@ -55,7 +57,7 @@ def _judge(image: LabelledImage, detections: list[Detection]) -> Judged:
 
 
 def curve(judged: Sequence[Judged]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Score, precision and recall, from the best detection down."""
+    """Return score, precision and recall, from the best detection down."""
     scores = np.array([each.score for image in judged for each in image.detections])
     order = np.argsort(-scores, kind="stable")
     hits = np.cumsum(np.array([hit for image in judged for hit in image.hits], int)[order])
@@ -64,6 +66,7 @@ def curve(judged: Sequence[Judged]) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def figures(judged: Sequence[Judged], accept_score: float) -> dict[str, float]:
+    """Return average precision, and the other figures at the score that accepts an object."""
     scores, precision, recall = curve(judged)
     accepted = int(np.sum(scores >= accept_score))
     p, r = (float(each[accepted - 1]) if accepted else 0 for each in (precision, recall))
@@ -80,7 +83,7 @@ def figures(judged: Sequence[Judged], accept_score: float) -> dict[str, float]:
 
 
 def intervals(judged: Sequence[Judged], accept_score: float) -> tuple[dict[str, list[float]], str]:
-    """95% bootstrap intervals, and what was resampled."""
+    """Return 95% bootstrap intervals, and what was resampled."""
     groups: dict[str, list[Judged]] = {}
     for each in judged:
         groups.setdefault(each.image.group, []).append(each)

@@ -11,7 +11,6 @@ from smearscope.acquisition.operator import Operator
 from smearscope.acquisition.reader import SlideReader, field_record
 from smearscope.analysis import overlay
 from smearscope.analysis.bacilli.detector import Detector
-from smearscope.analysis.bacilli.verdict import any_is_real
 from smearscope.analysis.sampling import plan_runs
 from smearscope.analysis.smear_map import SmearMap
 from smearscope.assays.afb import conclusion, grading
@@ -28,7 +27,6 @@ from smearscope.scans.manifest import Findings
 _CHECK_EVERY_FIELDS = 25
 _FOCUS_TRIAL_VISITS = 20
 _FAIR_TRIAL_VISITS = 60
-_TOO_WEAK_ALONE = {"state": "doubtful", "note": "Not clear enough to make the slide positive."}
 _LEAST_YIELD = 0.15  # below this share of useful visits, a slide is given up
 
 
@@ -117,13 +115,6 @@ class SputumReader(SlideReader):
         for done, index in enumerate(chosen, 1):
             objects[index] = look(f"{index:06}", objects[index], fields[objects[index].field])
             operator.progress("Taking a second look", done, len(chosen))
-        accepted = [index for index in standing if objects[index].state == "accepted"]
-        # An object that could not be looked at again keeps its first verdict.
-        if all(objects[index].stack for index in accepted) and not any_is_real(
-            [objects[index].score for index in accepted], self._settings.lone_score
-        ):
-            for index in accepted:
-                objects[index] = objects[index].model_copy(update=_TOO_WEAK_ALONE)
 
     def conclude(self) -> Findings:
         self._reject_dust()

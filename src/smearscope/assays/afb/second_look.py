@@ -12,7 +12,7 @@ from smearscope.analysis import overlay
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.bacilli.field import prepared
 from smearscope.analysis.bacilli.network import to_working_scale
-from smearscope.analysis.bacilli.verdict import through_focus
+from smearscope.analysis.bacilli.rescoring import through_focus
 from smearscope.analysis.images import read_rgb
 from smearscope.analysis.stitching.matching import match
 from smearscope.assays.rules import Rules

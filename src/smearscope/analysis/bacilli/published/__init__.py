@@ -1,1 +1,1 @@
-"""The detectors of three papers. The manual says where each departs from its paper."""
+"""Run the detectors of three papers. The manual says where each departs from its paper."""

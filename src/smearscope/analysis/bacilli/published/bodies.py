@@ -1,4 +1,4 @@
-"""From a mask of stained pixels to objects, with touching bacilli told apart."""
+"""Turn a mask of stained pixels into objects, and tell touching bacilli apart."""
 
 import warnings
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ _MOST_PARTS = 12
 
 
 def find_bodies(mask: np.ndarray, density: np.ndarray, split: bool = False) -> list[Body]:
+    """Return the mask's regions of a plausible size. `split` divides those of several rods."""
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     area_px = stats[:, cv2.CC_STAT_AREA]
     kept = (area_px >= _AREA_PX[0]) & (area_px <= _AREA_PX[1])
@@ -46,12 +47,14 @@ def _rods_in(body: Body) -> int:
 
 
 def centres_px(bodies: Sequence[Body]) -> np.ndarray:
+    """Return the x and y of each body's centroid."""
     return np.reshape([body.centroid[::-1] for body in bodies], (-1, 2)) + 0.5
 
 
 def as_detections(
     bodies: Sequence[Body], scores: np.ndarray, accept_score: float
 ) -> list[Detection]:
+    """Return a detection of one bacillus for each body."""
     found = []
     for body, (x, y), score in zip(
         bodies, centres_px(bodies).tolist(), scores.tolist(), strict=True

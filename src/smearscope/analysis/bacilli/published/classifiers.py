@@ -1,4 +1,4 @@
-"""Khutlang's two-class classifiers, and the rules that combine their posteriors."""
+"""Fit Khutlang's two-class classifiers, and combine their posteriors."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -30,7 +30,7 @@ def fit(
     truth: np.ndarray,
     setting: float = 1,
 ) -> Posterior:
-    """`setting` is k for kNN, the kernel's width for a PNN, and the SVM's cost."""
+    """Fit a classifier. `setting` is k for kNN, the kernel's width for a PNN, or the SVM's cost."""
     if name == "linear":
         line = LinearRegression().fit(rows, truth)
         return lambda query: expit(8 * (line.predict(query) - 0.5))
@@ -50,12 +50,12 @@ def fit(
 
 
 def kernel(width: float, distances: np.ndarray) -> np.ndarray:
-    """Gaussian weights, scaled so that a far query's do not all vanish."""
+    """Return Gaussian weights, scaled so that those of a distant query do not all vanish."""
     return np.exp((distances.min(axis=1, keepdims=True) ** 2 - distances**2) / (2 * width**2))
 
 
 def combine(posteriors: Sequence[np.ndarray], rule: Rule) -> np.ndarray:
-    """The rule is applied to each class, and the two results are made to sum to one."""
+    """Combine posteriors by applying the rule to each class, and making the results sum to one."""
     chances = np.clip(posteriors, 1e-9, 1 - 1e-9)
     bacillus, other = (_RULES[rule](each, axis=0) for each in (chances, 1 - chances))
     return bacillus / (bacillus + other)

@@ -1,4 +1,4 @@
-"""An object's shape and colour. No measure changes when the object is turned or shifted."""
+"""Measure an object's shape and colour. No measure changes when it is turned or shifted."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,13 +15,16 @@ WIDTH = len(_HARMONICS) + 9 + 2 + 15
 
 
 def fourier(body: Body) -> np.ndarray:
-    """The outline's harmonics, as logarithms. They keep the object's size."""
+    """Return the logarithms of the outline's harmonics, which keep the object's size."""
     outline = evenly_spaced(max(find_contours(np.pad(body.image, 1)), key=len), 128)
     return np.log(np.abs(np.fft.fft(outline @ (1j, 1), norm="forward"))[_HARMONICS] + 0.05)
 
 
 def colour_moments(body: Body) -> np.ndarray:
-    """Generalised moments up to order and degree two, in ratios that no channel's gain changes."""
+    """Return generalised colour moments, in ratios that no channel's gain changes.
+
+    They go up to order two and degree two.
+    """
     light = np.exp(-body.image_intensity[body.image])
     plain = light.mean(axis=0)
     products = (light.T @ light / len(light) / np.outer(plain, plain))[_PAIRS]
@@ -30,13 +33,16 @@ def colour_moments(body: Body) -> np.ndarray:
 
 
 def shape(body: Body) -> np.ndarray:
-    """Eccentricity, as the ratio of the axes, and compactness."""
+    """Return the eccentricity, as the ratio of the axes, and the compactness."""
     axes = body.axis_major_length / max(body.axis_minor_length, 1)
     return np.log([axes, max(body.perimeter, 1) ** 2 / body.num_pixels])
 
 
 def colours(body: Body) -> np.ndarray:
-    """Per channel: the centre's value, and the mean and deviation of all and of the perimeter."""
+    """Return each channel's value at the centre, and its mean and deviation.
+
+    The last two are given for the whole body, and for its perimeter.
+    """
     inside = body.image_intensity[body.image]
     rim = body.image_intensity[body.image & ~binary_erosion(body.image)]
     apart = np.sum((body.coords - body.coords.mean(axis=0)) ** 2, axis=1)
@@ -45,7 +51,7 @@ def colours(body: Body) -> np.ndarray:
 
 
 def hu(body: Body) -> np.ndarray:
-    """Logarithms of their sizes, since the seven span many decades."""
+    """Return Hu's seven moments, as logarithms of their sizes, since they span many decades."""
     return np.log(np.abs(body.moments_hu) + 1e-12)
 
 
@@ -53,5 +59,5 @@ def measure(
     bodies: Sequence[Body],
     parts: Sequence[Callable[[Body], np.ndarray]] = (fourier, colour_moments, shape, colours),
 ) -> np.ndarray:
-    """A row for each of one or more bodies."""
+    """Return a row of measures for each of one or more bodies."""
     return np.array([np.concatenate([part(body) for part in parts]) for body in bodies], "f4")

@@ -1,4 +1,4 @@
-"""Jadhav et al. 2011: colour thresholds, then Hu's moments against Gaussian fuzzy sets."""
+"""Detect as Jadhav et al. 2011 do: colour thresholds, then Hu's moments in fuzzy sets."""
 
 from typing import Literal
 
@@ -22,6 +22,8 @@ class Thresholds(Frozen):
 
 
 class JadhavModel(Scoring):
+    """Stores the colour thresholds, and each class's Gaussian fuzzy sets."""
+
     method: Literal["jadhav"] = "jadhav"
     thresholds: Thresholds
     means: Array  # of the seven moments: a row for other objects, and one for bacilli
@@ -29,23 +31,26 @@ class JadhavModel(Scoring):
 
 
 def coloured(density: np.ndarray, red: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+    """Mark the pixels that pass the colour thresholds."""
     pure = density[..., 0] < thresholds.most_red_share * density[..., 1]
     return (red > thresholds.least_redness) & pure
 
 
 def segment(working: np.ndarray, thresholds: Thresholds) -> list[Body]:
-    """What lies within each outer boundary, dilated once, which joins a beaded rod."""
+    """Return the stained bodies, filled in and dilated once, which joins a beaded rod."""
     density = local_density(working)
     within = binary_fill_holes(coloured(density, redness(density), thresholds))
     return find_bodies(cv2.dilate(within.astype(np.uint8), _CROSS), density)
 
 
 def memberships(moments: np.ndarray, means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """Each object's mean membership of each class."""
+    """Return each object's mean membership of each class."""
     return np.exp(-0.5 * ((moments[:, None] - means) / deviations) ** 2).mean(axis=2)
 
 
 class Jadhav:
+    """Finds bacilli by Jadhav's method."""
+
     def __init__(self, model: JadhavModel) -> None:
         self.model = model
 

@@ -1,4 +1,4 @@
-"""Khutlang et al. 2010: classify pixels, then classify the objects that they form."""
+"""Detect as Khutlang et al. 2010 do: classify pixels, then the objects that they form."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -17,7 +17,7 @@ _LEVELS, _LEAST_DENSITY, _DENSITY_STEP = 64, -0.3, 0.022
 
 
 class KhutlangModel(Scoring):
-    """The classifiers are kept as their training tables, and scikit-learn refits them."""
+    """Stores the classifiers as their training tables, from which scikit-learn refits them."""
 
     method: Literal["khutlang"] = "khutlang"
     pixels: Array
@@ -38,7 +38,7 @@ def smooth_density(working: np.ndarray) -> np.ndarray:
 
 
 class Segmenter:
-    """The classifiers are asked once about every colour, so that a pixel costs one look-up."""
+    """Finds stained bodies. Every colour is classified once, so a pixel costs one look-up."""
 
     def __init__(
         self,
@@ -64,6 +64,8 @@ class Segmenter:
 
 
 class Khutlang:
+    """Finds bacilli by Khutlang's method."""
+
     def __init__(self, model: KhutlangModel) -> None:
         self.model = m = model
         self._segment = Segmenter(

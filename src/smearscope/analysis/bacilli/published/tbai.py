@@ -1,4 +1,4 @@
-"""Xiong et al. 2018, TB-AI: a patch network, and a random forest that filters its positives."""
+"""Detect as TB-AI does (Xiong et al. 2018): a patch network, filtered by a random forest."""
 
 from typing import Literal
 
@@ -22,6 +22,8 @@ NODE = np.dtype([("feature", "u1"), ("threshold", "f4"), ("next", "i4", 2), ("ch
 
 
 class TbaiModel(Scoring):
+    """Stores the patch network and the forest."""
+
     method: Literal["tbai"] = "tbai"
     network_onnx: bytes
     nodes: Array  # of all the trees; a leaf leads to itself
@@ -29,13 +31,13 @@ class TbaiModel(Scoring):
 
 
 class Patches:
-    """The network has no padding, so one pass over an image gives every window's own answer."""
+    """Runs the patch network. It has no padding, so one pass gives every window's own answer."""
 
     def __init__(self, onnx: bytes, threads: int) -> None:
         self._session = open_session(onnx, threads)
 
     def chances(self, working: np.ndarray, level: np.ndarray) -> np.ndarray:
-        """The probability map. Each cell is the middle `STEP_PX` square of its window."""
+        """Return the probability map. Each cell is the middle `STEP_PX` square of its window."""
         rim, (rows, columns) = (PATCH_PX - STEP_PX) // 2, -np.array(working.shape[:2]) % STEP_PX
         padded = cv2.copyMakeBorder(
             working, rim, rim + rows, rim, rim + columns, cv2.BORDER_REFLECT
@@ -43,7 +45,7 @@ class Patches:
         return self._session.run(None, {"log_image": log_ratio(padded, level)[None]})[0][0, 0]
 
     def __call__(self, working: np.ndarray, level: np.ndarray) -> tuple[list[Body], np.ndarray]:
-        """The reddest body in each likely patch, once; and the rows that the forest sees."""
+        """Return the reddest body in each likely patch, and the rows that the forest sees."""
         chances, density = self.chances(working, level), local_density(working)
         red, labels = redness(density), np.zeros(working.shape[:2], np.int32)
         likely = np.argwhere(chances > _FAINTEST)
@@ -68,6 +70,7 @@ class Patches:
 
 
 def forest_chances(nodes: np.ndarray, roots: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return the forest's chance that each row is a bacillus."""
     at, before = np.tile(roots, (len(rows), 1)), None
     for _ in nodes:  # no path is longer
         before, here = at, nodes[at]
@@ -78,6 +81,8 @@ def forest_chances(nodes: np.ndarray, roots: np.ndarray, rows: np.ndarray) -> np
 
 
 class Tbai:
+    """Finds bacilli by TB-AI's method."""
+
     def __init__(self, model: TbaiModel, threads: int) -> None:
         self.model, self._patches = model, Patches(model.network_onnx, threads)
 

@@ -8,7 +8,7 @@ import numpy as np
 from smearscope.analysis.cells.cell import NUCLEUS, VIEW_PX, Cell, extent, square
 from smearscope.analysis.cells.colour import network_input
 from smearscope.analysis.cells.embedding import INPUT_PX, SIDE_PX
-from smearscope.analysis.training.crops import degrade
+from smearscope.analysis.training.degradation import degrade
 
 # Columns: azure, eosin and what neither explains, as RGB optical densities.
 _DYES = np.array([[0.65, 0.72, 0.24], [0.2, 0.85, 0.49], [0.25, -0.46, 0.85]]).T

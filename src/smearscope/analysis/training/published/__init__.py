@@ -1,1 +1,1 @@
-"""Training and validating the three published detectors."""
+"""Train and validate the three published detectors."""

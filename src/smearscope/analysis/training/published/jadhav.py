@@ -16,6 +16,7 @@ from smearscope.progress import Progress, tracked
 
 
 def train(examples: Sequence[Example], seed: int, progress: Progress) -> JadhavModel:
+    """Fit Jadhav's method to the examples."""
     thresholds = _best_thresholds([each for each in examples if len(each.stained)], progress)
 
     def describe(pixels: np.ndarray) -> tuple[list[Body], np.ndarray]:
@@ -36,7 +37,7 @@ def train(examples: Sequence[Example], seed: int, progress: Progress) -> JadhavM
 
 
 def _best_thresholds(examples: Sequence[Example], progress: Progress) -> Thresholds:
-    """Those whose mask best overlaps the pixel labels derived from the boxes."""
+    """Return the thresholds whose mask best overlaps the pixel labels derived from the boxes."""
     grid = [
         Thresholds(least_redness=least, most_red_share=most)
         for least, most in product(np.geomspace(0.03, 0.4, 16), (0.2, 0.35, 0.5, 0.65, 0.8))

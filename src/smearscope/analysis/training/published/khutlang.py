@@ -27,7 +27,7 @@ _CLEAR_PX = 20  # background lies this far from every mark
 
 @dataclass(frozen=True)
 class Choices:
-    """The defaults did best on held-out Kampala images."""
+    """Selects among the paper's alternatives. The defaults did best on held-out Kampala images."""
 
     pixel_classifiers: tuple[PixelClassifier, ...] = ("logistic",)
     rule: Rule = "product"
@@ -39,6 +39,7 @@ class Choices:
 def train(
     examples: Sequence[Example], choices: Choices, seed: int, progress: Progress
 ) -> KhutlangModel:
+    """Fit Khutlang's method to the examples."""
     rng = np.random.default_rng(seed)
     pixels, pixel_truth = pixel_table(tracked(progress, "Sampling pixels", examples), rng)
     segmenter = Segmenter(
@@ -65,8 +66,9 @@ def train(
 
 
 def clear_of_marks(example: Example) -> np.ndarray:
+    """Mark the pixels that lie far from everything that may be a bacillus."""
     clear = np.ones(example.pixels.shape[:2], np.uint8)
-    for x, y in example.places(*set(Role) - {Role.DECOY}).astype(int).tolist():
+    for x, y in example.places(*set(Role) - {Role.DECOY, Role.BODY}).astype(int).tolist():
         cv2.circle(clear, (x, y), _CLEAR_PX, [0], cv2.FILLED)
     return clear > 0
 
@@ -74,7 +76,7 @@ def clear_of_marks(example: Example) -> np.ndarray:
 def pixel_table(
     examples: Iterable[Example], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As many of each class, which gives equal priors. The labels are derived from boxes."""
+    """Sample as many pixels of each class, for equal priors. Labels are derived from boxes."""
     bacilli, others = [], []
     for example in (each for each in examples if len(each.stained)):
         density = smooth_density(example.pixels)
@@ -90,6 +92,8 @@ def pixel_table(
 def measured_objects(
     examples: Iterable[Example], segmenter: Segmenter
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return the measures of the segmented objects, and whether each is a bacillus."""
+
     def describe(pixels: np.ndarray) -> tuple[list[Body], np.ndarray]:
         return (bodies := segmenter(pixels)), descriptors.measure(bodies)
 
@@ -99,6 +103,7 @@ def measured_objects(
 def thinned(
     rows: np.ndarray, truth: np.ndarray, most: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return a random sample of the rows, with their labels."""
     kept = rng.permutation(len(rows))[:most]
     return rows[kept], truth[kept]
 
@@ -106,7 +111,7 @@ def thinned(
 def fit_mapping(
     name: Selection, rows: np.ndarray, truth: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The features' means, and the matrix that normalises and reduces what is left."""
+    """Return the features' means, and the matrix that normalises and reduces what is left."""
     mean, deviation, width = rows.mean(axis=0), rows.std(axis=0) + 1e-9, rows.shape[1]
     normal = (rows - mean) / deviation
     if name == "fisher":
@@ -126,7 +131,11 @@ def fit_mapping(
 
 
 def best_setting(name: ObjectClassifier, rows: np.ndarray, truth: np.ndarray) -> float:
-    """k by Thornton's index, a PNN's width by leaving one out, an SVM's cost by three folds."""
+    """Choose a classifier's setting.
+
+    k is chosen by Thornton's index, a PNN's width by leaving one out, and an SVM's cost by three
+    folds.
+    """
     if name == "svm":
         return GridSearchCV(SVC(), {"C": [0.3, 1, 3, 10]}, cv=3).fit(rows, truth).best_params_["C"]
     if name not in ("knn", "pnn"):

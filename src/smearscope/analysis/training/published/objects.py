@@ -1,4 +1,4 @@
-"""Tables of segmented objects, labelled from the marks on their images."""
+"""Make tables of segmented objects, labelled from the marks on their images."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from smearscope.analysis.bacilli.published.bodies import Body, centres_px
-from smearscope.analysis.training.crops import seen_elsewhere
+from smearscope.analysis.training.degradation import seen_elsewhere
 from smearscope.analysis.training.examples import Example, Role, places_of
 from smearscope.errors import InputError
 
@@ -17,7 +17,7 @@ _MOST_OTHERS = 60  # from one image
 
 
 def views(examples: Iterable[Example], seed: int) -> Iterator[Example]:
-    """Each as taken, and as another laboratory might have taken it."""
+    """Yield each example as taken, and as another laboratory might have taken it."""
     rng = np.random.default_rng(seed)
     for example in examples:
         yield example
@@ -25,7 +25,7 @@ def views(examples: Iterable[Example], seed: int) -> Iterator[Example]:
 
 
 def object_table(examples: Iterable[Example], describe: Describe) -> tuple[np.ndarray, np.ndarray]:
-    """Rows, and whether each is a bacillus. Objects that the marks leave in doubt are left out."""
+    """Return each object's row and whether it is a bacillus, leaving out those in doubt."""
     rows, truth, rng = [], [], np.random.default_rng(0)
     for example in examples:
         bodies, measured = describe(example.pixels)

@@ -1,4 +1,4 @@
-"""How well one segmentation agrees with another."""
+"""Measure how well one segmentation agrees with another."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -9,19 +9,20 @@ from skimage.segmentation import find_boundaries
 
 
 def rates(found: np.ndarray, reference: np.ndarray) -> tuple[float, float]:
-    """The common rate, over the reference's pixels, and the difference rate, over the union's."""
+    """Return the common rate, over the reference, and the difference rate, over the union."""
     common, union = np.sum(found & reference), np.sum(found | reference)
     return float(common / reference.sum()), float(1 - common / union)
 
 
 def hausdorff_px(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the Hausdorff distance between the outlines of two masks."""
     return hausdorff_distance(*(find_boundaries(each, mode="inner") for each in (first, second)))
 
 
 def williams_index(
     found: Sequence[np.ndarray], observed: Sequence[Sequence[np.ndarray]]
 ) -> tuple[float, float]:
-    """The program's agreement with observers over theirs with each other, and its 95% margin.
+    """Return the program's agreement with observers over their own, and its 95% margin.
 
     Each object has one mask from the program and one from each observer. Agreement is the inverse
     of the mean Hausdorff distance, and the margin comes from leaving out each object in turn.

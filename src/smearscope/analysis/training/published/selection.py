@@ -1,4 +1,4 @@
-"""Ways to choose a subset of features. A criterion scores a tuple of column numbers."""
+"""Choose a subset of features. A criterion scores a tuple of column numbers."""
 
 from collections.abc import Callable
 from functools import cache
@@ -11,7 +11,7 @@ Criterion = Callable[[Subset], float]
 
 
 def nearest_neighbour_accuracy(rows: np.ndarray, truth: np.ndarray) -> Criterion:
-    """Leaving each object out in turn. This is also Thornton's separability index."""
+    """Return the criterion of leave-one-out accuracy, which is Thornton's separability index."""
 
     @cache
     def criterion(subset: Subset) -> float:
@@ -23,14 +23,20 @@ def nearest_neighbour_accuracy(rows: np.ndarray, truth: np.ndarray) -> Criterion
 
 
 def mahalanobis(rows: np.ndarray, truth: np.ndarray) -> Criterion:
-    """The squared distance between the classes, which never grows when a feature is dropped."""
+    """Return the criterion of squared distance between the classes.
+
+    It never grows when a feature is dropped.
+    """
     gap = rows[truth].mean(axis=0) - rows[~truth].mean(axis=0)
     pooled = np.cov((rows - np.outer(truth, gap)).T) + 1e-6 * np.eye(len(gap))
     return lambda s: float(gap[list(s)] @ np.linalg.solve(pooled[np.ix_(s, s)], gap[list(s)]))
 
 
 def pbil(criterion: Criterion, width: int, rng: np.random.Generator) -> Subset:
-    """Each generation's best subset draws the features' chances toward itself."""
+    """Search by population-based incremental learning.
+
+    Each generation's best subset draws the features' chances toward itself.
+    """
     chances, best = np.full(width, 0.5), tuple(range(width))
     for _ in range(40):
         drawn = [tuple(np.flatnonzero(row).tolist()) for row in rng.random((15, width)) < chances]
@@ -42,7 +48,7 @@ def pbil(criterion: Criterion, width: int, rng: np.random.Generator) -> Subset:
 
 
 def cfs(rows: np.ndarray, truth: np.ndarray) -> Subset:
-    """The subset of greatest merit along a forward search."""
+    """Return the subset of greatest correlation-based merit along a forward search."""
     correlation = np.abs(np.nan_to_num(np.corrcoef(np.c_[rows, truth].T)))
 
     def merit(subset: Subset) -> float:
@@ -55,7 +61,10 @@ def cfs(rows: np.ndarray, truth: np.ndarray) -> Subset:
 
 
 def floating(criterion: Criterion, width: int, size: int, forward: bool) -> Subset:
-    """After each step, steps back are taken for as long as they beat the best of their size."""
+    """Search by adding or dropping one feature at a time.
+
+    After each step, steps back are taken for as long as they beat the best of their size.
+    """
 
     def onward(subset: Subset, way: bool) -> Subset:
         return max(_larger(subset, width) if way else _smaller(subset), key=criterion)
@@ -74,7 +83,7 @@ def floating(criterion: Criterion, width: int, size: int, forward: bool) -> Subs
 
 
 def branch_and_bound(criterion: Criterion, among: Subset, size: int) -> Subset:
-    """The best subset of a size, provided that dropping a feature never raises the criterion."""
+    """Return the best subset of a size, if dropping a feature never raises the criterion."""
     bound, best = -np.inf, among
 
     def search(kept: Subset, droppable: Subset) -> None:

@@ -1,4 +1,4 @@
-"""Deciding on the few objects that a slide's result hangs on."""
+"""Combine an object's first score with those from a second look through focus."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _FIRST_SIGHT_SHARE = 0.3
 def through_focus(
     scores: Sequence[float], crops: Sequence[np.ndarray], first_score: float | None
 ) -> float:
-    """One score from a stack centred on an object, and from its first sighting if that was whole.
+    """Return one score from a stack centred on an object, and from its first sighting if given.
 
     Blur makes grains and needles look like rods, so the planes in which the object itself is
     sharpest decide, and not those in which it scores best.
@@ -29,13 +29,3 @@ def through_focus(
     if first_score is not None and odds > logit(2 * _SCORE_RANGE[0]):
         odds += _FIRST_SIGHT_SHARE * (logit(np.clip(first_score, *_SCORE_RANGE)) - odds)
     return float(expit(odds))
-
-
-def any_is_real(scores: Sequence[float], lone_score: float) -> bool:
-    """Whether one or more of a slide's only objects is more likely a bacillus than not.
-
-    Scores are calibrated on positive slides. Where nothing else suggests AFB, even odds take
-    `lone_score` from one object, or less from each of several.
-    """
-    chances = expit(logit(np.clip(scores, *_SCORE_RANGE)) - logit(lone_score))
-    return bool(np.prod(1 - chances) <= 0.5 + 1e-9)

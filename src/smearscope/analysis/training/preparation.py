@@ -1,24 +1,16 @@
-"""Everything that a detector learns from, read and brought to the working scale."""
+"""Read the images that a detector learns from, and bring them to the working scale."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from smearscope.analysis.bacilli.files import pixel_size_um
 from smearscope.analysis.images import read_rgb
-from smearscope.analysis.training.examples import Example, from_boxes, from_points
+from smearscope.analysis.training.examples import Example, TrainingSets, from_boxes, from_points
 from smearscope.analysis.training.labels import LabelledImage
 from smearscope.errors import InputError
 from smearscope.progress import Progress, ticker
-
-
-@dataclass(frozen=True)
-class Material:
-    labelled: list[Example]
-    generated: list[Example]
-    negatives: list[Example]
 
 
 def prepare(
@@ -28,7 +20,8 @@ def prepare(
     generated: Iterable[Example],
     generated_count: int,
     progress: Progress,
-) -> Material:
+) -> TrainingSets:
+    """Read the labelled and the bacillus-free images, and collect the generated ones."""
     tick = ticker(progress, "Preparing images", len(images) + len(negatives) + generated_count)
 
     def gather(examples: Iterable[Example]) -> list[Example]:
@@ -39,10 +32,10 @@ def prepare(
         return gathered
 
     nothing = np.empty((0, 2)), np.empty(0)
-    return Material(
+    return TrainingSets(
         labelled=gather(map(_example, images)),
         negatives=gather(
-            from_points(read_rgb(file), pixel_size_um(file, um_per_px), *nothing, faint=False)
+            from_points(read_rgb(file), pixel_size_um(file, um_per_px), *nothing)
             for file in negatives
         ),
         generated=gather(generated),
