@@ -10,9 +10,7 @@ from smearscope.simulators.practice import practice_fields
 
 @pytest.fixture(scope="module")
 def field():
-    return next(
-        each for each in practice_fields(9, 1) if each.group_sizes.sum() > 5 and not each.faint
-    )
+    return next(each for each in practice_fields(2, 1) if each.group_sizes.sum() > 5)
 
 
 def places(found):
