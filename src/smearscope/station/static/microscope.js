@@ -72,7 +72,9 @@ async function showPicture(isWanted) {
   const exposure = status?.setup ? `Exposure ${Number(status.setup.draft.exposure_ms.toPrecision(2))} ms` : "Brightness";
   setText("#exposure", meter.clipped_share > CLIPPED_SHARE ? `${exposure}: too bright` : exposure);
   const [x, y, z] = status?.setup?.draft.position_um ?? status?.position_um ?? [];
-  if (!(Math.hypot(x - sharpest.place[0], y - sharpest.place[1]) < NEW_PLACE_UM)) sharpest = { value: 0, place: [x, y] };
+  const objective = status?.setup?.objective ?? status?.objective;
+  const isSameView = Math.hypot(x - sharpest.place[0], y - sharpest.place[1]) < NEW_PLACE_UM && objective === sharpest.objective;
+  if (!isSameView) sharpest = { value: 0, place: [x, y], objective };
   sharpest.value = Math.max(sharpest.value, meter.sharpness);
   $("#sharpness").value = meter.focus_level;
   setText("#focus-share", `Focus: ${Math.round((100 * meter.sharpness) / sharpest.value)}% of the best so far`);
