@@ -27,10 +27,12 @@ from testkit.rigs import (
     stream,
     write_rig,
 )
+from testkit.screening import screening_rig
 from tests.drivers.test_demo_adapters import demo_rig
 from tests.drivers.test_serial import example
 
 AMSCOPE = merged(stream(), faults(automatic_exposure=True))
+SCREEN = {"objectives": {"screen": screening_rig("20x")["objectives"]["screen"]}}
 LOOSE = {"xy_backlash_um": 30, "z_backlash_um": 4, "parfocal_error_um": 70}
 
 
@@ -38,7 +40,7 @@ LOOSE = {"xy_backlash_um": 30, "z_backlash_um": 4, "parfocal_error_um": 70}
     ("really", "changes"),
     [
         ({"camera_mirrored": True, "camera_angle_deg": 90, "pixel_size_factor": 1.3}, AMSCOPE),
-        ({"camera_angle_deg": -172, "lamp_factor": 6, "parcentric_error_um": 150} | LOOSE, {}),
+        ({"camera_angle_deg": -172, "lamp_factor": 6, "parcentric_error_um": 150} | LOOSE, SCREEN),
         ({"camera_mirrored": True, "lamp_factor": 0.1}, {"objectives": {"pilot": None}}),
     ],
 )
@@ -53,7 +55,7 @@ def test_calibration_finds_the_truth_and_makes_the_rig_usable(tmp_path, really, 
     with instrument_of(table, tmp_path) as instrument:
         instrument.note_loaded_slide("S-1", None, None)
         microscope, bench = instrument.microscope(AutomaticOperator()), instrument.simulation.bench
-        result = read(microscope, tmp_path)
+        result = read(microscope, tmp_path, protocol={"afb": {"screen_candidates": 0}})
         microscope.lamp_on()
         microscope.move(*microscope.rig.slide.search_area_um[:2])
         glass = microscope.snap().pixels
@@ -63,9 +65,9 @@ def test_calibration_finds_the_truth_and_makes_the_rig_usable(tmp_path, really, 
     for objective, lens in zip(rig.objectives.fitted.values(), bench.lenses, strict=True):
         assert objective.um_per_px == pytest.approx(lens.um_per_px, rel=0.015)
         assert objective.exposure_ms == pytest.approx(5 / true.lamp_factor, rel=0.06)
-    if rig.objectives.pilot:
-        true_um = np.multiply(bench.lenses[1].offset_um, (-1, -1, 1))
-        assert rig.objectives.detail.offset_um == pytest.approx(true_um, abs=5)
+        if rig.objectives.pilot:
+            true_um = np.multiply(lens.offset_um, (-1, -1, 1))
+            assert objective.offset_um == pytest.approx(true_um, abs=5)
     assert found.xy_backlash_um == pytest.approx([true.xy_backlash_um] * 2, abs=2)
     assert found.z_backlash_um == pytest.approx(true.z_backlash_um, abs=0.15)
     corners = [glass[:40, :40], glass[-40:, -40:], glass[150:190, 200:240]]

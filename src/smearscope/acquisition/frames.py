@@ -13,7 +13,7 @@ from smearscope.errors import SmearscopeError
 from smearscope.frozen import Frozen
 
 Consumer = Callable[[Frame], None]
-_MOST_WAITING = 8
+MOST_WAITING = 8
 _STALL_S = 120
 
 
@@ -53,7 +53,7 @@ class FrameStream:
 
     def send(self, frame: Frame) -> None:
         """Queue a frame for the consumers, waiting if they are too far behind."""
-        self._wait_for(self._sent - _MOST_WAITING + 1)
+        self._wait_for(self._sent - MOST_WAITING + 1)
         place = {key: getattr(frame, key) for key in _Header.model_fields if key != "shape"}
         header = _Header(shape=frame.pixels.shape, **place).model_dump_json().encode()
         for outlet in self._outlets:

@@ -19,6 +19,7 @@ from smearscope.analysis.stitching.mosaic import write_mosaic
 from smearscope.analysis.stitching.registration import Registration
 from smearscope.analysis.stitching.shading import FlatField, estimate_light
 from smearscope.drivers.microscope import Frame, Microscope
+from smearscope.drivers.rig import Rig
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen
 from smearscope.scans.folder import ScanFolder
@@ -37,21 +38,28 @@ class SurveySettings(Frozen):
 
 
 def tile_centres(microscope: Microscope, settings: SurveySettings) -> np.ndarray:
-    """Return the stage positions of the pilot's tiles, in the order of their visits.
-
-    The path is a serpentine that steps along the frame's short side, which is the quicker move.
-    """
+    """Return the stage positions of the pilot's tiles, in the order of their visits."""
     rig = microscope.rig
     if rig.objectives.pilot is None:
         return np.empty((0, 2))
     size_um = np.multiply(microscope.frame_px, rig.objectives.pilot.um_per_px)
+    return serpentine(rig, "pilot", size_um, size_um * (1 - settings.overlap), MAX_TILES)
+
+
+def serpentine(
+    rig: Rig, key: str, size_um: np.ndarray, step_um: np.ndarray, most: int
+) -> np.ndarray:
+    """Return the centres of frames that cover the search area through the objective `key`.
+
+    The path steps along the frame's short side, which is the quicker move.
+    """
     low_um, high_um = np.reshape(rig.slide.search_area_um, (2, 2))
     span_um = np.maximum(high_um - low_um - size_um, 0)
-    counts = np.ceil(span_um / (size_um * (1 - settings.overlap))).astype(int) + 1
-    if counts.prod() > MAX_TILES:
+    counts = np.ceil(span_um / step_um).astype(int) + 1
+    if counts.prod() > most:
         raise InputError(
-            f"slide.search_area_um would take {counts.prod()} pilot tiles, and the limit is "
-            f"{MAX_TILES}; check it and objectives.pilot.um_per_px"
+            f"slide.search_area_um would take {counts.prod()} {key} tiles, and the limit is "
+            f"{most}; check it and objectives.{key}.um_per_px"
         )
     middle_um = (low_um + high_um) / 2
     grid = np.stack(

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -9,8 +10,19 @@ from smearscope.acquisition.autofocus import Autofocus, Miss
 from smearscope.acquisition.operator import Operator
 from smearscope.analysis.smear_map import SmearMap
 from smearscope.drivers.microscope import Frame
+from smearscope.drivers.rig import Objective
 from smearscope.scans.folder import field_image
-from smearscope.scans.manifest import FieldRecord, Findings
+from smearscope.scans.manifest import CandidateRecord, FieldRecord, Findings
+
+
+class Screener(Protocol):
+    """Searches the frames of the screening pass for an assay's objects."""
+
+    def analyse(self, frame: Frame, centre_um: np.ndarray) -> bool:
+        """Take in a focused frame, and say whether the pass may stop. It runs on a worker thread.
+
+        `centre_um` is the stage position at which the detail objective sees the frame's middle.
+        """
 
 
 class SlideReader(ABC):
@@ -22,6 +34,14 @@ class SlideReader(ABC):
         By default there are none, since fields chosen for what they hold would bias a density.
         """
         return np.empty((0, 2))
+
+    def screener(self, objective: Objective) -> Screener | None:
+        """Return what searches the whole smear through this dry objective. By default none does."""
+        return None
+
+    def candidates(self) -> tuple[CandidateRecord, ...] | None:
+        """Return the screener's candidates, or None unless `revisit` has gone to them all."""
+        return None
 
     @abstractmethod
     def targets(self, smear_map: SmearMap) -> Iterator[np.ndarray]:

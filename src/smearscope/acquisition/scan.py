@@ -13,6 +13,7 @@ from smearscope.acquisition.focus_camera import FocusCamera
 from smearscope.acquisition.handling import SlideHandler
 from smearscope.acquisition.operator import CancelledError, Operator
 from smearscope.acquisition.reader import SlideReader
+from smearscope.acquisition.screening import ScreeningPass, shortfalls
 from smearscope.acquisition.stage_check import StageCheck
 from smearscope.analysis.smear_map import SmearMap
 from smearscope.analysis.surface import FocusSurface
@@ -23,6 +24,7 @@ from smearscope.scans.manifest import Findings, MapRecord
 from smearscope.scans.slides import OilRecord, same_id
 
 _UNCHECKED = "The pixel size could not be checked on this smear. The area read depends on it."
+_NOT_SCREENED = "The slide was already oiled, so the whole smear could not be searched."
 _NO_BARCODE = "No barcode could be read. Check that this is the right slide."
 
 
@@ -65,10 +67,11 @@ class Scan:
         self._surface = FocusSurface()
         self._background = ThreadPoolExecutor(1, "map")
         self._map: Future[MapRecord] | None = None
+        self._screening: ScreeningPass | None = None
         self._rig_time_s = 0.0
 
     def survey(self) -> None:
-        """Check the label and, unless the slide is oiled, map it."""
+        """Check the label and, unless the slide is oiled, map it and screen it."""
         self._run_part(self._dry_part)
 
     def read(self) -> Outcome:
@@ -82,6 +85,10 @@ class Scan:
             self.early_stop = self.early_stop or explain(error)
         self.close()
         findings = self._reader.conclude()
+        if self._screening:
+            screen = self._screening.record(self._reader.candidates())
+            findings = findings.model_copy(update={"screen": screen})
+            self.flags += [] if self.early_stop else shortfalls(screen)
         if self.early_stop:
             findings = findings.model_copy(
                 update={"grade": None, "headline": None, "reason": self.early_stop.reason}
@@ -121,6 +128,14 @@ class Scan:
         self._check_label()
         if objectives.pilot and not oiled:
             self._map_slide(self._select_objective(objectives.pilot))
+        if objectives.screen and (screener := self._reader.screener(objectives.screen)):
+            if self.smear_map is None:
+                self.flags.append(_NOT_SCREENED)
+                return
+            self._screening = ScreeningPass(
+                self._select_objective(objectives.screen), self.smear_map
+            )
+            self._screening.run(screener, self._operator)
 
     def _oiled_part(self) -> None:
         detail = self._microscope.rig.objectives.detail

@@ -14,7 +14,7 @@ from smearscope.analysis.smear_map import SmearMap
 Rect = tuple[float, float, float, float]  # x0, y0, x1, y1
 _GAP_UM = 15  # more than backlash plus a bacillus, so that no object shows in two fields
 _WELL_MADE_DENSITY = 1.1
-_OPAQUE_DENSITY = 2.5
+OPAQUE_DENSITY = 2.5
 _SHORT_RUNS, _LONGER = 5, 6  # a long run also steps over small holes
 _PATCH_SPOTS, _THIN_SHARE = 25, 0.7
 _TOUR = 5  # how many runs are put in travel order at a time; about what a negative needs
@@ -138,5 +138,5 @@ def _rank(smear_map: SmearMap, centres_um: np.ndarray, pitch_um: np.ndarray) -> 
     cover, density = mean(smear_map.smear()), mean(smear_map.thickness())
     well_made = (cover > 0.9) & (density < _WELL_MADE_DENSITY)
     return np.select(
-        [well_made, (cover > 0.5) & (density < _OPAQUE_DENSITY)], [1, 2], 2 * smear_map.coarse
+        [well_made, (cover > 0.5) & (density < OPAQUE_DENSITY)], [1, 2], 2 * smear_map.coarse
     )

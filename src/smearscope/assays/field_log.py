@@ -49,10 +49,14 @@ class FieldLog:
                 (found.x_px, found.y_px, found.score, len(self.objects) if kept else -1)
             )
             if kept:
-                graded = quality.is_readable(found.x_px / width, found.y_px / height)
+                readable = quality.is_readable(found.x_px / width, found.y_px / height)
+                graded = readable and not place.targeted
                 self.objects.append(
                     object_record(found, place, self._frame_px, self._um_per_px, graded)
                 )
+        if place.targeted:  # its object was centred on purpose, and is not dust for recurring there
+            self.fields.append(place)
+            return
         self._recent.append(np.reshape(sightings, (-1, 4)))
         area = share * self._frame_um2 / self._standard_field_um2
         self.fields.append(

@@ -96,13 +96,13 @@ def daemon(
     data = data_folder(data)
     from smearscope.lab.archive.store import open_archive
     from smearscope.scope.protocol import load_protocol
-    from smearscope.scope.rig_file import SIMULATED, load_rig
+    from smearscope.scope.rig_file import SIMULATED_RIGS, load_rig
     from smearscope.scope.service import run_daemon
     from smearscope.scope.uplink.address import StationAddress
 
     address = StationAddress.checked(station, key_file, station_certificate) if station else None
     file = load_rig(rig, data) if rig else None
-    if file and for_station and rig == SIMULATED:  # a person is watching
+    if file and for_station and rig in SIMULATED_RIGS:  # a person is watching
         file = replace(file, simulator=file.simulator | {"clock": "real"})
     run_daemon(file, load_protocol(protocol), data, port, yes, for_station, address, open_archive)
 

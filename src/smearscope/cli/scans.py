@@ -5,7 +5,7 @@ import webbrowser
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from platformdirs import user_data_path
@@ -38,19 +38,24 @@ def demo(
     headless: Annotated[bool, Option("--headless", help="Read one slide; open nothing.")] = False,
     sample: Sample = None,
     sample_um_per_px: SampleScale = None,
+    screen: Annotated[
+        Literal["40x", "20x"] | None,
+        Option(help="Add a dry objective that searches the whole smear."),
+    ] = None,
     data: Annotated[Path | None, Option(help="Where to keep the demo's scans.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Open the station on the simulator. With --headless, --sample or --json, read one slide."""
     data = data or user_data_path("smearscope") / "demo"
+    rig = f"simulated-{screen}" if screen else "simulated"
     if not (headless or sample or as_json):
-        return open_station(data, "simulated", demo=True)
+        return open_station(data, rig, demo=True)
     data = data_folder(data)
     from smearscope.scope.simulation import assay_for_sample
 
     with TerminalOperator(always_yes=True) as operator:
         stored = smearscope.scan(
-            "simulated",
+            rig,
             "DEMO",
             data=data,
             assay=assay_for_sample(sample or ""),
@@ -125,14 +130,14 @@ def batch(
     from smearscope.scope.batch.run import Batch, BatchRequest
     from smearscope.scope.instrument import open_instrument
     from smearscope.scope.protocol import load_protocol
-    from smearscope.scope.rig_file import SIMULATED, load_rig
+    from smearscope.scope.rig_file import SIMULATED_RIGS, load_rig
 
     rig_file, settings = load_rig(rig, data), load_protocol(protocol).for_assay(assay)
     _register_specimens(worklist, data, settings.assay)
     name, complete = str(worklist.resolve()), True
     request = BatchRequest(name, entries, settings, fields, repeat_choice(resume, rescan))
     with (
-        TerminalOperator(yes, unattended=rig == SIMULATED) as operator,
+        TerminalOperator(yes, unattended=rig in SIMULATED_RIGS) as operator,
         open_instrument(rig_file, data) as instrument,
     ):
         try:
@@ -190,7 +195,8 @@ def print_result(summary: dict[str, Any], as_json: bool) -> None:
         print(json.dumps(summary))
     else:
         doubtful = summary["doubtful_objects"]
-        lines = [headline(summary), summary["reason"], *summary["flags"], *summary["advice"]]
+        lines = [headline(summary), summary.get("whole_smear"), summary["reason"]]
+        lines += [*summary["flags"], *summary["advice"]]
         lines += [doubtful and f"Doubtful objects to review: {doubtful}"]
         print(*filter(None, lines), f"Report: {summary['report']}", sep="\n")
     raise typer.Exit(0 if summary["status"] == "complete" else 1)

@@ -132,6 +132,7 @@ class Objectives(Frozen):
     """The `[objectives]` tables: `pilot` maps the slide, and `detail` reads the fields."""
 
     pilot: Objective | None = None
+    screen: Objective | None = None  # searches the whole smear before it is oiled
     detail: Objective
 
     @property
@@ -141,12 +142,19 @@ class Objectives(Frozen):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.pilot and self.pilot.immersion != "air":
+        for key, objective in (("pilot", self.pilot), ("screen", self.screen)):
+            if objective and objective.immersion != "air":
+                raise ValueError(f"{key}.immersion must be 'air': it is used before oil is put on")
+        for (key, objective), (other_key, other) in combinations(self.fitted.items(), 2):
+            if objective.label == other.label:
+                raise ValueError(f"{key}.label and {other_key}.label must differ")
+        if self.screen and not self.pilot:
+            raise ValueError("screen needs a pilot objective too, which finds the smear for it")
+        if self.screen and (self.screen.na < 0.4 or self.screen.um_per_px > 1):
             raise ValueError(
-                "pilot.immersion must be 'air': the slide is mapped before it is oiled"
+                "screen cannot resolve bacilli: it needs an na of 0.4 or more, and a um_per_px "
+                "of 1 or less"
             )
-        if self.pilot and self.pilot.label == self.detail.label:
-            raise ValueError("pilot.label and detail.label must differ")
         if self.detail.immersion == "air" and self.detail.na >= 1:
             raise ValueError('detail.na of 1 or more needs immersion = "oil"')
         return self

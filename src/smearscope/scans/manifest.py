@@ -37,6 +37,7 @@ class FieldRecord(Frozen):
     standard_fields: float  # 0 for a field that did not count
     fault: str | None = None  # why it did not
     source: str | None = None  # the name of the file that it was imported from
+    targeted: bool = False  # taken of a candidate of the screen, and so no part of the area read
     by_hand: HandPlacement | None = None
 
     def place_um(
@@ -80,6 +81,27 @@ class MapRecord(Frozen):
     heat_map: str | None = None  # of an imported whole slide
 
 
+class CandidateRecord(Frozen):
+    """A place that the screen picked, and what came of the visit to it."""
+
+    x_um: float
+    y_um: float
+    score: float  # through the dry objective, where it only ranks
+    examined: bool  # False if the place could not be found again
+    object: int | None = None  # the index of what was seen there, if it was worth keeping
+
+
+class ScreenRecord(Frozen):
+    """The search of the whole smear through a dry objective."""
+
+    objective: str
+    readable_mm2: float  # as the map shows it
+    screened_mm2: float  # the part of that which was searched in focus
+    stopped_early: bool  # because the slide was plainly positive
+    strips_um: tuple[tuple[float, float, float, float], ...]  # the rectangles searched
+    candidates: tuple[CandidateRecord, ...] | None  # None unless they have all been visited
+
+
 class Findings(Frozen):
     """The machine's conclusion. The assay's own figures, such as `afb_count`, are further keys."""
 
@@ -96,6 +118,7 @@ class Findings(Frozen):
     model: str
     fields: tuple[FieldRecord, ...]
     objects: tuple[ObjectRecord, ...]
+    screen: ScreenRecord | None = None
 
     @field_validator("fields")
     @classmethod

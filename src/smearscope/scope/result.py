@@ -23,7 +23,8 @@ class Result:
         own |= {"flags", "held", "batch_id", "slot", "assay", "reanalysis_of"}
         return {
             **self.manifest.model_dump(mode="json", include=own),
-            **findings.model_dump(mode="json", exclude={"fields", "objects"}),
+            **findings.model_dump(mode="json", exclude={"fields", "objects", "screen"}),
+            "screened_mm2": findings.screen.screened_mm2 if findings.screen else 0.0,
             **rules.figures(findings),
             "is_positive": rules.pathogen_load(findings) != "none",
             "doubtful_objects": sum(each.state == "doubtful" for each in findings.objects),

@@ -13,7 +13,7 @@ from smearscope.errors import InputError
 from smearscope.frozen import Frozen
 from smearscope.scope.settings_files import merged, read_toml, shipped, validate
 
-SIMULATED = "simulated"
+SIMULATED_RIGS = "simulated", "simulated-40x", "simulated-20x"
 
 
 class Calibration(Frozen):
@@ -50,9 +50,11 @@ def basis(rig: Rig) -> dict[str, Any]:
 
 def load_rig(name_or_file: str, data: Path, calibrated: bool = True) -> RigFile:
     """Load a rig file or a shipped rig, with its calibration if it has one."""
-    path = shipped(SIMULATED) if name_or_file == SIMULATED else Path(name_or_file)
+    is_shipped = name_or_file in SIMULATED_RIGS
+    path = shipped(name_or_file) if is_shipped else Path(name_or_file)
     if not path.is_file():
-        raise InputError(f"--rig {name_or_file}: not a file, nor the shipped rig {SIMULATED!r}")
+        names = ", ".join(SIMULATED_RIGS)
+        raise InputError(f"--rig {name_or_file}: not a file, nor a shipped rig ({names})")
     table = read_toml(path)
     simulator = table.pop("simulator", None)
     table["simulated"] = simulator is not None
@@ -62,7 +64,7 @@ def load_rig(name_or_file: str, data: Path, calibrated: bool = True) -> RigFile:
         raise InputError(f"{path}: devices.config: is missing")
     if simulator is not None and rig.devices.config:
         raise InputError(f"{path}: devices.config: cannot go with a [simulator] table")
-    stored = (data if name_or_file == SIMULATED else path.parent) / f"{path.stem}.calibration.json"
+    stored = (data if is_shipped else path.parent) / f"{path.stem}.calibration.json"
     calibration = _read_calibration(stored, stated) if calibrated and stored.exists() else None
     if calibration:
         overruled = merged(stated.model_dump(exclude_unset=True), calibration.settings)

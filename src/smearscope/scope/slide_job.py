@@ -11,6 +11,7 @@ from smearscope.acquisition.handling import SlideHandler, go_to_exchange_positio
 from smearscope.acquisition.operator import Operator
 from smearscope.acquisition.pilot import tile_centres
 from smearscope.acquisition.scan import Outcome, Scan
+from smearscope.acquisition.screening import frame_centres
 from smearscope.assays.catalogue import with_figures
 from smearscope.atomic_files import write_whole
 from smearscope.drivers.manual_steps import ManualStep
@@ -57,6 +58,7 @@ class SlideJob:
         protocol, oil = request.protocol, OilRecord(data, request.slide_id)
         plan = protocol.plan_scan(request.fields)
         tile_centres(microscope, protocol.survey)  # refuses an impossible search area up front
+        frame_centres(microscope)
         if request.oiled is not None:
             oil.set(request.oiled)
         handler = SlideHandler(microscope, request.slot)

@@ -60,9 +60,9 @@ class SputumAssay(BacillusAssay):
         return grading.fields_needed(tally, protocol["afb"]["fields_for_negative"])
 
     def plan_scan(self, settings: AfbSettings, fields: int | None) -> ScanPlan:
-        from smearscope.assays.afb.reader import SputumReader
+        from smearscope.assays.afb.screening_reader import ScreeningReader
 
-        start = partial(SputumReader, settings, detector := _detector(settings), fields=fields)
+        start = partial(ScreeningReader, settings, detector := _detector(settings), fields=fields)
         return ScanPlan(start, fields or settings.fields_for_negative, detector.version)
 
 

@@ -27,7 +27,7 @@ def decide(fields: Sequence[FieldRecord], tally: grading.Tally, goal_fields: flo
     grade = grading.grade(tally, goal_fields)
     if grade in HEAVY:
         return Decision(grade)
-    with_smear = [field.fault for field in fields if field.fault not in _HARMLESS_FAULTS]
+    with_smear = [field.fault for field in _sampled(fields) if field.fault not in _HARMLESS_FAULTS]
     spoilt = Counter(filter(None, with_smear))
     most_spoilt = _MOST_SPOILT_FOR_POSITIVE if tally.afb else _MOST_SPOILT_FOR_NEGATIVE
     if spoilt.total() > most_spoilt * len(with_smear):
@@ -56,6 +56,7 @@ def tally_of(fields: Sequence[FieldRecord], objects: Sequence[ObjectRecord]) -> 
 
 def faults_of(fields: Sequence[FieldRecord], misses: Counter[str]) -> tuple[Counter[str], int]:
     """Return how many fields each fault spoilt, and how many were visited."""
+    fields = _sampled(fields)
     return misses + Counter(f.fault for f in fields if f.fault), misses.total() + len(fields)
 
 
@@ -88,3 +89,8 @@ def conclude(
         fields=tuple(fields),
         objects=tuple(objects),
     )
+
+
+def _sampled(fields: Sequence[FieldRecord]) -> list[FieldRecord]:
+    """Return the fields that were chosen without regard to what they hold."""
+    return [field for field in fields if not field.targeted]

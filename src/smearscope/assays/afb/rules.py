@@ -1,5 +1,6 @@
 """What a sputum smear amounts to once a person has judged it, and whether it may be signed."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from smearscope.assays.rules import (
     OwnAssessment,
     PathogenLoad,
     Review,
+    ReviewedObject,
     Rules,
 )
-from smearscope.scans.manifest import Control, Findings, Manifest
+from smearscope.scans.manifest import Control, Findings, Manifest, ObjectRecord
 
 NOT_GRADED = "AFB seen, not graded"
 _WORDS = {
@@ -59,6 +61,8 @@ class SputumAssessment(Assessment):
     afb_count: int
     graded_afb: int  # those of them that lie in the area read
     standard_fields: float
+    screened_mm2: float | None = None  # None if there is no whole-smear finding
+    screen_afb: int = 0  # the bacilli that only that search found
 
     @property
     def tally(self) -> grading.Tally:
@@ -78,6 +82,11 @@ class SputumRules(BacillusRules[SputumAssessment]):
     positive_results = "scanty", "1+", "2+", "3+", NOT_GRADED
     negative_results = ("negative",)
     has_controls = True
+
+    def figures(self, findings: Findings) -> dict[str, Any]:
+        found = _screen_afb(findings, [o for o in findings.objects if o.state == "accepted"])
+        words = _search_words(_searched_mm2(findings), found)
+        return super().figures(findings) | {"screen_afb": found, "whole_smear": words}
 
     def assess(self, manifest: Manifest, review: Review) -> SputumAssessment:
         earlier, fields, own_afb = review.earlier, manifest.findings.fields, review.total()
@@ -105,6 +114,8 @@ class SputumRules(BacillusRules[SputumAssessment]):
             afb_count=afb,
             graded_afb=graded_afb,
             standard_fields=tally.whole_fields,
+            screened_mm2=_searched_mm2(manifest.findings),
+            screen_afb=_screen_afb(manifest.findings, review.counted_objects()),
             confirmed=confirmed,
             undecided=review.undecided(),
             fields_needed=max(goal_fields, usual_fields) if can_read_more else None,
@@ -125,17 +136,26 @@ class SputumRules(BacillusRules[SputumAssessment]):
         return result_words(symbol, scale, count)
 
     def tally_line(self, assessment: SputumAssessment) -> str:
-        return f"{grading.count_words(assessment.tally)}, {assessment.confirmed} confirmed"
+        line = f"{grading.count_words(assessment.tally)}, {assessment.confirmed} confirmed"
+        search = _search_words(assessment.screened_mm2, assessment.screen_afb)
+        return f"{line}. {search}" if search else line
 
     def measures(self, assessment: SputumAssessment) -> list[Measure]:
+        search = []
+        if assessment.screened_mm2 is not None:
+            search = [
+                Measure("SCREEN-AREA", "Whole-smear search", assessment.screened_mm2, "mm2"),
+                Measure("AFB-SCREEN", "AFB from that search", assessment.screen_afb),
+            ]
         if not self.is_conclusive(assessment):
-            return [Measure("AFB-SEEN", "AFB seen", assessment.afb_count)]
+            return [Measure("AFB-SEEN", "AFB seen", assessment.afb_count), *search]
         tally = assessment.tally
         outside = Measure("AFB-OUTSIDE", "AFB outside those fields", tally.other_afb)
         return [
             Measure("AFB-COUNT", "AFB counted", tally.graded_afb),
             Measure("FIELDS", "Standard fields read", tally.whole_fields),
             *([outside] if tally.other_afb else []),
+            *search,
         ]
 
     def interpretation(self, symbol: str, result: str) -> Interpretation | None:
@@ -162,3 +182,22 @@ def obstacle(undecided: int, afb: int, confirmed: int) -> str | None:
 def ungraded(afb: int) -> str:
     """Return the result of a slide that can have no grade."""
     return NOT_GRADED if afb else INADEQUATE
+
+
+def _screen_afb(findings: Findings, counted: Iterable[ObjectRecord | ReviewedObject]) -> int:
+    """Count the bacilli that lie at the candidates of the whole-smear search."""
+    targeted = {field.number for field in findings.fields if field.targeted}
+    return sum(each.count for each in counted if each.field in targeted)
+
+
+def _searched_mm2(findings: Findings) -> float | None:
+    """Return the area of the whole-smear search. It has no finding until 100x has checked it."""
+    screen = findings.screen
+    return screen.screened_mm2 if screen and screen.candidates is not None else None
+
+
+def _search_words(screened_mm2: float | None, afb: int) -> str | None:
+    """Word the whole-smear finding, which is always shown apart from the grade's own figures."""
+    if screened_mm2 is None:
+        return None
+    return f"Whole-smear search: {afb or 'no'} further AFB in {screened_mm2:.1f} mm²"

@@ -13,6 +13,8 @@ class AfbSettings(Frozen):
     standard_field_mm2: float = Field(default=STANDARD_FIELD_MM2, ge=0.01, le=0.1)
     run_fields: int = Field(default=10, ge=1, le=100)
     second_looks: int = Field(default=30, ge=0, le=500)
+    screen_candidates: int = Field(default=60, ge=0, le=500)
+    screen_score: float = Field(default=0.9, gt=0, le=0.999)
     method: Method | None = None  # by default the model's, or else the network
     model: SettingsPath | None = None
     detector: str | None = None  # "module:function", in place of a method and model

@@ -7,7 +7,7 @@ from smearscope.drivers.microscope import Frame
 from smearscope.drivers.rig import Objective, Rig
 
 _SIDE_PX = 900
-_BLANK_RGB, _VISITED_RGB = (226, 230, 235), (16, 60, 110)
+_BLANK_RGB, _VISITED_RGB, _SCREENED_RGB = (226, 230, 235), (16, 60, 110), (18, 161, 80)
 
 
 class LiveMap:
@@ -35,5 +35,6 @@ class LiveMap:
             cv2.warpAffine(frame.pixels, warp, size, self.pixels, cv2.INTER_NEAREST, only_there)
         else:
             first, last = np.rint([corner_px, corner_px + size_px]).astype(int).tolist()
-            cv2.rectangle(self.pixels, first, last, _VISITED_RGB)
+            colour = _SCREENED_RGB if objective == rig.objectives.screen else _VISITED_RGB
+            cv2.rectangle(self.pixels, first, last, colour)
         self.changes += 1

@@ -57,15 +57,14 @@ class Calibrator:
         if stated.objectives.pilot:
             autofocus, pilot_peak, camera = self._measure_objective("pilot", None)
             xy_backlash_um = self._xy_backlash(autofocus.focus_camera, pilot_peak, camera)
+            if stated.objectives.screen:
+                _, peak, transform = self._measure_objective("screen", pilot_peak)
+                self._measure_offset("screen", pilot_peak, camera, peak, transform)
         if stated.objectives.detail.immersion == "oil":
             handler.oil(self._oil)
         autofocus, detail_peak, transform = self._measure_objective("detail", pilot_peak)
         if pilot_peak:
-            dx, dy = geometry.measure_centring(
-                pilot_peak.shot, camera, detail_peak.shot, transform
-            ).tolist()
-            offset_um = [round(each, 1) for each in (dx, dy, detail_peak.z_um - pilot_peak.z_um)]
-            self._objectives["detail"]["offset_um"] = offset_um
+            self._measure_offset("detail", pilot_peak, camera, detail_peak, transform)
         else:
             camera, xy_backlash_um = (
                 transform,
@@ -117,6 +116,19 @@ class Calibrator:
         transform = geometry.measure_transform(autofocus, peak.shot)
         self._objectives[key]["um_per_px"] = float(f"{transform.um_per_px:.4g}")
         return autofocus, peak, transform
+
+    def _measure_offset(
+        self,
+        key: str,
+        pilot_peak: Peak,
+        pilot_transform: geometry.Transform,
+        peak: Peak,
+        transform: geometry.Transform,
+    ) -> None:
+        """Record how far an objective's centre and focus lie from the pilot's."""
+        dx, dy = geometry.measure_centring(pilot_peak.shot, pilot_transform, peak.shot, transform)
+        offset_um = dx, dy, peak.z_um - pilot_peak.z_um
+        self._objectives[key]["offset_um"] = [round(float(each), 1) for each in offset_um]
 
     def _find_focus(self, autofocus: Autofocus, key: str, pilot_peak: Peak | None) -> Peak:
         reach_um = self._stated.focus.search_um * self._stated.focus.toward_slide

@@ -28,6 +28,7 @@ def layout(session: Technician, scan_id: str) -> dict[str, Any]:
         "crop_um": case.rules.crop_um,
         "has_overview": manifest.map is not None,
         "levels": pictures.map_levels(case),
+        "screen": manifest.findings.screen,
         "fields": [field.model_dump(exclude={"image"}) for field in manifest.findings.fields],
     }
 

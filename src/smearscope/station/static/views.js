@@ -31,6 +31,7 @@ export class ObjectViews {
     const [width, height] = this.size;
     const paint = () => {
       this.#slide();
+      if (layout.screen) this.#search(layout.screen);
       const positive = new Set(this.items.filter((each) => ["accepted", "counted"].includes(statusOf(each))).map((each) => each.field));
       for (const each of layout.fields) {
         const colour = positive.has(each.number) ? "#e0144c" : each.fault ? "#f08c00" : "#10202f";
@@ -55,6 +56,15 @@ export class ObjectViews {
     for (const outline of outlines) path.addPath(new Path2D(`M${outline.flat().map((px) => px * this.layout.um_per_px).join(" ")}Z`));
     this.viewer.pen.fillStyle = "#10202f55";
     this.viewer.pen.fill(path, "evenodd");
+  }
+
+  // What the dry objective searched, and a ring around each place that it picked.
+  #search({ strips_um: strips, candidates }) {
+    const { viewer } = this;
+    viewer.outline("#12a15080", 1, (pen) => strips.forEach(([x0, y0, x1, y1]) => pen.rect(x0, y0, x1 - x0, y1 - y0)));
+    for (const each of candidates ?? []) {
+      viewer.outline(each.examined ? "#7a2fd0" : "#f08c00", 1.5, (pen) => pen.arc(each.x_um, each.y_um, Math.max(30, 5 / viewer.scale), 0, 7));
+    }
   }
 
   // The overview, and over it the tiles of the coarsest level that is fine enough.
