@@ -17,7 +17,8 @@ from smearscope.analysis.tracking.thumbnails import Match, Thumbnail, match
 from smearscope.analysis.tracking.tracker import Position
 
 _CLOSE_UM = 10  # the error of tracking over a short way
-_EXPECTED_CORRELATION, _SURPRISING_CORRELATION, _LEAST_SIGNIFICANCE = 0.4, 0.7, 6
+_POSSIBLE_CORRELATION, _EXPECTED_CORRELATION, _SURPRISING_CORRELATION = 0.3, 0.4, 0.7
+_LEAST_SIGNIFICANCE = 6
 _REFUTABLE_OVERLAP = 0.3  # a real overlap this large is always found
 _MARGIN = 0.4  # of a view; views that seem to lie this far apart may still overlap
 _LATEST_VIEWS = 3
@@ -166,7 +167,7 @@ def _overlaps(view: View, others: list[View]) -> dict[View, Overlap]:
         share = max(across_um, 0) * max(down_um, 0) / max(size_um.real * size_um.imag, 1)
         if _is_convincing(seen, _EXPECTED_CORRELATION if is_close else _SURPRISING_CORRELATION):
             found[other] = Overlap(Pose(seen.offset_um, expected.turn), is_measured=True)
-        elif share and (share < _REFUTABLE_OVERLAP or seen.significance >= _LEAST_SIGNIFICANCE):
+        elif share and (share < _REFUTABLE_OVERLAP or _is_convincing(seen, _POSSIBLE_CORRELATION)):
             found[other] = Overlap(expected, is_measured=False)
     return found
 
