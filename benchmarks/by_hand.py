@@ -1,6 +1,6 @@
 """Reading by hand, on videos of a simulated hand.
 
-    python -m benchmarks.by_hand grades --out grades.jsonl [--slides 60] [--field-mm2 0.004]
+    python -m benchmarks.by_hand grades --out grades.jsonl [--slides 60] [--field-mm2 0.002]
     python -m benchmarks.by_hand counts [--real FOLDER --real-um-per-px F] [--videos 4]
     python -m benchmarks.by_hand photos --real FOLDER --real-um-per-px F
     python -m benchmarks.by_hand speed [--minutes 10]
@@ -202,7 +202,7 @@ def main():
     parser.add_argument("measure", choices=["grades", "counts", "photos", "speed"])
     parser.add_argument("--out", type=Path, default=Path("grades.jsonl"))
     parser.add_argument("--slides", type=int, default=60)
-    parser.add_argument("--field-mm2", type=float, default=0.004, help="a small one is quicker")
+    parser.add_argument("--field-mm2", type=float, default=0.002, help="a small one is quicker")
     parser.add_argument("--videos", type=int, default=4)
     parser.add_argument("--frames", type=int, default=700, help="in each video, at 15 a second")
     parser.add_argument("--real", type=Path, help="a folder of real fields")
