@@ -13,7 +13,7 @@ from smearscope.analysis import texture
 from smearscope.analysis.bacilli.candidates import PeakRules
 from smearscope.analysis.bacilli.finding import Scoring
 from smearscope.analysis.bacilli.network import Maps, log_of
-from smearscope.analysis.stored import open_session
+from smearscope.analysis.model_files import open_session
 
 NEAR_PX = 48
 WIDE_PX, WIDE_STEP = 40, 4  # the wide view has a pixel for every `WIDE_STEP` of the field's

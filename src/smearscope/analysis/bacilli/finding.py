@@ -6,7 +6,7 @@ from typing import Literal, Protocol, Self
 import numpy as np
 from scipy.special import expit
 
-from smearscope.analysis.stored import Stored
+from smearscope.analysis.model_files import ModelFile
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Detection:
         return replace(self, x_px=xs[0], y_px=ys[0], box_px=box_px, length_px=length_px)
 
 
-class Scoring(Stored):
+class Scoring(ModelFile):
     """Holds a model's calibration, and the scores from which objects are accepted or doubtful."""
 
     calibration: tuple[float, float] = (1, 0)  # slope and offset of the log odds

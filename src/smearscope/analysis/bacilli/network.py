@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from smearscope.analysis.stored import open_session
+from smearscope.analysis.model_files import open_session
 
 WORKING_UM_PER_PX = 0.18
 STRIDE_PX = 4

@@ -10,7 +10,7 @@ from smearscope.analysis.bacilli.candidates import PeakRules
 from smearscope.analysis.bacilli.features import close_ups, describe
 from smearscope.analysis.bacilli.finding import Scoring
 from smearscope.analysis.bacilli.network import Maps
-from smearscope.analysis.stored import open_session
+from smearscope.analysis.model_files import open_session
 
 _BATCH = 256
 _CLUSTER_ODDS = 5  # against being a single, before an object is called a cluster

@@ -14,14 +14,14 @@ from smearscope.analysis.cells.cell import Cell
 from smearscope.analysis.cells.describe import texton_histogram
 from smearscope.analysis.cells.embedding import Embedder, embedding
 from smearscope.analysis.cells.methods import Classifier
-from smearscope.analysis.stored import Array, Stored
+from smearscope.analysis.model_files import Array, ModelFile
 from smearscope.errors import InputError
 
 UNCLASSIFIED = "unclassified"
 _NEIGHBOURS = 3
 
 
-class CellModel(Stored):
+class CellModel(ModelFile):
     """The contents of a cell classifier's file."""
 
     method: Classifier

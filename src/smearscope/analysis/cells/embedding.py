@@ -4,7 +4,7 @@ import numpy as np
 
 from smearscope.analysis.cells.cell import VIEW_DIAMETERS, VIEW_PX, Cell, square
 from smearscope.analysis.cells.colour import network_input
-from smearscope.analysis.stored import open_session
+from smearscope.analysis.model_files import open_session
 
 INPUT_PX, INPUT_DIAMETERS = 96, 1.5
 # The side of the middle part of a `Cell`'s picture, which is all that the network sees.

@@ -9,7 +9,7 @@ import numpy as np
 from smearscope.analysis.cells.cell import NUCLEUS, central_piece, extent, square
 from smearscope.analysis.cells.colour import network_input
 from smearscope.analysis.cells.finder import find_leukocytes
-from smearscope.analysis.stored import open_session
+from smearscope.analysis.model_files import open_session
 
 INPUT_PX, CLOSE_DIAMETERS = 112, 1.7
 _USUAL_SIDE_UM = 32  # of a picture of one cell

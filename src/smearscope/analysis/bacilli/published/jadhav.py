@@ -10,7 +10,7 @@ from smearscope.analysis.bacilli.finding import Detection, Scoring
 from smearscope.analysis.bacilli.published import descriptors
 from smearscope.analysis.bacilli.published.bodies import Body, as_detections, find_bodies
 from smearscope.analysis.bacilli.stain import local_density, redness
-from smearscope.analysis.stored import Array
+from smearscope.analysis.model_files import Array
 from smearscope.frozen import Frozen
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))

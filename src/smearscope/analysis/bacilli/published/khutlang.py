@@ -11,7 +11,7 @@ from smearscope.analysis.bacilli.methods import ObjectClassifier, PixelClassifie
 from smearscope.analysis.bacilli.published import classifiers, descriptors
 from smearscope.analysis.bacilli.published.bodies import Body, as_detections, find_bodies
 from smearscope.analysis.bacilli.stain import local_density
-from smearscope.analysis.stored import Array
+from smearscope.analysis.model_files import Array
 
 _LEVELS, _LEAST_DENSITY, _DENSITY_STEP = 64, -0.3, 0.022
 

@@ -11,7 +11,7 @@ from smearscope.analysis.bacilli.network import log_ratio
 from smearscope.analysis.bacilli.published import descriptors
 from smearscope.analysis.bacilli.published.bodies import Body, as_detections
 from smearscope.analysis.bacilli.stain import local_density, redness
-from smearscope.analysis.stored import Array, open_session
+from smearscope.analysis.model_files import Array, open_session
 
 PATCH_PX, STEP_PX = 32, 16
 _FAINTEST = 0.1  # weaker patches are not even listed

@@ -18,12 +18,12 @@ from smearscope.analysis.cells.cell import Cell
 from smearscope.analysis.cells.classifier import CellModel, Classification
 from smearscope.analysis.cells.embedding import Embedder, embedding
 from smearscope.analysis.cells.methods import Classifier
+from smearscope.analysis.training.cells.augmentation import augmented
 from smearscope.analysis.training.cells.examples import Examples
-from smearscope.analysis.training.cells.variety import varied
 from smearscope.analysis.workers import Workers
 from smearscope.progress import Progress, ticker
 
-_VARIED_VIEWS, _MOST_KNOWN, _LIBRARY_CELLS = 4, 3000, 200
+_AUGMENTED_VIEWS, _MOST_KNOWN, _LIBRARY_CELLS = 4, 3000, 200
 _UNFAMILIAR_SHARE = 0.02  # of the augmented training cells would be left unclassified
 
 
@@ -43,7 +43,7 @@ class Features:
 
     parts: dict[str, Any]  # the extractor, as fields of `CellModel`
     plain: list[np.ndarray]  # for each image, a row for each of its cells
-    varied: list[np.ndarray]  # for each image, rows for augmented views of its cells
+    augmented: list[np.ndarray]  # for each image, rows for augmented views of its cells
 
 
 @dataclass
@@ -129,7 +129,7 @@ def split(examples: Examples, folds: int) -> list[tuple[np.ndarray, np.ndarray]]
 
 def fit_last_layer(examples: Examples, measured: Features, chosen: np.ndarray) -> CellModel:
     """Fit a linear classifier to the chosen images' features, and return the whole model."""
-    views = [np.r_[measured.plain[index], measured.varied[index]] for index in chosen]
+    views = [np.r_[measured.plain[index], measured.augmented[index]] for index in chosen]
     rows, labels = np.concatenate(views), np.repeat(examples.labels[chosen], list(map(len, views)))
     mean, deviation = rows.mean(axis=0), rows.std(axis=0) + 1e-3
     parts: dict[str, Any] = measured.parts | {"method": "textons", "least_score": 0}
@@ -193,7 +193,7 @@ def _novelty_limits(examples: Examples, measured: Features, chosen: np.ndarray) 
     known = embedding(np.array([measured.plain[index][0] for index in chosen])).astype(np.float16)
     # A cell is measured against other cases only, as a new one would be.
     similarities = [
-        classifier.similarity(embedding(measured.varied[index]), known[others]).mean()
+        classifier.similarity(embedding(measured.augmented[index]), known[others]).mean()
         for index in chosen[:600]
         if (others := examples.cases[chosen] != examples.cases[index]).any()
     ]
@@ -205,7 +205,9 @@ def _features(
 ) -> tuple[np.ndarray, np.ndarray]:
     rng, cells = np.random.default_rng([seed, image[0]]), image[1]
     views = [
-        varied(cell, rng) for cell in cells for _ in range(max(_VARIED_VIEWS // len(cells), 1))
+        augmented(cell, rng)
+        for cell in cells
+        for _ in range(max(_AUGMENTED_VIEWS // len(cells), 1))
     ]
     return np.stack([embedder(cell) for cell in cells]), embedder.features(np.stack(views))
 

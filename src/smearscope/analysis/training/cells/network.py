@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from smearscope.analysis.cells.cell import Cell
 from smearscope.analysis.cells.embedding import INPUT_PX, WIDTHS
+from smearscope.analysis.training.cells.augmentation import augmented
 from smearscope.analysis.training.cells.nets import FeatureNet
-from smearscope.analysis.training.cells.variety import varied
 from smearscope.analysis.training.net import batches, export, optimise
 
 _PAIRS = 48  # of views of one cell, in a batch
@@ -64,4 +64,4 @@ def _batch(
 ) -> tuple[np.ndarray, np.ndarray]:
     odds = np.bincount(classes)[classes] ** -0.7
     drawn = np.repeat(rng.choice(len(cells), _PAIRS, p=odds / odds.sum()), 2)
-    return np.stack([varied(cells[index], rng) for index in drawn.tolist()]), classes[drawn]
+    return np.stack([augmented(cells[index], rng) for index in drawn.tolist()]), classes[drawn]

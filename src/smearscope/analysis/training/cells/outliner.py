@@ -16,8 +16,8 @@ from torch.nn import functional
 from smearscope.analysis.cells.cell import NUCLEUS, Cell, extent, square
 from smearscope.analysis.cells.colour import white_of
 from smearscope.analysis.cells.outliner import CLOSE_DIAMETERS, INPUT_PX, Outliner
+from smearscope.analysis.training.cells.augmentation import random_turn, restained
 from smearscope.analysis.training.cells.nets import OutlineNet
-from smearscope.analysis.training.cells.variety import random_turn, restained
 from smearscope.analysis.training.net import batches, export, optimise
 from smearscope.analysis.workers import open_workers
 from smearscope.progress import Progress, ticker

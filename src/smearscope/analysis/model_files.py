@@ -29,7 +29,7 @@ def _write(array: np.ndarray) -> str:
 Array = Annotated[np.ndarray, PlainValidator(_read), PlainSerializer(_write, when_used="json")]
 
 
-class Stored(Frozen):
+class ModelFile(Frozen):
     """The base class of the settings and weights that a model's file holds as JSON."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")

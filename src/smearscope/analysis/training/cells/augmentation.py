@@ -1,4 +1,4 @@
-"""A cell as another laboratory's stain, lamp, lens and camera might show it."""
+"""Alters a training cell to look as another laboratory's stain, lamp, lens and camera might."""
 
 from dataclasses import replace
 
@@ -12,12 +12,12 @@ from smearscope.analysis.training.degradation import degrade
 
 # Columns: azure, eosin and what neither explains, as RGB optical densities.
 _DYES = np.array([[0.65, 0.72, 0.24], [0.2, 0.85, 0.49], [0.25, -0.46, 0.85]]).T
-_RAGGED = 1.45  # roundness
+_RAGGED = 1.45  # a nucleus whose `roundness` is above this is not shrunk
 _UNMIX = np.linalg.inv(_DYES)
 
 
 def random_turn(rng: np.random.Generator) -> np.ndarray:
-    """A rotation, perhaps mirrored, and a little squeezed."""
+    """Return the matrix of a random rotation, perhaps mirrored and a little squeezed."""
     angle, squeeze = rng.uniform(0, 2 * np.pi), np.exp(rng.normal(0, 0.05))
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     return turn * (rng.choice([-1, 1]) * squeeze, 1 / squeeze)
@@ -30,7 +30,10 @@ def restained(
     most_blur_px: float,
     depth: np.ndarray | None = None,
 ) -> np.ndarray:
-    """As a network's input. `depth` multiplies the stain, pixel by pixel."""
+    """Return a picture as a network's input, with its stain, light and focus changed at random.
+
+    `depth` multiplies the stain, pixel by pixel.
+    """
     reach = rng.choice([0.2, 0.7, 1, 1.3])
     tone = np.exp(reach * rng.normal(0, 0.22))
     density = np.log((white[:, None] + 6) / (np.arange(256) + 6)).T
@@ -53,8 +56,8 @@ def restained(
     return network_input(degrade(cv2.convertScaleAbs(light), rng), seen_white)
 
 
-def varied(cell: Cell, rng: np.random.Generator) -> np.ndarray:
-    """The classifying network's input."""
+def augmented(cell: Cell, rng: np.random.Generator) -> np.ndarray:
+    """Return a randomly altered view of a cell, as the classifying network's input."""
     centre_px, side_px = VIEW_PX / 2 + rng.normal(0, 3, 2), SIDE_PX * np.exp(rng.normal(0, 0.1))
     cell = _with_smaller_nucleus(cell, rng) if rng.random() < 0.35 else cell
     turn = random_turn(rng)
@@ -73,7 +76,7 @@ def varied(cell: Cell, rng: np.random.Generator) -> np.ndarray:
 
 
 def _with_smaller_nucleus(cell: Cell, rng: np.random.Generator) -> Cell:
-    """How far a cell spreads its cytoplasm depends on how the smear was made."""
+    """Shrink a round nucleus, because how far cytoplasm spreads varies from smear to smear."""
     nucleus = (cell.mask == NUCLEUS).astype(np.uint8)
     wider = cv2.dilate(nucleus, np.ones((5, 5), np.uint8)) * np.sign(cell.mask)
     if not nucleus.any() or len(cytoplasm := cell.pixels[(cell.mask > 0) & (wider == 0)]) < 30:
