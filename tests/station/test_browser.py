@@ -10,6 +10,7 @@ from pypdf import PdfReader
 from smearscope.scope.daemon.access import is_running
 from testkit.rigs import write_rig
 from testkit.scans import make_scan
+from testkit.tutorial import follow_tutorial
 from tests.station.browser import PASSWORD, SERVE, confirm, daemons, next_url, set_up, start
 
 STEER_BY_SOCKET = """() => new Promise((done) => {
@@ -259,3 +260,10 @@ def test_from_start_on_blood_to_a_signed_differential_and_similar_cells(page, se
             all(each in text for each in ("differential count", "Other", "25.0 %"))
             and "AFB" not in text
         )
+
+
+def test_the_tutorial_leads_to_a_signed_report(page, serve):
+    with serve(*SERVE, 0) as process:
+        report = follow_tutorial(page, set_up(page, process))
+    text = PdfReader(io.BytesIO(report)).pages[0].extract_text()
+    assert all(each in text for each in ("DEMO-1", "AFB 2+", "not a patient's result"))
