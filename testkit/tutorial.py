@@ -35,7 +35,7 @@ def follow_tutorial(page, url, take_picture=lambda name: None):
     expect(counts).to_contain_text("0 confirmed")
     for key in "aaa":
         page.keyboard.press(key)
-    expect(page.get_by_role("option").nth(2)).to_contain_text("accepted")
+    expect(counts).to_contain_text("3 confirmed")
     take_picture("review")
     page.keyboard.press("s")
     take_picture("tutorial-sign")
