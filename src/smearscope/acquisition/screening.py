@@ -103,8 +103,8 @@ class ScreeningPass:
 
     def _find_focus(self, on_smear_um: np.ndarray) -> bool:
         """Measure focus where smear is sure to be, since the first frames lie on its rim."""
-        apart = max(len(on_smear_um) // _FIRST_FOCUS_TRIES, 1)
-        places_um = on_smear_um[::apart][:_FIRST_FOCUS_TRIES].tolist()
+        step = max(len(on_smear_um) // _FIRST_FOCUS_TRIES, 1)
+        places_um = on_smear_um[::step][:_FIRST_FOCUS_TRIES].tolist()
         return any(self._autofocus.refocus(*place_um) for place_um in places_um)
 
     def _take(self, place_um: Point, is_covered: bool, then: Point | None) -> Shot | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from smearscope.analysis.notes import Note
+from smearscope.analysis.input_warnings import Note
 from smearscope.errors import InputError
 
 MAX_LINE_LENGTH = 100_000

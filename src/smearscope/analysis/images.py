@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from smearscope.analysis import photo_files, raster
-from smearscope.analysis.notes import Note, listed, warn
+from smearscope.analysis.input_warnings import Note, listed, warn
 from smearscope.analysis.smear_mask import smear_mask
 from smearscope.analysis.tiff_files import TiffPicture, is_tiff
 from smearscope.analysis.workers import MemoryBudget

@@ -15,7 +15,7 @@ from pathlib import Path
 import charset_normalizer
 
 from smearscope.analysis.csv_lines import CsvLines, Line
-from smearscope.analysis.notes import Note, warn
+from smearscope.analysis.input_warnings import Note, warn
 from smearscope.atomic_files import replacing
 from smearscope.errors import InputError
 

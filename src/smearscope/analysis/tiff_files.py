@@ -11,7 +11,7 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from smearscope.analysis import raster
-from smearscope.analysis.notes import listed, warn
+from smearscope.analysis.input_warnings import listed, warn
 from smearscope.analysis.raster import Colours, Header
 from smearscope.errors import InputError
 

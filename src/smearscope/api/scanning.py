@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from smearscope.acquisition.operator import CancelledError, Operator
-from smearscope.analysis.notes import warn
+from smearscope.analysis.input_warnings import warn
 from smearscope.api.console import ConsoleOperator
 from smearscope.api.data_folder import data_folder, file_in_archive
 from smearscope.api.stored_scan import StoredScan

@@ -39,7 +39,7 @@ def detect(
     from smearscope.analysis.bacilli import files
     from smearscope.analysis.bacilli.jobs import Examiner
     from smearscope.analysis.images import gather
-    from smearscope.analysis.notes import listed, warn
+    from smearscope.analysis.input_warnings import listed, warn
     from smearscope.analysis.sections.layout import lay_out
     from smearscope.analysis.sections.reader import is_whole_slide, open_slide
     from smearscope.analysis.sections.section import read_section

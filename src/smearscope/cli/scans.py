@@ -157,7 +157,7 @@ def batch(
 
 
 def _register_specimens(worklist: Path, data: Path, assay: str) -> None:
-    from smearscope.analysis.notes import warn
+    from smearscope.analysis.input_warnings import warn
     from smearscope.lab.specimens import worklists
 
     if specimens := worklists.read_specimens(worklist, assay, warn):

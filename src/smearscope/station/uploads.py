@@ -8,7 +8,7 @@ from typing import Annotated
 
 from fastapi import Body
 
-from smearscope.analysis.notes import Note
+from smearscope.analysis.input_warnings import Note
 from smearscope.errors import InputError
 
 Upload = Annotated[bytes, Body(media_type="application/octet-stream")]

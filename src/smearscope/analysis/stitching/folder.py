@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from smearscope.analysis import smear_map
 from smearscope.analysis.images import find_images, read_rgb, upright_size_px
-from smearscope.analysis.notes import Note, listed, warn
+from smearscope.analysis.input_warnings import Note, listed, warn
 from smearscope.analysis.smear_mask import fill_outside, smear_mask
 from smearscope.analysis.stitching.mosaic import write_mosaic
 from smearscope.analysis.stitching.registration import Registration

@@ -14,7 +14,7 @@ import yaml
 
 from smearscope.analysis.bacilli.files import MADE_HERE
 from smearscope.analysis.images import list_files
-from smearscope.analysis.notes import Note, listed
+from smearscope.analysis.input_warnings import Note, listed
 from smearscope.analysis.tables import read_table, read_typed_text
 from smearscope.errors import InputError
 

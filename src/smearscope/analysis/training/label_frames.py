@@ -11,7 +11,7 @@ import numpy as np
 
 from smearscope.analysis import raster
 from smearscope.analysis.images import read_header, read_rgb
-from smearscope.analysis.notes import Note, listed
+from smearscope.analysis.input_warnings import Note, listed
 from smearscope.analysis.training.label_formats import RawBox
 from smearscope.errors import InputError
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from smearscope.analysis.bacilli.files import MADE_HERE, WITH_SLIDES, pixel_size_um
 from smearscope.analysis.images import find_images, read_rgb, upright_size_px
-from smearscope.analysis.notes import Note, warn
+from smearscope.analysis.input_warnings import Note, warn
 from smearscope.analysis.sections.reader import is_whole_slide, open_slide
 from smearscope.analysis.training.label_formats import LABEL_SUFFIXES, RawBox, read_boxes
 from smearscope.analysis.training.label_frames import upright_boxes

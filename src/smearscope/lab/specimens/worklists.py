@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from smearscope.analysis.notes import Note, listed
+from smearscope.analysis.input_warnings import Note, listed
 from smearscope.analysis.tables import Row
 from smearscope.assays.catalogue import rules_of
 from smearscope.errors import InputError

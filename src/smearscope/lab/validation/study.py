@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Row, Select, select
 
-from smearscope.analysis.notes import Note, listed
+from smearscope.analysis.input_warnings import Note, listed
 from smearscope.assays.catalogue import assays_with_quality_control, positive_results
 from smearscope.lab.archive.tables import cases, scans, specimens
 from smearscope.lab.quality import agreement, rechecks

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from smearscope.analysis.notes import Note, listed
+from smearscope.analysis.input_warnings import Note, listed
 from smearscope.analysis.tables import Row
 from smearscope.errors import InputError
 from smearscope.scans.slide_lists.rows import (

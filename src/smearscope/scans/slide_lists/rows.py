@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from smearscope.analysis.notes import Note, listed
+from smearscope.analysis.input_warnings import Note, listed
 from smearscope.analysis.tables import Row, read_table
 from smearscope.errors import InputError
 from smearscope.scans.slide_lists.footers import split_footers

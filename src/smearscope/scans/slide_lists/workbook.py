@@ -15,7 +15,7 @@ from zipfile import ZipFile
 from openpyxl import load_workbook, utils
 
 from smearscope.analysis.csv_lines import Line
-from smearscope.analysis.notes import Note, listed
+from smearscope.analysis.input_warnings import Note, listed
 from smearscope.analysis.tables import Row, column_name, find_header, rows_below
 from smearscope.errors import InputError
 

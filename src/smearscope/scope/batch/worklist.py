@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import PositiveInt
 
-from smearscope.analysis.notes import Note, warn
+from smearscope.analysis.input_warnings import Note, warn
 from smearscope.analysis.tables import Row
 from smearscope.errors import InputError
 from smearscope.frozen import Frozen

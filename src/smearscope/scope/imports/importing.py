@@ -13,7 +13,7 @@ import numpy as np
 from smearscope.analysis import texture
 from smearscope.analysis.bacilli.files import MADE_HERE, pixel_size_um
 from smearscope.analysis.images import gather, read_rgb, upright_size_px
-from smearscope.analysis.notes import listed
+from smearscope.analysis.input_warnings import listed
 from smearscope.analysis.sections import exports
 from smearscope.analysis.sections.layout import lay_out
 from smearscope.analysis.sections.reader import is_whole_slide, open_slide
