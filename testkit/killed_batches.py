@@ -17,7 +17,7 @@ SLIDES = 6
 LONGEST_LIFE_S = 6  # after the first sign of work; a slide takes about half of this
 
 
-def complete_scans(data):
+def complete_scans(data, slides):
     """Open every file that a reader could meet, and return the complete scans' slide IDs."""
     scans = {}
     for folder in finished_scans(data):
@@ -33,12 +33,12 @@ def complete_scans(data):
             assert "cut short" in findings.reason, findings.reason
             assert findings.afb_count
     for summary in data.glob("batches/*/summary.csv"):
-        assert len(list(csv.DictReader(summary.read_text("utf-8-sig").splitlines()))) == SLIDES
+        assert len(list(csv.DictReader(summary.read_text("utf-8-sig").splitlines()))) == slides
         list(map(json.loads, summary.with_name("results.jsonl").read_text().splitlines()))
     return scans
 
 
-def run_with_kills(folder, seed, most_kills):
+def run_with_kills(folder, seed, most_kills, slides=SLIDES):
     """Run one batch to its end, check the data after each kill, and return the kills' number.
 
     Odd seeds use a slide holder, and even ones a loader. Each restart finds the objective still at
@@ -49,7 +49,7 @@ def run_with_kills(folder, seed, most_kills):
     changes = [HOLDER] if seed % 2 else []
     write_rig(folder / "rig.toml", rig_table(rig, faults(left_in_focus=True), *changes))
     write_rig(folder / "protocol.toml", BRIEF)
-    ids = [f"{seed}-{index}" for index in range(SLIDES)]
+    ids = [f"{seed}-{index}" for index in range(slides)]
     (folder / "list.csv").write_text("\n".join(["slide_id", *ids]))
     command = [sys.executable, "-m", "smearscope", "batch", "list.csv", "--rig", "rig.toml"]
     command += ["--protocol", "protocol.toml", "--data", "data", "--json", "--yes"]
@@ -57,7 +57,7 @@ def run_with_kills(folder, seed, most_kills):
     reported = set()
     for kills in count():
         with subprocess.Popen(command, cwd=folder, text=True, **pipes) as process:
-            process.stdin.write("\n" * SLIDES)  # the holder's prompts
+            process.stdin.write("\n" * slides)  # the holder's prompts
             process.stdin.flush()
             if kills < most_kills:
                 process.stderr.readline()
@@ -65,7 +65,7 @@ def run_with_kills(folder, seed, most_kills):
                 process.kill()
             printed, errors = process.communicate()
         lines = [json.loads(line) for line in printed.splitlines(keepends=True) if "\n" in line]
-        scans = complete_scans(folder / "data")
+        scans = complete_scans(folder / "data", slides)
         reported |= {line["scan_id"] for line in lines}
         assert reported <= scans.keys(), "a finished slide was lost"
         assert max(Counter(scans.values()).values(), default=1) == 1, "a slide was read twice"

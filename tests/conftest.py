@@ -109,13 +109,13 @@ def command(monkeypatch, capsys):
 @pytest.fixture
 def small_scan(tmp_path):
     """A heavy slide on a small rig. Gives the result, the bench and the operator."""
-    from testkit.rigs import SMALL, AutomaticOperator, read, simulated, slide
+    from testkit.rigs import BRIEF, SMALL, AutomaticOperator, read, simulated, slide
 
     def run(*changes, prepare=lambda microscope, bench: None, **request):
         operator, heavy = AutomaticOperator(), slide(seed=51, afb_per_field=40)
         with simulated(SMALL, heavy, *changes, operator=operator) as (microscope, bench):
             prepare(microscope, bench)
-            result = read(microscope, tmp_path, operator, **request)
+            result = read(microscope, tmp_path, operator, **{"protocol": BRIEF} | request)
         assert bench.collisions == []
         return result, bench, operator
 

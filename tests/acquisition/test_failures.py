@@ -154,7 +154,7 @@ def test_08_slow_analysis_holds_the_stage_back_and_loses_no_frame(small_scan, mo
         analyse(assay, field)
 
     monkeypatch.setattr(SputumReader, "analyse", slowly)
-    result, bench, _ = small_scan(prepare=lambda _, bench: benches.append(bench))
+    result, bench, _ = small_scan(prepare=lambda _, bench: benches.append(bench), protocol={})
     assert_sound(result, bench)
     assert max(behind) < 70
     assert len(behind) == len(list(result.folder.glob("fields/*"))) > 40

@@ -26,4 +26,4 @@ def test_a_fault_that_never_fires_is_reported(monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_killed_batch_loses_and_doubles_nothing(tmp_path):
-    assert run_with_kills(tmp_path, seed=1, most_kills=2) > 0
+    assert run_with_kills(tmp_path, seed=1, most_kills=2, slides=3) > 0

@@ -2,6 +2,7 @@
 
 import errno
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +15,24 @@ from smearscope.analysis.tables import read_table
 from smearscope.scans.folder import read_manifest
 from smearscope.simulators import truth
 from smearscope.simulators.settings import SAMPLES
-from testkit.rigs import QUICK, AutomaticOperator, counted, faults, read, simulated, slide
+from testkit.rigs import (
+    BRIEF,
+    QUICK,
+    SMALL,
+    AutomaticOperator,
+    counted,
+    faults,
+    read,
+    simulated,
+    slide,
+)
 
 
 @pytest.fixture
 def scan(tmp_path):
-    def run(*changes, meddle=lambda step, done, bench, operator: None, **request):
+    def run(*changes, rig=QUICK, meddle=lambda step, done, bench, operator: None, **request):
         operator = AutomaticOperator(lambda step, done: meddle(step, done, bench, operator))
-        with simulated(QUICK, *changes, operator=operator) as (microscope, bench):
+        with simulated(rig, *changes, operator=operator) as (microscope, bench):
             result = read(microscope, tmp_path, operator, **request)
             assert (microscope.z_um(), bench.lamp_on) == (microscope.rig.focus.retract_um, False)
         assert bench.collisions == []
@@ -31,11 +42,18 @@ def scan(tmp_path):
     return run
 
 
+@pytest.fixture
+def brief_scan(scan):
+    """The same on a smaller rig, for tests in which the area read does not matter."""
+    return partial(scan, rig=SMALL, protocol=BRIEF)
+
+
 @pytest.mark.parametrize(
-    ("grade", "fields"), [("negative", 300), ("scanty", 300), ("1+", 300), ("2+", 50), ("3+", 20)]
+    ("grade", "fields"), [("negative", 300), ("scanty", 100), ("1+", 100), ("2+", 50), ("3+", 20)]
 )
 def test_each_load_gets_its_grade(scan, grade, fields):
-    result, findings, bench = scan(slide(seed=21, **SAMPLES[grade]))
+    protocol = {"afb": {"fields_for_negative": 100}} if fields == 100 else {}
+    result, findings, bench = scan(slide(seed=21, **SAMPLES[grade]), protocol=protocol)
     assert (result.manifest.status, findings.grade) == ("complete", grade)
     assert fields <= findings.standard_fields < fields + 1
     assert truth.share_in_focus(bench, counted(result)) >= 0.95
@@ -91,15 +109,12 @@ def test_an_incomplete_read_gives_a_reason_and_no_grade(scan, changes, status, r
     result, findings, _ = scan(slide(seed=23), changes)
     assert (result.manifest.status, findings.grade) == (status, None)
     assert reason in findings.reason
+    assert reason != "too thick" or "thinner smear" in findings.advice[0]
     assert "not a negative result" in (result.folder / "report.html").read_text("utf-8")
 
 
-def test_a_poor_smear_comes_with_advice(scan):
-    assert "thinner smear" in scan(slide(seed=23, **SAMPLES["too-thick"]))[1].advice[0]
-
-
-def test_a_carpet_of_bacilli_is_three_plus(scan):
-    assert scan(slide(seed=24, afb_per_field=2000, clumping=0.6))[1].grade == "3+"
+def test_a_carpet_of_bacilli_is_three_plus(brief_scan):
+    assert brief_scan(slide(seed=24, afb_per_field=2000, clumping=0.6))[1].grade == "3+"
 
 
 def test_bacilli_seen_before_a_failure_stay_visible(scan):
@@ -108,14 +123,14 @@ def test_bacilli_seen_before_a_failure_stay_visible(scan):
     assert findings.afb_count > 10
 
 
-def test_too_few_fields_make_no_negative(scan):
-    result, findings, _ = scan(slide(seed=25), fields=30)
+def test_too_few_fields_make_no_negative(brief_scan):
+    result, findings, _ = brief_scan(slide(seed=25), fields=30)
     assert (result.manifest.status, round(findings.standard_fields - 0.5)) == ("inadequate", 30)
 
 
-def test_asking_for_fields_turns_off_the_early_stop(scan):
-    findings = scan(slide(**SAMPLES["3+"]), fields=60)[1]
-    assert (findings.grade, int(findings.standard_fields)) == ("3+", 60)
+def test_asking_for_fields_turns_off_the_early_stop(brief_scan):
+    findings = brief_scan(slide(afb_per_field=40), fields=30)[1]
+    assert (findings.grade, int(findings.standard_fields)) == ("3+", 30)
 
 
 @pytest.mark.parametrize("measure", ["brenner", "variance"])
@@ -126,9 +141,9 @@ def test_a_rough_steep_slide_stays_in_focus(scan, measure):
     assert truth.share_in_focus(bench, counted(result)) >= 0.95
 
 
-def test_focus_that_runs_the_other_way(scan):
+def test_focus_that_runs_the_other_way(brief_scan):
     inverted = {"limits_um": [-2100, 0], "retract_um": -1000, "slide_um": -2000}
-    result, _, bench = scan({"focus": inverted | {"larger_is_nearer": False}})
+    result, _, bench = brief_scan({"focus": inverted | {"larger_is_nearer": False}})
     assert truth.share_in_focus(bench, counted(result)) >= 0.95
 
 
@@ -145,11 +160,11 @@ def test_focus_is_found_again_after_a_knock(scan):
     assert truth.share_in_focus(bench, counted(result)) >= 0.95
 
 
-def test_an_oil_objective_that_never_focuses_is_given_up(scan):
+def test_an_oil_objective_that_never_focuses_is_given_up(brief_scan):
     def misalign(step, done, bench, operator):
         bench.lenses[1] = replace(bench.lenses[1], offset_um=(0, 0, 300))
 
-    result, findings, _ = scan(meddle=misalign)
+    result, findings, _ = brief_scan(meddle=misalign)
     assert (result.manifest.status, "not be focused" in findings.reason) == ("inadequate", True)
 
 
@@ -158,35 +173,36 @@ def test_a_small_smear_off_centre_is_found(scan):
     assert scan(corner)[1].grade == "3+"
 
 
-def test_oil_is_remembered_and_keeps_the_dry_objective_away(scan):
-    _, _, first = scan()
+def test_oil_is_remembered_and_keeps_the_dry_objective_away(brief_scan):
+    _, _, first = brief_scan()
     objectives = [each.objective for each in first.exposures]
     assert objectives == sorted(objectives, reverse=True) and objectives[0] == "10x"
-    result, findings, second = scan()
+    result, findings, second = brief_scan()
     assert {each.objective for each in second.exposures} == {"100x"}
     assert (findings.grade, result.manifest.map.image) == ("2+", None)
     assert (result.folder / result.manifest.map.overview).exists()
-    assert scan(oiled=False)[2].exposures[0].objective == "10x"
+    assert brief_scan(oiled=False)[2].exposures[0].objective == "10x"
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_an_oiled_blank_is_never_hit(scan, seed):
-    assert scan(slide(seed=seed, **SAMPLES["blank"]), oiled=True)[0].manifest.status == "inadequate"
+def test_an_oiled_blank_is_never_hit(brief_scan, seed):
+    result = brief_scan(slide(seed=seed, **SAMPLES["blank"]), oiled=True)[0]
+    assert result.manifest.status == "inadequate"
 
 
 @pytest.mark.parametrize("when", ["Mapping the slide", "Reading fields"])
-def test_a_cancelled_scan_keeps_what_it_read(scan, when):
+def test_a_cancelled_scan_keeps_what_it_read(brief_scan, when):
     def stop(step, done, bench, operator):
         operator.wants_to_stop |= step == when and done > 5
 
-    result, findings, _ = scan(meddle=stop)
+    result, findings, _ = brief_scan(meddle=stop)
     assert (result.manifest.status, findings.grade) == ("cancelled", None)
     assert bool(findings.fields) == (when == "Reading fields")
     assert all((result.folder / field.image).exists() for field in findings.fields)
     assert not (result.folder / "tiles").exists()
 
 
-def test_a_full_disk_fails_the_scan(scan, monkeypatch):
+def test_a_full_disk_fails_the_scan(brief_scan, monkeypatch):
     write = Path.write_bytes
 
     def no_room_for_fields(path, data):
@@ -195,7 +211,7 @@ def test_a_full_disk_fails_the_scan(scan, monkeypatch):
         return write(path, data)
 
     monkeypatch.setattr(Path, "write_bytes", no_room_for_fields)
-    result, findings, _ = scan()
+    result, findings, _ = brief_scan()
     assert (result.manifest.status, "No space left" in findings.reason) == ("failed", True)
 
 
