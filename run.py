@@ -2,6 +2,7 @@
 
 python3 run.py demo       any smearscope command
 python3 run.py test       linters, tests, and the wheel
+python3 run.py bundle     a folder that installs with no internet
 """
 
 import os
@@ -53,6 +54,8 @@ def check_wheel(tools: Path) -> None:
 
 
 def main(arguments: list[str]) -> None:
+    if arguments[:1] == ["bundle"]:
+        return call(set_up("") / "python", ROOT / "offline" / "bundle.py", *arguments[1:])
     if arguments[:1] != ["test"]:
         extra = "[train]" if {"train", "evaluate", "train-outliner"} & set(arguments[:2]) else ""
         command = [str(set_up(extra) / "smearscope"), *arguments]

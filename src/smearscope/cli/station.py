@@ -29,10 +29,18 @@ def serve(
     tls_key: Annotated[Path | None, Option(help="Its private key.")] = None,
     protocol: Protocol = None,
     data: Data = None,
+    open_browser: Annotated[bool, Option("--open", help="Also open it in the browser.")] = False,
 ) -> None:
     """Run the station: scan, review and sign in a browser."""
     open_station(
-        data, rig, protocol, host=host, port=port, certificate=tls_certificate, key=tls_key
+        data,
+        rig,
+        protocol,
+        open_browser=open_browser,
+        host=host,
+        port=port,
+        certificate=tls_certificate,
+        key=tls_key,
     )
 
 
@@ -41,6 +49,7 @@ def open_station(
     rig: str | None,
     protocol: Path | None = None,
     demo: bool = False,
+    open_browser: bool = False,
     **address: Any,
 ) -> None:
     """Check the rig and protocol files, and run the station until it is interrupted."""
@@ -52,7 +61,7 @@ def open_station(
     if rig:
         load_rig(rig, data)  # a faulty file is named here, and not in the daemon's log
     load_protocol(protocol)
-    run_station(data, Address(**address), rig, protocol, demo)
+    run_station(data, Address(**address), rig, protocol, demo, open_browser or demo)
 
 
 def user(

@@ -73,13 +73,22 @@ class Address:
         except OSError as error:
             raise SmearscopeError(f"{error.strerror}. Choose another --host or --port.") from error
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener, self.url(listener.getsockname()[1])
+
+    def url(self, port: int) -> str:
+        """Return the address at which a browser finds the station."""
         name = f"[{self.host}]" if ":" in self.host else self.host
         name = socket.gethostname() if self.host in ("0.0.0.0", "::") else name
-        return listener, f"http{'s' * bool(self.certificate)}://{name}:{listener.getsockname()[1]}"
+        return f"http{'s' * bool(self.certificate)}://{name}:{port}"
 
 
 def run_station(
-    data: Path, address: Address, rig: str | None, protocol: Path | None, demo: bool
+    data: Path,
+    address: Address,
+    rig: str | None,
+    protocol: Path | None,
+    demo: bool,
+    open_browser: bool,
 ) -> None:
     """Serve until interrupted, and keep a daemon running for `rig` or else the connected one."""
     address.check()
@@ -88,6 +97,8 @@ def run_station(
         try:
             stack.enter_context(access.lock(data, "station"))
         except Timeout as error:
+            if open_browser and address.port:  # the shortcut was used a second time
+                webbrowser.open(address.url(address.port))
             raise SmearscopeError(f"Another station is using the data folder {data}.") from error
         listener, url = address.listen()
         station = Station(stack.enter_context(open_archive(data)), Link(data), demo)
@@ -125,22 +136,26 @@ def run_station(
         )
         # uvicorn raises the signal again once it has shut down.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        _print_address(station, url)
+        url = _print_address(station, url)
+        if open_browser:
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 
 
-def _print_address(station: Station, url: str) -> None:
+def _print_address(station: Station, url: str) -> str:
+    """Say where the station is, and return the address to open first."""
     with station.archive.transaction() as db:
         ready = accounts.is_set_up(db)
     line = f"The station is at {url}"
     if station.demo:
         url += f"/enter?code={station.code.text}"
         line = f"The demo is at {url} until Ctrl-C"
-        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
     elif not ready:
-        line += f"\nTo make its first administrator, open {url}/set-up?code={station.code.text}"
+        url += f"/set-up?code={station.code.text}"
+        line += f"\nTo make its first administrator, open {url}"
     print(line, file=sys.stderr, flush=True)
+    return url
 
 
 def _repeat(job: Callable[[], object], stop: threading.Event) -> None:
