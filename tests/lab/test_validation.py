@@ -45,7 +45,12 @@ def test_kappa_is_that_of_the_sas_printout_in_statsmodels():
         ("culture", "positive", "M. tuberculosis complex|2+|Positive (MTB)|7 colonies"),
         ("culture", "no result", "Contaminated|NTM"),
         ("culture", None, "|N/A|not done|Pending"),
-        ("reader", "2+", "2+|++|+2|AFB 2+|POS (2+)"),
+        ("reader", "2+", "2+|++|AFB 2+|POS (2+)|BAAR 2+"),
+        ("reader", "positive", "+2|+7|AFB seen"),
+        ("reader", "negative", "No AFB seen|Aucun BAAR observé|absence de BAAR"),
+        ("xpert", "positive", "MTB détecté, résistance à la rifampicine non détectée"),
+        ("xpert", "negative", "MTB non détecté"),
+        ("culture", "negative", "no growth|Pas de croissance"),
         ("reader", "scanty", "Scanty|3 AFB|sc 5"),
     ],
 )
@@ -58,6 +63,11 @@ def test_results_are_read_as_people_type_them(test, result, words):
 def test_a_doubtful_word_is_never_guessed(test, word):
     with pytest.raises(KeyError):
         result_of(test, word)
+
+
+def test_nd_may_be_either_not_done_or_not_detected():
+    with pytest.raises(KeyError):
+        result_of("xpert", "ND")
 
 
 def test_each_test_is_compared_with_each_reference(lab, command, tmp_path):

@@ -21,7 +21,7 @@ from smearscope.station.throttle import Throttle
 from testkit.station import ORIGIN, Lab
 from tests.station.browser import PASSWORD, next_url
 
-PUBLIC = {"/health", "/openapi.json", "/sign-in", "/set-up", "/enter"}
+PUBLIC = {"/catalogue.js", "/health", "/openapi.json", "/sign-in", "/set-up", "/enter"}
 SLIDE = "/api/slides/{scan_id}"
 # Stated here, apart from the code. Whatever else is not public is for any signed-in person.
 FOR_REVIEWERS = {

@@ -20,6 +20,7 @@ from smearscope.lab.archive.store import Archive
 from smearscope.lab.archive.tables import tokens, users
 from smearscope.lab.session import Role, Transaction, User
 from smearscope.text import Identifier, Name
+from smearscope.translation.translator import languages
 
 SESSION_LIFETIME = timedelta(hours=12)
 IDLE_LIMIT = timedelta(hours=1)
@@ -34,6 +35,13 @@ def login_name(typed: str) -> str:
     return unicodedata.normalize("NFKC", typed).casefold().strip()
 
 
+def _installed(language: str) -> str:
+    if language not in languages():
+        raise ValueError(f"must be one of {', '.join(languages())}")
+    return language
+
+
+Language = Annotated[str, AfterValidator(_installed)]
 Login = Annotated[Identifier, AfterValidator(login_name)]
 Password = Annotated[str, Field(max_length=200)]
 
@@ -84,6 +92,11 @@ def save(tx: Transaction, account: Account, new: bool) -> User:
         db.execute(delete(tokens).filter_by(user=user.name))
     tx.audit("user saved", **user.model_dump(), new_password=account.password is not None)
     return user
+
+
+def choose_language(tx: Transaction, language: str | None) -> None:
+    """Set the current person's language. With None, pages follow the browser's."""
+    tx.db.execute(update(users).filter_by(name=tx.user.name).values(language=language))
 
 
 def verify(archive: Archive, name: str, password: str) -> User | None:

@@ -18,6 +18,7 @@ from smearscope.assays.rules import (
 from smearscope.frozen import Frozen
 from smearscope.scans.manifest import Control
 from smearscope.text import OptionalIdentifier, Remark, Words, identifier_key, search_key
+from smearscope.translation.translator import ENGLISH, Translator, translator
 
 
 class Specimen(Frozen):
@@ -130,15 +131,19 @@ class Signature(Outcome):
 
     @property
     def notes(self) -> list[str]:
-        """The lines that are printed under the result."""
+        """The lines that are sent with the result."""
+        return self.translated_notes(translator(ENGLISH))
+
+    def translated_notes(self, _: Translator) -> list[str]:
+        """Return the lines that are printed under the result. What people typed stays as it is."""
         return [
             text
             for text in (
-                self.simulated and "Simulated microscope. This is not a patient's result.",
-                self.reading and f"Read by eye, by {self.reading.reader}.",
-                self.amendment and f"Amended: {self.amendment}",
+                self.simulated and _("Simulated microscope. This is not a patient's result."),
+                self.reading and _("Read by eye, by {0}.").format(self.reading.reader),
+                self.amendment and _("Amended: {0}").format(self.amendment),
                 self.comment,
-                *self.flags,
+                *map(_, self.flags),
             )
             if text
         ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from pydantic import Field
 from sqlalchemy import Connection
 
 from smearscope.errors import ForbiddenError
@@ -24,6 +25,7 @@ class User(Frozen):
     full_name: str
     role: Role
     active: bool = True
+    language: str | None = Field(default=None, exclude=True)  # None follows the browser
 
     def has(self, role: Role) -> bool:
         """Say whether this person has the rights of a role."""

@@ -12,7 +12,7 @@ from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 
 from smearscope import errors
-from smearscope.station import pages, sign_in, specimen_pages
+from smearscope.station import languages, pages, sign_in, specimen_pages
 from smearscope.station.api import (
     administration,
     atlas,
@@ -69,6 +69,7 @@ def make_app(station: Station) -> FastAPI:
         app.include_router(part.router, tags=[part.__name__.rpartition(".")[2]])
     app.include_router(by_hand.socket_router)
     app.include_router(sign_in.router, include_in_schema=False)
+    app.include_router(languages.router, include_in_schema=False)
     app.include_router(pages.router, include_in_schema=False)
     app.include_router(specimen_pages.router, include_in_schema=False)
     app.add_api_route("/health", health)

@@ -19,6 +19,7 @@ MAX_BODY_BYTES, _MAX_PUBLIC_BODY_BYTES = 6_000_000, 10_000
 _UPLOADS, _MAX_UPLOAD_BYTES = "/api/by-hand/uploads/", 8_000_000_000  # these stream to the disk
 _PUBLIC = {"/health", "/openapi.json", "/sign-in", "/set-up", "/enter"}
 _PUBLIC |= {"/static/station.css", "/static/forms.js", "/static/icon.svg"}
+_PUBLIC |= {"/catalogue.js", "/static/translate.js"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",

@@ -11,6 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from smearscope.lab import accounts, overview
 from smearscope.lab.quality.agreement import GRADES
 from smearscope.lab.session import ROLES, UserSession
+from smearscope.station.languages import language_of
+from smearscope.translation.translator import languages, translator
 from smearscope.version import VERSION
 
 
@@ -22,14 +24,19 @@ def render(request: Request, name: str, status: int = 200, **values: Any) -> Res
         with UserSession(station.archive, user).transaction() as tx:
             alerts = overview.alerts(tx)
     common = {"page": name, "user": user, "demo": station.demo, "alerts": alerts}
-    page = _templates().get_template(f"{name}.html").render(**common, **values)
+    if document := values.get("document"):
+        values["document"] = document.translated(translator(language_of(request)))
+    page = _templates(language_of(request)).get_template(f"{name}.html").render(**common, **values)
     return HTMLResponse(page, status)
 
 
 @cache
-def _templates() -> Environment:
+def _templates(language: str) -> Environment:
     loader = PackageLoader(str(__package__))
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    templates.add_extension("jinja2.ext.i18n")
+    templates.globals |= {"gettext": translator(language), "LANGUAGE": language}
+    templates.globals["LANGUAGES"] = languages()
     templates.filters["local"] = _local
     templates.globals |= {"GRADES": GRADES, "ROLES": ROLES}
     templates.globals |= {

@@ -143,6 +143,7 @@ users = Table(
     Column("role", Text, nullable=False),
     Column("password_hash", Text),
     Column("active", Boolean, nullable=False),
+    Column("language", Text),
 )
 
 tokens = Table(

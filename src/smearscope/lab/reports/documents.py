@@ -2,11 +2,12 @@
 
 import io
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from fpdf.fonts import FontFace
 
 from smearscope.lab.reports.page import INK, QUIET, Page, pages_for
+from smearscope.translation.translator import Translator
 
 Cell = str | int | float
 _SPARE_LETTERS = 4  # in the width of each column
@@ -20,6 +21,20 @@ class Section(NamedTuple):
     text: str = ""
     table: Sequence[Sequence[Cell]] = ()
     is_plotted: bool = False  # the last column holds percentages, which are also drawn as bars
+    has_ids: bool = False  # the first column holds identifiers, which are never translated
+
+    def translated(self, translate: Translator) -> Self:
+        """Return this section in another language."""
+        table = [
+            [
+                cell
+                if not isinstance(cell, str) or (self.has_ids and y and not x)
+                else translate(cell)
+                for x, cell in enumerate(row)
+            ]
+            for y, row in enumerate(self.table)
+        ]
+        return self._replace(title=translate(self.title), text=translate(self.text), table=table)
 
     def bars(self) -> list[tuple[Cell, float]]:
         """Return the name and the height of each bar of the plot."""
@@ -32,19 +47,31 @@ class Document(NamedTuple):
     title: str
     subtitle: str
     sections: list[Section]
+    laboratory: str = ""
+
+    @property
+    def byline(self) -> str:
+        return ". ".join(filter(None, [self.laboratory, self.subtitle]))
+
+    def translated(self, translate: Translator) -> Self:
+        """Return this document in another language."""
+        sections = [each.translated(translate) for each in self.sections]
+        note = " A language model translated this report." * bool(translate.messages)
+        title, subtitle = translate(self.title), translate(self.subtitle + note)
+        return self._replace(title=title, subtitle=subtitle, sections=sections)
 
     def words(self) -> str:
         """Return all the text, from which the fonts are chosen."""
         parts = (
-            [title, text, *(c for row in t for c in row)] for title, text, t, _ in self.sections
+            [title, text, *(c for row in t for c in row)] for title, text, t, *_ in self.sections
         )
-        return " ".join([self.title, self.subtitle, *(str(c) for part in parts for c in part)])
+        return " ".join([self.title, self.byline, *(str(c) for part in parts for c in part)])
 
 
 def as_text(document: Document) -> str:
     """Return a document for a terminal."""
-    lines = [document.title, document.subtitle]
-    for title, text, table, _ in document.sections:
+    lines = [document.title, document.byline]
+    for title, text, table, *_ in document.sections:
         lines += ["", *filter(None, [title, text])]
         widths = _widths(table)
         lines += ["  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in table]
@@ -66,7 +93,7 @@ def as_workbook(document: Document) -> bytes:
                 cell.data_type = "s"
 
     add([document.title], bold=True)
-    add([document.subtitle])
+    add([document.byline])
     for section in document.sections:
         add([""])
         for line in filter(None, [section.title, section.text]):
@@ -87,7 +114,7 @@ def as_pdf(document: Document) -> bytes:
         page.set_auto_page_break(True, 28)  # so that it also fits Letter paper
         page.set_title(document.title)
         page.put(document.title, 17)
-        page.put(document.subtitle, 10, QUIET)
+        page.put(document.byline, 10, QUIET)
         for section in document.sections:
             _print_section(page, section)
         return bytes(page.output())

@@ -73,12 +73,9 @@ def report(tx: Transaction, quarter: Quarter, with_simulated: bool = False) -> D
             sections.append(Section(f"{name}, by age and sex", "", _by_age_and_sex(theirs)))
     sections += [_turnaround(rows), _workload(tx, quarter, rows, with_simulated)]
     about = "Sputum specimens received from {} to {}".format(*quarter.days)
-    subtitle = ". ".join(
-        filter(None, [settings.load(tx.db).name, about, f"Made on {date.today()}."])
-    )
-    return Document(
-        f"Smear microscopy, quarter {quarter.number} of {quarter.year}", subtitle, sections
-    )
+    title = f"Smear microscopy, quarter {quarter.number} of {quarter.year}"
+    subtitle = f"{about}. Made on {date.today()}."
+    return Document(title, subtitle, sections, settings.load(tx.db).name)
 
 
 def _patients(rows: Sequence[Row]) -> list[_Patient]:
@@ -203,4 +200,4 @@ def _workload(
         "Readings by eye": slides["eye"],
         "Control slides": slides["control"],
     }
-    return Section("Workload", "", [("Work", "Number"), *counts.items()])
+    return Section("Workload", "", [("Work", "Count"), *counts.items()])

@@ -28,11 +28,12 @@ from smearscope.scans.slide_lists.rows import (
 
 _MOST_ROWS = 4000
 _SYNONYMS = {
-    "family_name": ("surname", "last_name", "name", "patient_name"),
-    "given_name": ("first_name",),
-    "birth_date": ("date_of_birth", "dob"),
-    "age_years": ("age",),
-    "sex": ("gender",),
+    "family_name": ("surname", "last_name", "name", "patient_name", "nom"),
+    "given_name": ("first_name", "prénom", "prenom"),
+    "birth_date": ("date_of_birth", "dob", "date_de_naissance"),
+    "age_years": ("age", "âge"),
+    "sex": ("gender", "sexe"),
+    "purpose": ("motif",),
     "collected_on": ("date_collected", "collection_date"),
     "follow_up_month": ("month_of_follow_up",),
     "sample_number": ("specimen_number",),
@@ -42,12 +43,14 @@ _FIELDS = {
 }
 _DATES = "birth_date", "collected_on"
 _CHOICES = {
-    "sex": {"f": "female", "m": "male"},
+    "sex": {"f": "female", "m": "male", "féminin": "female", "masculin": "male"},
     "purpose": {
         "follow up": "follow-up",
         "followup": "follow-up",
         "fu": "follow-up",
         "dx": "diagnosis",
+        "diagnostic": "diagnosis",
+        "suivi": "follow-up",
     },
     "appearance": {"blood stained": "blood-stained", "saliva": "salivary"},
 }

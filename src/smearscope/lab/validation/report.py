@@ -80,7 +80,8 @@ def _discordant(slides: dict[str, Results], comparisons: list[Comparison]) -> Se
     rows = [(n, *(slides[n].get(test, "") for test in tests)) for n in names[:_MOST_DISCORDANT]]
     text = f"Slides on which one test is positive and another negative: {len(names)}."
     text += f" The first {_MOST_DISCORDANT} are listed." if names[_MOST_DISCORDANT:] else ""
-    return Section("Discordant slides", text, [("Slide", *map(_NAMES.__getitem__, tests)), *rows])
+    header = "Slide", *map(_NAMES.__getitem__, tests)
+    return Section("Discordant slides", text, [header, *rows], has_ids=True)
 
 
 def _percent(share: Proportion) -> str:

@@ -21,10 +21,16 @@ MAX_SLIDES = 20_000
 POSITIVE, NEGATIVE, FAILED = "positive", "negative", "no result"
 Results = dict[str, str]  # of one slide, by the test's name
 
-_NOT_DONE = r"n ?/?a|n ?/?d|not (done|tested|performed|requested|available|read)|pending|awaited"
-_AMOUNT = r"(very low|low|medium|high|trace)"
+_NOT_DONE = (
+    r"n ?/?a|n ?/?d|not (done|tested|performed|requested|available|read)|pending|awaited"
+    r"|non (faite?|realisee?)|en (attente|cours)"
+)
+_AMOUNT = r"(very low|low|medium|high|traces?|tres faible|faible|moyen|eleve)"
 _RIF = r"(rif|rifampicin|rifampin) (resistance |res )?"
-_RIFAMPICIN = rf"{_RIF}((not )?detected|indeterminate|resistant|sensitive|susceptible)"
+_RIFAMPICIN = (
+    rf"({_RIF}((not )?detected|indeterminate|resistant|sensitive|susceptible)"
+    r"|resistance a la rifampicine ((non )?detectee|indeterminee))"
+)
 _MTB = r"(mtbc?|m ?tb|m tuberculosis|mycobacterium tuberculosis|tb)( complex)?"
 _PLUSES = r"([123] ?\+|\+ ?[123]|\+{1,3})"
 _YES, _NO = r"(pos|positive|positif|positivo|\+ ?ve)", r"(neg|negative|negatif|negativo|- ?ve)"
@@ -33,29 +39,32 @@ _ANY_TEST = {
     POSITIVE: rf"{_YES}|p|\+|1|yes|true",
     NEGATIVE: rf"{_NO}|n|0|no|false",
     FAILED: r"invalid|error( \d+)?|no result|indeterminate|inconclusive|failed|insufficient"
-    r"|rejected|inadequate|unsatisfactory",
+    r"|rejected|inadequate|unsatisfactory|invalide|erreur|sans resultat|inadequat",
 }
 _OWN_WORDS = {
     "reader": {
-        NEGATIVE: rf"no afbs?( seen| found)?|afb (not seen|{_NO})|smear {_NO}|nil",
-        "scanty": rf"({_YES} )?(scanty|sc)( [1-9]( ?afbs?)?)?|[1-9] ?afbs?( ?/ ?100( fields)?)?",
-        "1+": rf"(afb |{_YES} )?(1 ?\+|\+ ?1)",
-        "2+": rf"(afb |{_YES} )?(2 ?\+|\+ ?2|\+\+)",
-        "3+": rf"(afb |{_YES} )?(3 ?\+|\+ ?3|\+\+\+)",
-        POSITIVE: rf"afb (seen|{_YES})|smear {_YES}",
+        NEGATIVE: rf"no afbs?( seen| found)?|afb (not seen|{_NO})|smear {_NO}|nil"
+        r"|aucun baar( observe)?|(absence|pas) de baar",
+        "scanty": rf"({_YES} )?(scanty|sc)( [1-9]( ?afbs?)?)?|[1-9] ?afbs?( ?/ ?100( fields)?)?"
+        r"|rares?( baar)?|[1-9] ?baar",
+        "1+": rf"(afb |baar |{_YES} )?1 ?\+",
+        "2+": rf"(afb |baar |{_YES} )?(2 ?\+|\+\+)",
+        "3+": rf"(afb |baar |{_YES} )?(3 ?\+|\+\+\+)",
+        # "+2" is 2+ in some programmes, and two bacilli in others, so it has no grade.
+        POSITIVE: rf"afb (seen|{_YES})|smear {_YES}|presence de baar|(afb |{_YES} )?\+ ?[1-9]",
     },
     "xpert": {
-        NEGATIVE: rf"({_MTB} )?(not detected|{_NO})|no {_MTB}( detected)?",
-        POSITIVE: rf"({_MTB} )?((trace )?detected|{_YES}|trace)( {_AMOUNT})?( {_RIFAMPICIN})?"
+        NEGATIVE: rf"({_MTB} )?(not detected|non detecte|{_NO})|no {_MTB}( detected)?",
+        POSITIVE: rf"({_MTB} )?((trace )?detected?|{_YES}|traces?)( {_AMOUNT})?( {_RIFAMPICIN})?"
         rf"|{_AMOUNT}|t|rr|ti|tt",
         FAILED: "i",
     },
     "culture": {
         NEGATIVE: rf"no growth( (at|after) \d+ (days|weeks))?|ng|(culture|{_MTB}) {_NO}"
-        rf"|{_MTB} not (detected|isolated)",
-        POSITIVE: rf"({_YES} )?{_MTB}( detected| isolated| grown| {_YES})?|culture {_YES}|growth"
-        rf"|({_YES} )?{_PLUSES}|scanty|[1-9]\d* colon(y|ies)",
-        FAILED: r"contaminated|contamination|contam|ntm|mott",
+        rf"|{_MTB} not (detected|isolated)|pas de croissance",
+        POSITIVE: rf"({_YES} )?{_MTB}( detected| isolated| isole| grown| {_YES})?"
+        rf"|culture {_YES}|growth|({_YES} )?{_PLUSES}|scanty|[1-9]\d* colon(y|ies)",
+        FAILED: r"contaminated|contamination|contam|ntm|mott|contaminee?|mnt",
     },
 }
 
@@ -90,6 +99,8 @@ def result_of(test: str, typed: str) -> str | None:
     words = " ".join(
         re.sub(r"[,;:.()_'`]|(?<=\w) ?- ?(?!ve)(?=\w)", " ", search_key(typed)).split()
     )
+    if test == "xpert" and re.fullmatch(r"n ?/?d", words):  # "not done", or "not detected"
+        raise KeyError(typed)
     if not typed or re.fullmatch(_NOT_DONE, words):
         return None
     for result, pattern in (*_OWN_WORDS[test].items(), *_ANY_TEST.items()):

@@ -31,6 +31,10 @@ class NewInstrument(Frozen):
     replace: bool = True  # any key that this name has
 
 
+class LanguageChoice(Frozen):
+    language: accounts.Language | None  # None follows the browser
+
+
 class NewPassword(Frozen):
     old: accounts.Password
     new: accounts.Password
@@ -53,8 +57,16 @@ def change_password(
     """Change your own password, which ends your other sessions and your tokens."""
     check_password(request, station, session.user.name, given.old)
     with session.transaction(writing=True) as tx:
-        accounts.save(tx, accounts.Account(**dict(session.user), password=given.new), new=False)
+        account = accounts.Account(**session.user.model_dump(), password=given.new)
+        accounts.save(tx, account, new=False)
         start_session(request, response, tx)
+
+
+@router.put("/me/language", status_code=204)
+def choose_language(session: Technician, given: LanguageChoice) -> None:
+    """Choose the language of your pages and printed reports. JSON is always in English."""
+    with session.transaction(writing=True) as tx:
+        accounts.choose_language(tx, given.language)
 
 
 @router.post("/me/tokens", status_code=201)

@@ -12,6 +12,7 @@ from smearscope.lab.quality import indicators, lots, rechecks
 from smearscope.lab.quality.agreement import Grade
 from smearscope.lab.reports import documents, quarterly
 from smearscope.station.context import CurrentStation, Reviewer, Technician
+from smearscope.station.languages import ChosenTranslator
 from smearscope.text import Identifier, Reason, Words
 
 router = APIRouter()
@@ -70,10 +71,11 @@ def quarterly_report(
     station: CurrentStation,
     form: Literal["pdf", "xlsx"],
     quarter: ChosenQuarter,
+    translate: ChosenTranslator,
 ) -> Response:
     """Return the report on a quarter's sputum specimens: by default, the present quarter's."""
     with session.transaction() as tx:
-        document = quarterly.report(tx, quarter, with_simulated=station.demo)
+        document = quarterly.report(tx, quarter, with_simulated=station.demo).translated(translate)
     name = f"microscopy-{quarter.year}-Q{quarter.number}.{form}"
     content = documents.as_pdf(document) if form == "pdf" else documents.as_workbook(document)
     return Response(

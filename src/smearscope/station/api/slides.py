@@ -20,6 +20,7 @@ from smearscope.lab.review import details, judging, pictures, signing
 from smearscope.lab.review.case import OPEN, Case
 from smearscope.scans.manifest import Control, Status
 from smearscope.station.context import Before, Reviewer, Technician
+from smearscope.station.languages import ChosenTranslator
 from smearscope.text import Reason, Words
 
 router = APIRouter()
@@ -183,7 +184,9 @@ def drop_amendment(session: Reviewer, scan_id: str, version: int) -> Slide:
 
 
 @router.get("/slides/{scan_id}/report.pdf", response_class=Response)
-def report(session: Technician, scan_id: str, revision: int | None = None) -> Response:
+def report(
+    session: Technician, translate: ChosenTranslator, scan_id: str, revision: int | None = None
+) -> Response:
     """Return a signed result as a PDF."""
     with session.transaction() as tx:
         signed = (case := Case(tx, scan_id)).signature(revision)
@@ -194,7 +197,7 @@ def report(session: Technician, scan_id: str, revision: int | None = None) -> Re
     headers = {
         "Content-Disposition": f'inline; filename="{signed.assay}-{hl7.control_id(signed)}.pdf"'
     }
-    return Response(pdf.render(signed, crops, warnings), 200, headers, "application/pdf")
+    return Response(pdf.render(signed, crops, warnings, translate), 200, headers, "application/pdf")
 
 
 @router.get("/slides/{scan_id}/report.hl7", response_class=Response)

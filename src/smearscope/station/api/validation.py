@@ -10,9 +10,11 @@ from smearscope.lab.reports import documents
 from smearscope.lab.validation import report, study
 from smearscope.lab.validation.typed_results import Results, read_results
 from smearscope.station.context import Technician
+from smearscope.station.languages import language_of
 from smearscope.station.rendering import render
 from smearscope.station.uploads import Upload, uploaded
 from smearscope.text import Remark
+from smearscope.translation.translator import translator
 
 router = APIRouter()
 Form = Literal["json", "pdf", "html"]
@@ -54,4 +56,5 @@ def _answer(
     document = report.describe(slides, source, notes)
     if form == "html":
         return render(request, "document", document=document)
+    document = document.translated(translator(language_of(request)))
     return Response(documents.as_pdf(document), media_type="application/pdf")

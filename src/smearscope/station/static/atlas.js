@@ -1,5 +1,6 @@
 // The Atlas page: searching with a picture, and deciding on entries.
 import { $, all, attempt, call } from "./forms.js";
+import { _ } from "./translate.js";
 import { showSimilar } from "./similar.js";
 
 function search() {
@@ -13,7 +14,7 @@ for (const button of all("[data-approved]")) {
   button.onclick = () =>
     attempt(async () => {
       const ids = all("#entries :checked").map((box) => Number(box.value));
-      if (!ids.length) throw new Error("Tick the cells first.");
+      if (!ids.length) throw new Error(_("Tick the cells first."));
       await call("PUT", "/api/atlas", { ids, approved: button.dataset.approved === "true" });
       location.reload();
     });

@@ -1,5 +1,6 @@
 // A consultation. The station sends the latest state, and a picture whenever the last is acknowledged.
 import { $, all, attempt, call, make, toast } from "./forms.js";
+import { _ } from "./translate.js";
 import { showSimilar } from "./similar.js";
 
 const [POINT_MS, REJOIN_MS] = [50, 2000];
@@ -17,7 +18,7 @@ function join() {
   socket.onclose = () => {
     $("#steering").disabled = true;
     if (refused) return;
-    $("#note").textContent = "The connection is lost, and control with it. Trying again.";
+    $("#note").textContent = _("The connection is lost, and control with it. Trying again.");
     setTimeout(() => call("GET", "/api/microscope").finally(join).catch(() => {}), REJOIN_MS);
   };
 }
@@ -29,13 +30,13 @@ function showPicture(jpeg) {
 }
 
 function showState(state) {
-  if ((refused = state.refused)) return ($("#note").textContent = refused);
+  if ((refused = state.refused)) return ($("#note").textContent = _(refused));
   me = state.people.find((each) => each.number === state.you);
   if (state.error) toast(state.error);
-  $("#note").textContent = state.note;
-  $("#place").textContent = [state.place, state.width_um && `${Math.round(state.width_um)} µm across`].filter(Boolean).join(" · ");
+  $("#note").textContent = _(state.note);
+  $("#place").textContent = [_(state.place), state.width_um && _("{0} µm across", Math.round(state.width_um))].filter(Boolean).join(" · ");
   $("#prompt").hidden = !state.prompt;
-  $("#prompt-text").textContent = `${state.prompt}${me.host ? (me.control ? "" : " To decline, take control back.") : " This is for the person at the microscope."}`;
+  $("#prompt-text").textContent = [_(state.prompt), me.host ? (me.control ? "" : _("To decline, take control back.")) : _("This is for the person at the microscope.")].join(" ").trim();
   [$("#done").hidden, $("#ask").hidden, $("#take").hidden, $("#give-up").hidden] = [!me.host, me.control || me.host, me.control || !me.host, !me.control];
   $("#end").hidden = !me.host;
   $("#steering").disabled = !me.control || state.working;
@@ -43,7 +44,7 @@ function showState(state) {
   // Rebuilt only when it changes, or a moving pointer would take a button from under a click.
   if (listed !== (listed = JSON.stringify(state.people.map((each) => ({ ...each, pointer: 0 }))))) $("#people").replaceChildren(...state.people.map(personRow));
   $("#marks").replaceChildren(...(state.found ?? []).map(box), ...state.people.filter((each) => each.pointer && each !== me).map(arrow));
-  if (state.found) $("#place").textContent += ` · likely bacilli: ${state.found.filter((each) => each.accepted).length}`;
+  if (state.found) $("#place").textContent += " · " + _("likely bacilli: {0}", state.found.filter((each) => each.accepted).length);
   for (const line of state.chat) {
     const at = new Date(line.at).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
     const entry = make("p");
@@ -55,11 +56,11 @@ function showState(state) {
 
 function personRow(person) {
   const row = make("div", { className: "row" });
-  row.append(make("bdi", { textContent: person.name + (person === me ? " (you)" : "") }));
-  for (const [shown, textContent, tone] of [[person.host, "Host", ""], [person.control, "In control", "good"], [person.asking, "Asks for control", "warn"]]) {
+  row.append(make("bdi", { textContent: person === me ? _("{0} (you)", person.name) : person.name }));
+  for (const [shown, textContent, tone] of [[person.host, _("Host"), ""], [person.control, _("In control"), "good"], [person.asking, _("Asks for control"), "warn"]]) {
     if (shown) row.append(make("span", { className: `tag ${tone}`, textContent }));
   }
-  if (me.control && person !== me) row.append(make("button", { textContent: "Pass control", onclick: () => send({ do: "pass", to: person.number }) }));
+  if (me.control && person !== me) row.append(make("button", { textContent: _("Pass control"), onclick: () => send({ do: "pass", to: person.number }) }));
   return row;
 }
 
@@ -92,7 +93,7 @@ for (const button of all("[data-like]")) {
 $("#end").onclick = () => attempt(() => call("DELETE", `/api/consultations${location.search}`));
 $("#say").onsubmit = (event) => {
   event.preventDefault();
-  if (socket.readyState !== WebSocket.OPEN) return toast("There is no connection, so that was not sent.");
+  if (socket.readyState !== WebSocket.OPEN) return toast(_("There is no connection, so that was not sent."));
   send({ do: "say", text: event.target.text.value });
   event.target.reset();
 };

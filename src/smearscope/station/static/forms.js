@@ -1,5 +1,7 @@
 // What every page shares: calls to the API, forms that make them, and dialogs.
 
+import { _ } from "./translate.js";
+
 export const $ = (selector) => document.querySelector(selector);
 export const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
@@ -9,19 +11,19 @@ export async function request(method, url, body) {
   const raw = body instanceof Blob;
   const headers = { "Content-Type": raw ? "application/octet-stream" : "application/json" };
   const reply = await fetch(url, { method, headers, body: raw ? body : JSON.stringify(body) }).catch(() => {
-    throw new Error("The station does not answer. Check that it is running; a scan goes on without it.");
+    throw new Error(_("The station does not answer. Check that it is running; a scan goes on without it."));
   });
   if (reply.status === 401) location.assign(`/sign-in?then=${encodeURIComponent(location.pathname + location.search)}`);
   if (reply.ok) return reply;
   const value = await reply.json().catch(() => null);
-  throw Object.assign(new Error(value?.detail ?? `The station reported error ${reply.status}.`), { question: value?.question });
+  throw Object.assign(new Error(value?.detail ?? _("The station reported error {0}.", reply.status)), { question: value?.question });
 }
 
 export const call = async (method, url, body) => (await request(method, url, body)).json().catch(() => null);
 
 let toastTimer;
 export function toast(message) {
-  Object.assign($("#toast"), { textContent: message, hidden: false });
+  Object.assign($("#toast"), { textContent: _(message), hidden: false });
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => ($("#toast").hidden = true), 3000 + 60 * message.length);
 }
@@ -33,7 +35,7 @@ export async function attempt(action, within) {
   try {
     return await action();
   } catch (error) {
-    if (place) Object.assign(place, { textContent: error.message, hidden: false });
+    if (place) Object.assign(place, { textContent: _(error.message), hidden: false });
     else toast(error.message);
   }
 }
@@ -55,15 +57,15 @@ export function values(form) {
 
 async function submit(form) {
   for (const again of all("[data-repeats]", form)) {
-    if (again.value !== form.elements[again.dataset.repeats].value) throw new Error("The two passwords differ. Type both again.");
+    if (again.value !== form.elements[again.dataset.repeats].value) throw new Error(_("The two passwords differ. Type both again."));
   }
   const [method, url] = form.dataset.api.split(" ");
   const [body, then] = [values(form), form.dataset.then];
   const reply = await (method === "DELETE" ? call(method, `${url}?${new URLSearchParams(body)}`) : call(method, url, body));
-  if (then === "reload") sessionStorage.toast = "Saved.";
+  if (then === "reload") sessionStorage.toast = _("Saved.");
   if (!then || then === "reload") return location.reload();
   if (then.startsWith("/")) return location.assign(then.replace(/\{(\w+)\}/, (_, key) => reply[key]));
-  if (then === "saved") return toast("Saved.");
+  if (then === "saved") return toast(_("Saved."));
   form.reset();
   const places = all("[data-reply]", form);
   for (const place of places) [place.textContent, place.parentElement.hidden] = [reply[place.dataset.reply], false];
@@ -111,11 +113,11 @@ document.addEventListener("click", ({ target }) => {
 });
 
 export const PROMPTS = {
-  oil: "Add oil",
-  wipe: "Wipe the objective",
-  slide: "Change the slide",
-  objective: "Turn the turret",
-  lamp: "Switch on the lamp",
+  oil: _("Add oil"),
+  wipe: _("Wipe the objective"),
+  slide: _("Change the slide"),
+  objective: _("Turn the turret"),
+  lamp: _("Switch on the lamp"),
 };
 
 // The microscope may need a person while someone is reviewing.
@@ -123,6 +125,6 @@ if ($("#prompt-alert")) {
   setInterval(async () => {
     const microscope = await fetch("/api/microscope").then((reply) => reply.json()).catch(() => null);
     const prompt = microscope?.status?.prompt;
-    Object.assign($("#prompt-alert"), { hidden: !prompt, textContent: `Microscope: ${PROMPTS[prompt?.kind]}` });
+    Object.assign($("#prompt-alert"), { hidden: !prompt, textContent: _("Microscope: {0}", PROMPTS[prompt?.kind]) });
   }, 2000);
 }

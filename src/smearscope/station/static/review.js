@@ -1,6 +1,7 @@
 // The review page: a gallery that is judged with the keyboard, and the result that the station works out.
 
 import { $, all, attempt, call, make, toast } from "./forms.js";
+import { _ } from "./translate.js";
 import { ObjectViews, statusOf } from "./views.js";
 import { showSimilar } from "./similar.js";
 import { Viewer } from "./viewer.js";
@@ -26,18 +27,18 @@ function regroup() {
   gallery.replaceChildren(
     ...order.flatMap((name) => {
       const members = items.filter((each) => classOf(each) === name).map((each) => cards.get(each) ?? cardFor(each));
-      return members.length ? [make("h2", { textContent: `${name}: ${members.length}`, role: "presentation" }), ...members] : [];
+      return members.length ? [make("h2", { textContent: `${_(name)}: ${members.length}`, role: "presentation" }), ...members] : [];
     }),
   );
 }
 
 function showOutcome({ standing, wording, tally, interpretation }, within) {
   for (const place of all("[data-wording]", within)) {
-    place.textContent = wording;
+    place.textContent = _(wording);
     place.classList.toggle("positive", interpretation === "positive");
   }
-  for (const place of all("[data-counts]", within)) place.textContent = tally;
-  for (const place of all("[data-obstacle]", within)) place.textContent = standing.obstacle ?? standing.remark ?? "";
+  for (const place of all("[data-counts]", within)) place.textContent = _(tally);
+  for (const place of all("[data-obstacle]", within)) place.textContent = _(standing.obstacle ?? standing.remark ?? "");
 }
 
 // The dialog shows the very result that it would sign, and cannot sign while a change is on its way.
@@ -49,16 +50,16 @@ function showResult() {
   const form = $("#sign form");
   if (!form) return;
   const outcome = form.unfit.checked === latest.unfit ? latest : latest.otherwise;
-  showOutcome(unsaved ? { ...outcome, wording: "Saving your last change…", tally: "" } : outcome, form);
+  showOutcome(unsaved ? { ...outcome, wording: _("Saving your last change…"), tally: "" } : outcome, form);
   form.wording.value = outcome.wording;
 }
 
 function updateCard(item) {
   const card = cards.get(item);
-  const score = item.score?.toFixed(2) ?? "Added";
+  const score = item.score?.toFixed(2) ?? _("Added");
   card.dataset.status = statusOf(item);
   card.ariaSelected = item === chosen;
-  card.lastChild.textContent = byClass && statusOf(item) === "doubtful" ? score : `${score} ${statusOf(item)}`;
+  card.lastChild.textContent = byClass && statusOf(item) === "doubtful" ? score : `${score} ${_(statusOf(item))}`;
   if (item.count > 1) card.dataset.count = item.count;
 }
 
@@ -85,7 +86,7 @@ function choose(item, inField = fields.find((each) => each.number === item?.fiel
   $("#no-objects").hidden = items.length > 0;
   $("#planes").replaceChildren(
     ...Array.from({ length: item?.planes ?? 0 }, (_, index) =>
-      make("img", { src: planeUrl(index), alt: `Plane ${index + 1}`, onclick: () => ((plane = index), showView("focus")) }),
+      make("img", { src: planeUrl(index), alt: _("Plane {0}", index + 1), onclick: () => ((plane = index), showView("focus")) }),
     ),
   );
   showView(view);
@@ -99,10 +100,10 @@ function showView(wanted) {
   if (view === "focus") views.focus(planeUrl(plane));
   else views[view](field, chosen);
   $("#about").textContent = [
-    field ? `Frame ${fields.indexOf(field) + 1} of ${fields.length}${field.fault ? `: ${field.fault}` : ""}.` : "No field was read.",
-    view === "focus" && (chosen.planes ? `Plane ${plane + 1} of ${chosen.planes}.` : "Only one plane was taken."),
-    chosen?.graded === false && "Outside the area read.",
-    chosen?.note,
+    field ? `${_("Frame {0} of {1}", fields.indexOf(field) + 1, fields.length)}${field.fault ? `: ${_(field.fault)}` : ""}.` : _("No field was read."),
+    view === "focus" && (chosen.planes ? _("Plane {0} of {1}.", plane + 1, chosen.planes) : _("Only one plane was taken.")),
+    chosen?.graded === false && _("Outside the area read."),
+    _(chosen?.note),
   ].filter(Boolean).join(" ");
   if (view !== "field") setAdding(false);
 }
@@ -119,7 +120,7 @@ function save(method, path, body) {
       return latest;
     } catch (error) {
       lost = true;
-      $("#lost p").textContent = error.message;
+      $("#lost p").textContent = _(error.message);
       $("#lost").showModal();
     } finally {
       unsaved -= 1;
@@ -138,7 +139,7 @@ function judge(item, verdict, label) {
 
 function decide(verdict, label = verdict === "accepted" ? chosen?.label : undefined) {
   if (!chosen) return;
-  if (verdict === "accepted" && (label ?? chosen.kind) === "unclassified") return toast("Give it a class with a number key.");
+  if (verdict === "accepted" && (label ?? chosen.kind) === "unclassified") return toast(_("Give it a class with a number key."));
   undoable.push([chosen, chosen.verdict, chosen.label]);
   const rest = items.slice(items.indexOf(chosen) + 1);
   judge(chosen, verdict, label);
@@ -188,7 +189,7 @@ const actions = {
   accept: () => decide("accepted"),
   reject: () => decide("rejected"),
   undo() {
-    if (!undoable.length) return toast("There is nothing to undo.");
+    if (!undoable.length) return toast(_("There is nothing to undo."));
     const [item, verdict, label] = undoable.pop();
     judge(item, verdict, label);
     choose(item);
@@ -197,10 +198,10 @@ const actions = {
   add() {
     if (view !== "field") showView("field");
     setAdding(view === "field" && $("#add").ariaPressed !== "true");
-    if ($("#add").ariaPressed === "true") toast("Click it in the field.");
+    if ($("#add").ariaPressed === "true") toast(_("Click it in the field."));
   },
   async compare() {
-    if (!chosen) return toast("Choose an object first.");
+    if (!chosen) return toast(_("Choose an object first."));
     const [item, form] = [chosen, $("#to-atlas")];
     $("#similar").showModal();
     if (form) form.hidden = true;
@@ -218,7 +219,7 @@ const actions = {
     visited = $("#go").disabled = true;
     const place = chosen?.number;
     await attempt(async () => {
-      if (place === undefined) throw new Error("Choose an object first.");
+      if (place === undefined) throw new Error(_("Choose an object first."));
       await call("POST", `${root}/objects/${place}/visit`);
       Object.assign($("#go-view"), { src: `/api/microscope/frame.jpg?${$("#case").dataset.microscope}&${Date.now()}`, hidden: false });
     }, $("#go-there"));

@@ -1,14 +1,15 @@
 // The Scan page. It keeps no state of its own: all that it shows comes from the daemon.
 
 import { $, PROMPTS, all, attempt, call, make, values } from "./forms.js";
+import { _ } from "./translate.js";
 
 const api = (path, query) => `/api/microscope${path}?${new URLSearchParams({ instrument: $("#microscopes").dataset.instrument, ...query })}`;
 const [BUSY_POLL_MS, IDLE_POLL_MS] = [400, 1000];
 const BARCODE_GAP_MS = 200; // a barcode reader leaves less between its keys
 const STARTING = "The microscope is starting.";
 const QUESTIONS = {
-  oil: ["Is there oil on the slide?", { "It has oil on it": { ask_about_oil: false }, "It is new or cleaned, and dry": { dry: true } }],
-  worklist: ["These IDs have been read before", { "Resume: the same slides": { resume: true }, "Rescan: other slides": { rescan: true } }],
+  oil: [_("Is there oil on the slide?"), { [_("It has oil on it")]: { ask_about_oil: false }, [_("It is new or cleaned, and dry")]: { dry: true } }],
+  worklist: [_("These IDs have been read before"), { [_("Resume: the same slides")]: { resume: true }, [_("Rescan: other slides")]: { rescan: true } }],
 };
 const form = $("#start");
 const stamps = {};
@@ -32,9 +33,9 @@ async function refresh() {
   show("#no-microscope", !status && microscope.trouble !== STARTING);
   const isSteered = Boolean(status) && status.controller !== null && !status.step; // and so busy only for moments
   const busy = Boolean(status) && status.state !== "idle" && !isSteered;
-  const owed = busy ? [] : [status?.wipe_owed && "The last slide was positive. Wipe the oil objective; the next scan asks whether you have.", status?.unfinished_batch];
-  const notices = [microscope.trouble, isSettingUp && "The microscope is being set up.", isSteered && `${status.controller || "A consultation"} has the microscope.`, status?.error, ...microscope.notices, ...owed].filter(Boolean);
-  $("#notices").replaceChildren(...notices.map((textContent) => make("p", { className: "notice", textContent })));
+  const owed = busy ? [] : [status?.wipe_owed && _("The last slide was positive. Wipe the oil objective; the next scan asks whether you have."), status?.unfinished_batch];
+  const notices = [microscope.trouble, isSettingUp && _("The microscope is being set up."), isSteered && _("{0} has the microscope.", status.controller || _("A consultation")), status?.error, ...microscope.notices, ...owed].filter(Boolean);
+  $("#notices").replaceChildren(...notices.map((text) => make("p", { className: "notice", textContent: _(text) })));
   const wasBusy = $("#idle").hidden;
   show("#idle", !busy);
   show("#busy", busy);
@@ -72,12 +73,12 @@ function showProgress() {
   const { done, total, left_s: left, state } = status;
   setText("#slide", status.slide_id);
   setText("#job-assay", status.controller === null && status.job_assay ? assayName(status.job_assay) : "");
-  setText("#step", state === "paused" ? "Paused" : status.step);
-  setText("#count", total ? `${Math.floor(Math.min(done, total))} of ${total}` : "");
-  setText("#note", status.note);
+  setText("#step", state === "paused" ? _("Paused") : _(status.step));
+  setText("#count", total ? _("{0} of {1}", Math.floor(Math.min(done, total)), total) : "");
+  setText("#note", _(status.note));
   const rounded = left > 90 ? `${Math.round(left / 60)} min` : `${Math.ceil(left / 5) * 5} s`;
-  setText("#left", left && state === "busy" ? `Up to ${rounded} more for this step` : "");
-  setText("#pause", state === "paused" ? "Resume" : "Pause");
+  setText("#left", left && state === "busy" ? _("Up to {0} more for this step", rounded) : "");
+  setText("#pause", state === "paused" ? _("Resume") : _("Pause"));
   if (total) $("#bar").value = done / total;
   else $("#bar").removeAttribute("value");
 }
@@ -88,36 +89,37 @@ function showJob() {
   show("#outcome", result);
   show("#job", status?.slides_total > 1 || status?.result?.resumed);
   if (result) {
-    setText("#outcome-slide", `${result.slide_id} · provisional`);
+    setText("#outcome-slide", `${result.slide_id} · ${_("provisional")}`);
     const [headline, detail = ""] = result.status === "complete" ? (result.headline?.split(/: (.*)/) ?? []) : [];
-    const none = `No ${result.scale ? "grade" : "result"}: ${result.held ? "not read" : result.status}`;
+    const why = result.held ? _("not read") : _(result.status);
+    const none = result.scale ? _("No grade: {0}", why) : _("No result: {0}", why);
     // Bacilli confirmed in the read that this one replaces may rule out the machine's grade.
-    setText("#outcome-result", result.continues ? "Read again: open it for the result" : result.grade ? `${result.grade} (${result.scale})` : (headline ?? none));
-    const counts = headline ? detail && `${detail}.` : `${result.tally}. Doubtful objects: ${result.doubtful_objects}.`;
-    setText("#outcome-reason", [result.reason ?? counts, ...result.flags, ...result.advice].join(" "));
+    setText("#outcome-result", result.continues ? _("Read again: open it for the result") : result.grade ? `${_(result.grade)} (${_(result.scale)})` : (_(headline) ?? none));
+    const counts = headline ? detail && `${_(detail)}.` : _("{0}. Doubtful objects: {1}.", _(result.tally), result.doubtful_objects);
+    setText("#outcome-reason", [_(result.reason) ?? counts, ...[...result.flags, ...result.advice].map((each) => _(each))].join(" "));
     $("#outcome-result").classList.toggle("positive", result.is_positive);
     $("#outcome-link").href = `/slides/${result.scan_id}`;
   }
-  setText("#job-title", status && `Batch: ${status.slides_done} of ${status.slides_total}`);
+  setText("#job-title", status && _("Batch: {0} of {1}", status.slides_done, status.slides_total));
   $("#lines").replaceChildren(
     ...(status?.slides ?? []).map((line) => {
       const row = make("tr");
       const name = make(line.scan_id ? "a" : "span", { textContent: line.slide_id, href: `/slides/${line.scan_id}` });
       const underWay = !line.scan_id && line.slide_id === status.slide_id && status.state !== "idle";
       row.insertCell().append(name);
-      row.insertCell().append(underWay ? "under way" : (line.grade ?? line.status.replace("held", "not read")));
-      row.insertCell().append(make("span", { className: "quiet", textContent: line.read_earlier_at ? `read earlier, ${localTime(line.read_earlier_at)}` : "" }));
+      row.insertCell().append(underWay ? _("under way") : _(line.grade ?? line.status.replace("held", "not read")));
+      row.insertCell().append(make("span", { className: "quiet", textContent: line.read_earlier_at ? _("read earlier, {0}", localTime(line.read_earlier_at)) : "" }));
       return row;
     }),
   );
 }
 
 function showPrompt(prompt) {
-  document.title = `${prompt ? `⚠ ${PROMPTS[prompt.kind]}` : "Scan"} · Smearscope`;
+  document.title = `${prompt ? "⚠ " + PROMPTS[prompt.kind] : _("Scan")} · Smearscope`;
   if (!prompt) return $("#prompt").close();
   setText("#prompt-slide", prompt.kind === "slide" ? "" : status.slide_id);
   setText("#prompt-title", PROMPTS[prompt.kind]);
-  setText("#prompt-text", prompt.message);
+  setText("#prompt-text", _(prompt.message));
   if (!$("#prompt").open) $("#prompt").showModal();
 }
 
@@ -125,8 +127,8 @@ function showPrompt(prompt) {
 function ask({ question, message }) {
   const [[title, answers], dialog] = [QUESTIONS[question], $("#question")];
   setText("#question-title", title);
-  setText("#question-text", message);
-  $("#answers").replaceChildren(...["Back", ...Object.keys(answers)].map((text) => make("button", { textContent: text, value: text })));
+  setText("#question-text", _(message));
+  $("#answers").replaceChildren(...[_("Back"), ...Object.keys(answers)].map((text) => make("button", { textContent: text, value: text })));
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => (dialog.onclose = () => resolve(answers[dialog.returnValue])));

@@ -1,5 +1,6 @@
 // Shows a similarity search in the parts that the `similar` macro lays out.
 import { $, attempt, make } from "./forms.js";
+import { _ } from "./translate.js";
 
 let latest = 0;
 
@@ -12,8 +13,8 @@ export async function showSimilar(ask) {
   if (!found || mine !== latest) return false;
   $("#query").src = `data:image/jpeg;base64,${found.query}`;
   $("#likeliest").textContent = found.likeliest
-    ? `Likeliest: ${[found.likeliest, found.likeliest_diagnosis].filter(Boolean).join(", ")}`
-    : "The atlas holds nothing from other cases yet.";
+    ? _("Likeliest: {0}", [found.likeliest, found.likeliest_diagnosis].filter(Boolean).join(", "))
+    : _("The atlas holds nothing from other cases yet.");
   $("#matches").replaceChildren(
     ...found.matches.map((each) => {
       const [figure, caption] = [make("figure"), make("figcaption")];
