@@ -39,7 +39,7 @@ class FunctionDetector(Detector):
         self._one_at_a_time = Lock()
 
     def _read(
-        self, pixels: np.ndarray, um_per_px: float, field: Field, whole: bool
+        self, pixels: np.ndarray, um_per_px: float, field: Field, check_scale: bool
     ) -> tuple[list[Detection], np.ndarray]:
         try:
             with self._one_at_a_time:

@@ -60,21 +60,28 @@ class Detector:
         return sorted(found, key=lambda each: -each.score)
 
     def examine(
-        self, pixels: np.ndarray, um_per_px: float, check_focus: bool = False
+        self,
+        pixels: np.ndarray,
+        um_per_px: float,
+        check_focus: bool = False,
+        check_scale: bool = True,
     ) -> tuple[list[Detection], Quality]:
-        """Return a whole field's candidates, and which of its parts could show a bacillus."""
+        """Return a whole field's candidates, and which of its parts could show a bacillus.
+
+        A scan has measured its pixel size, and saves a second reading by not asking `check_scale`.
+        """
         field = prepared(pixels, um_per_px)
-        found, density = self._read(pixels, um_per_px, field, whole=True)
+        found, density = self._read(pixels, um_per_px, field, check_scale)
         quality = assess(field.working, density, check_focus, field.mask)
         return [] if quality.foreign else found, quality
 
     def _read(
-        self, pixels: np.ndarray, um_per_px: float, field: Field, whole: bool
+        self, pixels: np.ndarray, um_per_px: float, field: Field, check_scale: bool
     ) -> tuple[list[Detection], np.ndarray]:
-        """Return the candidates of a `whole` frame or of a crop, and a map of bacilli per cell."""
+        """Return the candidates of a frame or of a crop, and a map of bacilli per cell."""
         found, density = self._find(field)
         # If the bacilli are of an unusual size, the frame is read again at a better scale.
-        if whole and (zoom := magnification(found, um_per_px, field.smear_px)) != 1:
+        if check_scale and (zoom := magnification(found, um_per_px, field.smear_px)) != 1:
             found, _ = self._find(prepared(pixels, um_per_px * zoom))
         return found, density
 

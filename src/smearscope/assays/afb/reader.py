@@ -63,9 +63,8 @@ class SputumReader(SlideReader):
 
     def analyse(self, field: Frame) -> None:
         objects, known = self._field_log.objects, len(self._field_log.objects)
-        self._field_log.add(
-            field_record(field), *self._detector.examine(field.pixels, self._um_per_px)
-        )
+        seen = self._detector.examine(field.pixels, self._um_per_px, check_scale=False)
+        self._field_log.add(field_record(field), *seen)
         for index, each in enumerate(objects[known:], known):
             self._afb_so_far += each.count * (each.state == "accepted")
             if self._crops < MOST_CROPS:
