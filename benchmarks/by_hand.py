@@ -3,7 +3,7 @@
     python -m benchmarks.by_hand grades --out grades.jsonl [--slides 60] [--field-mm2 0.002]
     python -m benchmarks.by_hand counts [--real FOLDER --real-um-per-px F] [--videos 4]
     python -m benchmarks.by_hand photos --real FOLDER --real-um-per-px F
-    python -m benchmarks.by_hand speed [--minutes 10]
+    python -m benchmarks.by_hand speed [--minutes 10] [--clip-s 30]
 
 Run again with the same file, `grades` resumes. These are simulator figures, not clinical evidence.
 """
@@ -37,7 +37,7 @@ SMALL_PX, UM_PER_PX = (640, 448), 0.186
 CLIP_FRAMES, MOST_CLIPS = 50, 50
 
 
-def grade_both_ways(index, field_mm2):
+def grade_both_ways(index, field_mm2, debris):
     """Scan one slide with motors, and read it by hand until the computer says that it is enough."""
     kind, seed = list(AFB_PER_FIELD)[index % len(AFB_PER_FIELD)], 700_000 + index
     protocol = load_protocol({"afb": {"fields_for_negative": 100}})
@@ -46,7 +46,7 @@ def grade_both_ways(index, field_mm2):
     smear = {
         "seed": seed,
         "afb_per_field": AFB_PER_FIELD[kind] * 0.02 / field_mm2,
-        "artefacts_per_field": 1,
+        "artefacts_per_field": debris,
         "thickness": np.random.default_rng(seed).uniform(0.6, 1.5),
         "size_um": SMALL["simulator"]["slide"]["size_um"],
     }
@@ -76,7 +76,7 @@ def grades(options):
     options.out.touch()
     rows = [json.loads(line) for line in options.out.read_text().splitlines()]
     for index in range(len(rows), options.slides):
-        rows.append(grade_both_ways(index, options.field_mm2))
+        rows.append(grade_both_ways(index, options.field_mm2, options.debris))
         with options.out.open("a") as file:
             print(json.dumps(rows[-1]), file=file)
     differing = [row for row in rows if row["hand"]["grade"] != row["motors"]["grade"]]
@@ -151,19 +151,23 @@ def photos(options):
 
 
 def speed(options):
-    """Time 1080p frames as they come from a browser, and as a long video."""
+    """Time 1080p frames as they come from a browser, as a clip, and as that clip repeated."""
     camera = hands.hand_camera((1920, 1080), 0.093, seed=720_000, afb_per_field=1)
-    moments = hands.hand_moments(camera, round(options.minutes * 60 * 30), 30, 720_000)
+    moments = hands.hand_moments(camera, options.clip_s * 30, 30, 720_000)
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder)
-        video = hands.film(data / "slide.mp4", camera, moments, 30)
-        time_live(islice(Video(video).frames(), 600), moments, data)
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            cpu_s, wall_s, peak_mb, fields = pool.apply(time_import, (video,))
-    print(
-        f"A video of {len(moments) / 30:.0f} s and {fields:.0f} fields: {cpu_s:.0f} s of CPU, "
-        f"{wall_s:.0f} s in all, {peak_mb:.0f} MB at most"
-    )
+        clip = hands.film(data / "clip.mts", camera, moments, 30)
+        time_live(Video(clip).frames(), moments, data)
+        for repeats in (1, round(60 * options.minutes / options.clip_s)):
+            with (video := data / "slide.mts").open("wb") as file:  # this format can be joined so
+                file.writelines([clip.read_bytes()] * repeats)
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                frames, cpu_s, peak_mb, fields = pool.apply(time_import, (video,))
+            print(
+                f"A video of {frames / 30:.0f} s and {fields:.1f} fields: {cpu_s:.0f} s of CPU, "
+                f"{peak_mb:.0f} MB at most",
+                flush=True,
+            )
 
 
 def time_live(frames, moments, data):
@@ -190,11 +194,14 @@ def time_live(frames, moments, data):
 
 
 def time_import(video):
-    started = time.process_time(), time.perf_counter()
-    scan = smearscope.import_images(video, "S-1", data=video.parent, um_per_px=0.093)
+    cv2.setNumThreads(1)
+    started_s, frames = time.process_time(), []
+    scan = smearscope.import_images(
+        video, "S-1", data=video.parent, um_per_px=0.093, progress=lambda *_: frames.append(1)
+    )
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    spent_s = np.subtract((time.process_time(), time.perf_counter()), started)
-    return *spent_s, peak_mb, scan.manifest.findings.standard_fields
+    fields = scan.manifest.findings.standard_fields
+    return len(frames), time.process_time() - started_s, peak_mb, fields
 
 
 def main():
@@ -203,6 +210,8 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("grades.jsonl"))
     parser.add_argument("--slides", type=int, default=60)
     parser.add_argument("--field-mm2", type=float, default=0.002, help="a small one is quicker")
+    parser.add_argument("--debris", type=float, default=0, help="objects in each 0.02 mm2")
+    parser.add_argument("--clip-s", type=int, default=30, help="the long video repeats this much")
     parser.add_argument("--videos", type=int, default=4)
     parser.add_argument("--frames", type=int, default=700, help="in each video, at 15 a second")
     parser.add_argument("--real", type=Path, help="a folder of real fields")

@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from smearscope.analysis.tracking.focus_judge import FocusJudge
 from smearscope.analysis.tracking.poses import Pose
 from smearscope.analysis.tracking.selection import ShotSelector
+from smearscope.analysis.tracking.sharpness import Edges
 from smearscope.analysis.tracking.thumbnails import Thumbnail
 from smearscope.analysis.tracking.tracker import Position, Shot
 
@@ -15,11 +17,15 @@ places = st.complex_numbers(max_magnitude=1e4)
 poses = st.builds(Pose, places, st.floats(-4, 4).map(lambda angle: cmath.rect(1, angle)))
 
 
-def chosen(sharpness, step_um=0):
-    selector, thumbnail = ShotSelector(), Thumbnail(LIT, LIT, LIT, 1, 0.02)
-    shots = [Shot(LIT, thumbnail, e, Position(1, n * step_um)) for n, e in enumerate(sharpness)]
+def chosen(sharpness, step_um=0, in_focus=True):
+    """The sharpness of the frames that are chosen to count, or else only to be searched."""
+    selector, thumbnail = ShotSelector(FocusJudge()), Thumbnail(LIT, LIT, LIT, 1, 0.02)
+    edges = Edges(*np.ones((2, 4, 3, 3)))
+    shots = [
+        Shot(LIT, thumbnail, edges, e, Position(1, n * step_um)) for n, e in enumerate(sharpness)
+    ]
     kept = [each for shot in shots for each in selector.offer(shot)] + selector.flush()
-    return [each.sharpness for each in kept]
+    return [each.shot.sharpness for each in kept if each.in_focus.any() == in_focus]
 
 
 @given(poses, poses, places)
@@ -38,3 +44,14 @@ def test_a_soft_field_counts_only_if_the_focus_went_through_its_best():
 
 def test_a_movement_gives_the_sharpest_frame_of_each_span():
     assert chosen([0.4, 0.45, 0.41, 0.42, 0.3, 0.44, 0.3, 0.3, 0.3], step_um=15) == [0.45, 0.44]
+
+
+def test_a_soft_pause_is_searched_and_a_soft_movement_is_not():
+    assert chosen([0.31, 0.32, 0.34, 0.35], in_focus=False) == [0.35]
+    assert chosen([0.31, 0.32, 0.4, 0.35], in_focus=False) == []
+    assert chosen([0.31, 0.32, 0.34, 0.35], step_um=15, in_focus=False) == []
+
+
+def test_a_camera_that_sharpens_its_pictures_must_reach_more():
+    assert chosen([0.6, 0.62, 0.6, 0.4, 0.58], step_um=50) == [0.6, 0.62, 0.6, 0.58]
+    assert 0.4 in chosen([0.45, 0.46, 0.45, 0.4], step_um=50)

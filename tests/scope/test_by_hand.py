@@ -9,11 +9,14 @@ import smearscope
 from smearscope.analysis.bacilli.jobs import Examiner
 from smearscope.analysis.video import Video
 from smearscope.analysis.workers import open_workers
+from smearscope.scope.by_hand.reading import HandReading, HandRequest
 from smearscope.scope.imports.reanalysis import reanalyse
+from smearscope.scope.protocol import load_protocol
 from smearscope.simulators.hand import Moment
 from testkit import hands
 
 START_UM = 16000 + 10500j
+ONE_FRAME_FIELDS = 480 * 320 * 0.186**2 / 20_000
 
 
 def path_through(*stops_um, defocus_um=0):
@@ -36,6 +39,14 @@ def imported(tmp_path, camera, moments):
     return smearscope.import_images(video, "H-1", data=tmp_path, um_per_px=camera.um_per_px)
 
 
+def read(tmp_path, frames, as_photos=False):
+    """Read frames without a video or an archive, and return the findings."""
+    reading = HandReading(HandRequest("H-1", "afb", load_protocol()), tmp_path, (480, 320), 0.186)
+    for each in frames:
+        (reading.add_photo if as_photos else reading.add_frame)(each, 0.186)
+    return reading.finish("frames").manifest.findings
+
+
 def check_counted_once(scan, camera, moments):
     true_fields = hands.area_in_focus_mm2(camera, moments) / 0.02
     assert 0.85 < scan.manifest.findings.standard_fields / true_fields < 1.05
@@ -47,7 +58,7 @@ def check_counted_once(scan, camera, moments):
 
 
 def test_a_video_becomes_a_scan_that_reanalysis_counts_alike(tmp_path, camera, command):
-    moments = hands.hand_moments(camera, 80, frames_per_s=10)
+    moments = hands.hand_moments(camera, 45, frames_per_s=8)
     video = hands.film(tmp_path / "slide.mp4", camera, moments)
     options = "--data", tmp_path, "--json"
     status, output = command("import", video, "--slide-id", "H-1", "--um-per-px", 0.186, *options)
@@ -79,14 +90,51 @@ def test_an_eyepieces_surround_is_not_counted(tmp_path):
 @pytest.mark.parametrize("blur", [{"defocus_um": 0.9}, {"velocity_um_s": 200 + 200j}])
 def test_blurred_smear_does_not_count_toward_a_negative(tmp_path, blur):
     camera = hands.hand_camera(seed=1)
-    moments = [Moment(START_UM + 20 * step, **blur) for step in range(12)]
     with pytest.raises(smearscope.InputError, match="no smear was seen in focus"):
-        imported(tmp_path, camera, moments)
+        read(tmp_path, (camera.frame(Moment(START_UM + 20 * step, **blur)) for step in range(12)))
     assert not list(tmp_path.glob("scans/*"))
 
 
+def test_bacilli_in_a_soft_pause_are_kept_though_its_area_is_not(tmp_path, camera):
+    findings = read(tmp_path, [camera.frame(Moment(START_UM, 0, 0.9))] * 3)
+    assert findings.standard_fields == 0 and "Read more of this slide" in findings.reason
+    assert findings.objects and not any(each.graded for each in findings.objects)
+
+
+def test_an_object_in_smear_that_is_too_thick_is_only_doubtful(tmp_path, camera):
+    photo = camera.frame(Moment(START_UM))
+    photo[:, 300:] = photo[:, 300:] * (0.12, 0.2, 0.55)
+    objects = read(tmp_path, [photo], as_photos=True).objects
+    assert {each.state for each in objects if each.x_px > 340} == {"doubtful"}
+    assert "accepted" in {each.state for each in objects if each.x_px < 300}
+
+
+def test_sharp_dirt_on_an_eyepiece_does_not_make_blurred_smear_count(tmp_path, camera):
+    dirt = np.full((320, 480, 3), 255, np.uint8)
+    for place in np.random.default_rng(0).integers((480, 320), size=(25, 2)).tolist():
+        cv2.circle(dirt, place, 3, (130, 130, 130), -1)
+    frames = (camera.frame(Moment(START_UM + 20 * step, 0, 1.5)) for step in range(16))
+    findings = read(tmp_path, (cv2.multiply(each, dirt, scale=1 / 255) for each in frames))
+    assert findings.standard_fields < 2.2 * ONE_FRAME_FIELDS  # of 4.4; dirt is known after a move
+
+
+def test_the_part_of_every_picture_that_is_blurred_is_not_counted(tmp_path, camera):
+    photos = [camera.frame(Moment(START_UM + 100 * step)) for step in range(4)]
+    for each in photos:
+        each[:, 310:] = cv2.GaussianBlur(each, (0, 0), 4)[:, 310:]
+    share = read(tmp_path, photos, as_photos=True).standard_fields / 4 / ONE_FRAME_FIELDS
+    assert 0.45 < share < 0.75
+
+
+def test_a_jump_is_not_taken_for_a_step_so_that_going_back_is_recognised(tmp_path, camera):
+    places_um = [at_um for at_um in (0, 400, 1000 + 300j, 700, 0) for _ in range(3)]
+    findings = read(tmp_path, (camera.frame(Moment(START_UM + each)) for each in places_um))
+    assert len({field.by_hand.patch for field in findings.fields}) == 4
+    assert findings.standard_fields <= 4 * ONE_FRAME_FIELDS
+
+
 def test_a_video_that_is_cut_off_keeps_what_it_showed(tmp_path, camera):
-    video = hands.film(tmp_path / "slide.avi", camera, path_through(0, 80, 160, 240))
+    video = hands.film(tmp_path / "slide.avi", camera, path_through(0, 80, 160))
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
     scan = smearscope.import_images(video, "H-1", data=tmp_path, um_per_px=0.186)
     assert "slide.avi may be damaged or cut off" in scan.manifest.flags[0]

@@ -1,17 +1,22 @@
+import json
+import socket
+import threading
 import time
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
 import pytest
+import uvicorn
 from playwright.sync_api import expect
 
+import smearscope
 from smearscope.analysis.images import encode
 from smearscope.analysis.tracking.scale import disc_diameter_px
 from smearscope.errors import DeviceError
 from smearscope.simulators.hand import Moment
 from testkit import hands
 from testkit.station import Slide
-from tests.station.browser import set_up
 
 API = "/api/by-hand"
 START_UM = 16000 + 10500j
@@ -74,12 +79,34 @@ def test_more_is_added_later_and_the_verdicts_carry_over(lab, person, camera):
     begin(person, 409, continues=first["scan_id"])
 
 
+def test_bacilli_that_a_reviewer_rejected_do_not_end_the_added_reading_early(lab, person, camera):
+    assert upload(person, jpeg(camera, 0)).json()["fields_wanted"] == 20
+    first = person.post(f"{API}/reading/finish").json()
+    earlier = Slide(lab.reviewer, first["scan_id"])
+    for number in range(len(smearscope.open_scan(first["folder"]).manifest.findings.objects)):
+        earlier.judge("rejected", number)
+    begin(person, continues=first["scan_id"])
+    assert upload(person, jpeg(camera, 0)).json()["fields_wanted"] == 300
+
+
+def test_import_takes_a_microscopes_scale_and_counts_overlapping_photos_once(
+    lab, person, camera, command, tmp_path
+):
+    (photos := tmp_path / "photos").mkdir()
+    for at_um in (0, 45):
+        (photos / f"{at_um}.jpg").write_bytes(jpeg(camera, at_um))
+    options = "import", photos, "--slide-id", "H-2", "--data", lab.station.archive.data, "--json"
+    result = json.loads(command(*options, "--microscope", "bench")[1].splitlines()[0])
+    assert result["standard_fields"] == pytest.approx(1.5 * ONE_FRAME_FIELDS, abs=0.02)
+    assert command(*options, "--microscope", "another")[0] == 2
+
+
 def test_a_browsers_frames_get_rings_and_hints(person, camera):
-    with person.websocket_connect(f"ws://127.0.0.1:8470{API}/socket") as socket:
+    with person.websocket_connect(f"ws://127.0.0.1:8470{API}/socket") as link:
 
         def send(frame):
-            socket.send_bytes(frame)
-            while "text" not in (message := socket.receive()):
+            link.send_bytes(frame)
+            while "text" not in (message := link.receive()):
                 pass
             return message["text"]
 
@@ -96,6 +123,8 @@ def test_bad_files_and_a_failing_camera_keep_what_was_read(lab, person, camera, 
     upload(person, b"Dear colleague,", "letter.mp4")
     assert until_idle(person)["problem"].startswith("letter.mp4: damaged, or not a video")
     assert upload(person, b"", "a.jpg").json()["detail"] == "a.jpg: damaged: the file is empty"
+    wall = encode(np.full((320, 480, 3), (200, 150, 90), np.uint8), ".jpg")
+    assert upload(person, wall, "wall.jpg").json()["problem"].startswith("wall.jpg adds no fields")
 
     def unplugged():
         yield camera.frame(Moment(START_UM))
@@ -139,12 +168,26 @@ def test_only_an_administrator_sets_a_scale_and_only_with_a_listed_camera(lab, a
     assert admin.put(f"{API}/microscopes", json=microscope | elsewhere).status_code == 422
 
 
-def test_a_slide_is_read_from_files_in_a_browser(page, serve, camera, tmp_path):
+@contextmanager
+def served(lab):
+    """Serve the laboratory from this process, which spares a station's start, and give its URL."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(uvicorn.Config(lab.app, log_config=None, lifespan="off"))
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join()
+
+
+def test_a_slide_is_read_from_files_in_a_browser(page, lab, admin, camera, tmp_path):
     video = hands.film(tmp_path / "first.mp4", camera, [Moment(START_UM)] * 3)
     (letter := tmp_path / "letter.jpg").write_text("Dear colleague,")
-    with serve("serve", "--port", 0) as process:
-        set_up(page, process)
-        page.get_by_role("link", name="Read by hand").click()
+    with served(lab) as url:
+        name, token = f"smearscope-{url.split(':')[2]}", admin.headers["Authorization"].split()[1]
+        page.context.add_cookies([{"name": name, "value": token, "url": url}])
+        page.goto(f"{url}/by-hand")
         page.get_by_role("button", name="Add a microscope").click()
         page.get_by_label("Name", exact=True).fill("Bench")
         page.get_by_label("Take the scale from").select_option("known")

@@ -58,8 +58,8 @@ class Video:
             self._capture.release()
         if not self.frames_read:
             raise InputError(
-                f"{self._name}: damaged, or not a video that can be read. Videos from a phone, "
-                "and MP4, MOV, AVI, MKV and WebM files, usually can."
+                f"{self._name}: damaged, or not a video that can be read. If it is a phone's "
+                "video, its copy may have been cut off, so copy it again."
             )
 
     @property

@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from smearscope.acquisition.operator import CancelledError, Operator
 from smearscope.analysis.input_warnings import warn
 from smearscope.api.console import ConsoleOperator
-from smearscope.api.data_folder import data_folder, file_in_archive
+from smearscope.api.data_folder import data_folder, file_in_archive, open_session
 from smearscope.api.stored_scan import StoredScan
 from smearscope.errors import InputError
 from smearscope.progress import Progress
 from smearscope.scans.manifest import MAX_FIELDS
 from smearscope.scans.slides import clean_slide_id
+
+if TYPE_CHECKING:
+    from smearscope.scope.by_hand.scales import Scale
 
 
 def scan(
@@ -76,6 +79,7 @@ def import_images(
     *,
     data: Path | str | None = None,
     um_per_px: float | None = None,
+    microscope: str | None = None,
     specimen: str | None = None,
     protocol: Path | str | Mapping[str, Any] | None = None,
     scheduler: str | None = None,
@@ -83,20 +87,22 @@ def import_images(
 ) -> StoredScan:
     """Analyse a folder of fields, a whole-slide file or a video, as `smearscope import` does.
 
-    A video must be one of a stage that was moved by hand, and needs `um_per_px`.
+    A video must be one of a stage that was moved by hand. `microscope` names one that was added
+    at the station for reading by hand. It gives the scale, and photos from it may overlap.
     """
     from smearscope.analysis.video import is_video
     from smearscope.analysis.workers import open_workers
     from smearscope.scope.by_hand.reading import HandRequest
-    from smearscope.scope.by_hand.recordings import import_video
+    from smearscope.scope.by_hand.recordings import import_recording
     from smearscope.scope.imports.importing import assay_for, import_scan
     from smearscope.scope.protocol import load_protocol
 
     slide_id, folder = clean_slide_id(slide_id), data_folder(data)
     settings, progress = load_protocol(protocol), progress or (lambda step, done, total: None)
-    if is_video(Path(source)):
+    if microscope or is_video(Path(source)):
+        scale = _hand_scale(Path(source), um_per_px, microscope, folder)
         request = HandRequest(slide_id, assay_for(specimen or "sputum")[0], settings)
-        result = import_video(Path(source), request, um_per_px, folder, progress)
+        result = import_recording(Path(source), request, scale, folder, progress)
         manifest, stored = result.manifest, result.folder
     else:
         with open_workers(scheduler) as workers:
@@ -105,3 +111,21 @@ def import_images(
             )
     file_in_archive(folder, stored)
     return StoredScan(stored, manifest)
+
+
+def _hand_scale(source: Path, um_per_px: float | None, name: str | None, data: Path) -> "Scale":
+    """Return the scale that is given, or else that of the named microscope."""
+    from smearscope.lab import hand_microscopes
+    from smearscope.scope.by_hand.scales import Scale
+
+    source.stat()
+    if (um_per_px is None) == (not name):
+        raise InputError(
+            f"{source}: give its scale, either with --um-per-px or with --microscope. The latter "
+            "names a microscope from the station's By hand page."
+        )
+    if not name:
+        return Scale(um_per_px)
+    with open_session(data) as session, session.transaction() as tx:
+        found = hand_microscopes.find(tx.db, name)
+    return Scale(found.um_per_px, found.frame_px, found.disc_um)

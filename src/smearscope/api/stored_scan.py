@@ -79,8 +79,9 @@ class StoredScan:
     def fields(self) -> list[StoredField]:
         """The fields that were stored, including those that added no area."""
         images = self.folder.with_name(self.manifest.reanalysis_of or self.folder.name)
+        keys = set(StoredField.__annotations__)
         return [
-            StoredField(file=images / each.image, **each.model_dump(exclude={"image", "by_hand"}))
+            StoredField(file=images / each.image, **each.model_dump(include=keys))
             for each in self.manifest.findings.fields
         ]
 

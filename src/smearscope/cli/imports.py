@@ -26,6 +26,10 @@ def import_slide(
         Option(help="By default, tissue for a whole-slide file and otherwise sputum."),
     ] = None,
     um_per_px: PixelSize = None,
+    microscope: Annotated[
+        str | None,
+        Option(help="Read a video or overlapping photos at the scale of this hand microscope."),
+    ] = None,
     protocol: options.Protocol = None,
     scheduler: Scheduler = None,
     data: Data = None,
@@ -38,6 +42,7 @@ def import_slide(
             slide_id,
             data=data,
             um_per_px=um_per_px,
+            microscope=microscope,
             specimen=specimen,
             protocol=protocol,
             scheduler=scheduler,

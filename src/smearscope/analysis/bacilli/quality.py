@@ -58,9 +58,17 @@ class Quality:
 
     def is_readable(self, x_share: float, y_share: float) -> bool:
         """Tell whether a point is readable. It is given as shares of the width and height."""
+        return not self.fault and not self._code_at(x_share, y_share)
+
+    def fault_at(self, x_share: float, y_share: float) -> Fault | None:
+        """Return what is wrong at one point, whatever the rest of the field is like."""
+        code = self._code_at(x_share, y_share)
+        return FAULTS[code - 1] if 0 < code < NOT_SMEAR else None
+
+    def _code_at(self, x_share: float, y_share: float) -> int:
         last = np.subtract(self.faults.shape, 1)
         row, column = np.clip(np.multiply((y_share, x_share), self.faults.shape), 0, last)
-        return not self.fault and not self.faults[int(row), int(column)]
+        return int(self.faults[int(row), int(column)])
 
 
 def assess(

@@ -33,10 +33,10 @@ class Coverage:
     def from_middle_um(self, places_px: np.ndarray) -> np.ndarray:
         return places_px * self._um_per_px - self._frame_um / 2
 
-    def gain(self, view: View, sharpness: float) -> float:
+    def gain(self, view: View, in_focus: np.ndarray, sharpness: float) -> float:
         """Return the share of a new view's lit part that no view shows as sharply."""
         lit = self.on_grid(view.thumbnail.lit) > 0
-        claims = self._claims(lit, lit, sharpness)
+        claims = self._claims(lit, lit & (self.on_grid(in_focus) > 0), sharpness)
         rivals = self._best_rival(view)
         return float(np.sum((claims > rivals) & lit) / max(lit.sum(), 1))
 
@@ -57,6 +57,9 @@ class Coverage:
         row = np.floor((places_um.imag / self._frame_um.imag + 0.5) * rows).astype(int)
         inside = (column >= 0) & (column < columns) & (row >= 0) & (row < rows)
         return self._ranks[view].take(row * columns + column, mode="clip") * inside
+
+    def is_readable(self, view: View, places_um: np.ndarray) -> np.ndarray:
+        return self.rank_at(view, places_um) >= 2 * _UNREADABLE_RANK
 
     def shares(self, view: View) -> tuple[np.ndarray, float]:
         """Return the cells that a view counts, and the share of it that no other view shows."""

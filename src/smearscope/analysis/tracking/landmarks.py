@@ -35,13 +35,17 @@ class Landmarks:
 
     def pose_in(self, other: "Landmarks") -> Pose | None:
         """Return where this view lies in another one, if enough landmarks agree on it."""
-        pairs = cv2.BFMatcher(crossCheck=True).match(self.descriptors, other.descriptors)
-        pairs = sorted(pairs, key=lambda each: each.distance)[: _MOST_LANDMARKS // 4]
-        if len(pairs) < _LEAST_AGREEING:
+        if min(len(self.descriptors), len(other.descriptors)) < _LEAST_AGREEING:
+            return None
+        squares = _squared_distances(self.descriptors, other.descriptors)
+        nearest = squares.argmin(axis=1)
+        ours = np.flatnonzero(squares.argmin(axis=0)[nearest] == np.arange(len(nearest)))
+        ours = ours[np.argsort(squares[ours, nearest[ours]])][: _MOST_LANDMARKS // 4]
+        if len(ours) < _LEAST_AGREEING:
             return None
         matrix, agreeing = cv2.estimateAffinePartial2D(
-            self.places_um[[each.queryIdx for each in pairs]],
-            other.places_um[[each.trainIdx for each in pairs]],
+            self.places_um[ours],
+            other.places_um[nearest[ours]],
             ransacReprojThreshold=_AGREEMENT_UM,
             maxIters=500,
         )
@@ -86,8 +90,7 @@ class LandmarkIndex:
                 alike = (each.trainIdx for each in nearest if each.distance < _ALIKE_DISTANCE)
                 votes.update({int(owners[index]) for index in alike})
         latest = self._summaries(self._indexed, len(self._views))
-        squares = (wanted**2).sum(axis=1)[:, None] + (latest**2).sum(axis=1) - 2 * wanted @ latest.T
-        rows, columns = np.nonzero(squares < _ALIKE_DISTANCE**2)
+        rows, columns = np.nonzero(_squared_distances(wanted, latest) < _ALIKE_DISTANCE**2)
         pairs = set(zip(rows.tolist(), owners[indexed_count + columns].tolist(), strict=True))
         votes.update(owner for _, owner in pairs)
         return [
@@ -97,3 +100,9 @@ class LandmarkIndex:
     def _summaries(self, first: int, last: int) -> np.ndarray:
         parts = (each.summaries() for each in self._views[first:last])
         return np.concatenate([np.empty((0, 64), np.float32), *parts])
+
+
+def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Compare every two descriptors, much faster than OpenCV's matcher does."""
+    first, second = np.asarray(first, np.float32), np.asarray(second, np.float32)
+    return (first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T

@@ -173,8 +173,7 @@ def _overlaps(view: View, others: list[View]) -> dict[View, Overlap]:
 
 
 def _is_convincing(found: Match, least_correlation: float = _SURPRISING_CORRELATION) -> bool:
-    correlation = min(found.correlation, found.shade_correlation)
-    return correlation >= least_correlation and found.significance >= _LEAST_SIGNIFICANCE
+    return found.likeness >= least_correlation and found.significance >= _LEAST_SIGNIFICANCE
 
 
 def _drift_um(view: View, other: View) -> float:

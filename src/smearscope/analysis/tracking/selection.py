@@ -1,31 +1,51 @@
 """Choosing the few frames of a video that are worth analysing."""
 
 import math
+from dataclasses import dataclass
 
-from smearscope.analysis.tracking.sharpness import IN_FOCUS, SOFTEST_FOCUS
+import numpy as np
+
+from smearscope.analysis.tracking.focus_judge import FocusJudge
 from smearscope.analysis.tracking.tracker import Position, Shot
 
 _SPAN = 0.4  # of a view, so the frames chosen from two spans in a row still overlap
 _PAUSE_UM, _PAUSE_FRAMES = 3, 3
+_FOCUSING_FRAMES = 10  # a pause is given this long to bring a sharp frame
 _STOPPED_UM = 0.3  # a step this small from one frame to the next blurs nothing
 SHARPER = 1.04  # by this factor one frame is plainly sharper than another
+_FAR_FROM_FOCUS = 0.28
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A frame to analyse. All of it is searched, and only its part in focus counts as area."""
+
+    shot: Shot
+    in_focus: np.ndarray  # a coarse map of the frame
 
 
 class ShotSelector:
-    """Keeps the sharpest frame in focus from each pause, and from each span of a movement."""
+    """Keeps the sharpest frame of each pause, and that of each span of a move if it is in focus.
 
-    def __init__(self) -> None:
+    A pause gives a frame even if it is soft, since the person may have focused on a bacillus that
+    lies above the smear.
+    """
+
+    def __init__(self, judge: FocusJudge) -> None:
         self._span_start = self._resting_at = self._previous = Position(0)
         self._frames_at_rest = 0
         self._best: Shot | None = None
         self._to_beat = 0.0  # the sharpness that a frame of this span must exceed
+        self._soft: Shot | None = None  # the sharpest of this rest, while none is in focus
+        self._soft_to_beat = _FAR_FROM_FOCUS
         self._sweep = _FocusSweep()
+        self._judge = judge
 
     @property
     def is_paused(self) -> bool:
         return self._frames_at_rest >= _PAUSE_FRAMES
 
-    def offer(self, shot: Shot, at_once: bool = False) -> list[Shot]:
+    def offer(self, shot: Shot, at_once: bool = False) -> list[Choice]:
         """Take the next frame, and return those that are now chosen.
 
         With `at_once`, a pause gives its best frame so far without waiting for its end.
@@ -37,22 +57,47 @@ class ShotSelector:
                 chosen += self.flush()
                 self._span_start, self._to_beat = at, 0
             self._resting_at, self._frames_at_rest = at, 0
+            self._soft, self._soft_to_beat = None, _FAR_FROM_FOCUS
         self._previous, self._frames_at_rest = at, self._frames_at_rest + 1
         if not has_stopped:
             self._sweep = _FocusSweep()
-        peak = self._sweep.passed_peak(shot) if has_stopped else None
-        for each, least in ((peak, SOFTEST_FOCUS), (shot, IN_FOCUS)):
-            if each and each.sharpness > max(least, self._to_beat):
-                self._best, self._to_beat = each, each.sharpness
-        return chosen + (self.flush() if at_once and (has_stopped or self.is_paused) else [])
+        if shot.sharpness > self._soft_to_beat:
+            self._soft, self._soft_to_beat = shot, shot.sharpness
+        if has_stopped and (peak := self._sweep.passed_peak(shot)):
+            self._consider(peak, is_best_of_sweep=True)
+        self._consider(shot, is_best_of_sweep=False)
+        if at_once and (has_stopped or self.is_paused):
+            chosen += self.flush() if self._frames_at_rest >= _FOCUSING_FRAMES else self._in_focus()
+        return chosen
 
-    def flush(self) -> list[Shot]:
-        """Return the frame that is being held, if there is one."""
+    def photo(self, shot: Shot) -> Choice:
+        """Choose a photo, however soft it is."""
+        return self._choose(shot, self._judge.is_in_focus(shot.sharpness))
+
+    def flush(self) -> list[Choice]:
+        """Return the frames that are being held."""
+        chosen, soft, self._soft = self._in_focus(), self._soft, None
+        if soft and self.is_paused:
+            self._soft_to_beat = SHARPER * soft.sharpness
+            chosen.append(self._choose(soft, is_in_focus=False))
+        return chosen
+
+    def _consider(self, shot: Shot, is_best_of_sweep: bool) -> None:
+        if self._judge.is_in_focus(shot.sharpness, is_best_of_sweep):
+            self._soft, self._soft_to_beat = None, math.inf
+            if shot.sharpness > self._to_beat:
+                self._best, self._to_beat = shot, shot.sharpness
+
+    def _in_focus(self) -> list[Choice]:
         best, self._best = self._best, None
         if best is None:
             return []
         self._to_beat = SHARPER * best.sharpness
-        return [best]
+        return [self._choose(best, is_in_focus=True)]
+
+    def _choose(self, shot: Shot, is_in_focus: bool) -> Choice:
+        self._judge.learn(shot.edges, shot.sharpness, is_in_focus)
+        return Choice(shot, self._judge.flat_blocks & is_in_focus)
 
     def _has_left_span(self, shot: Shot) -> bool:
         gone_um = shot.position.place_um - self._span_start.place_um

@@ -13,6 +13,8 @@ _BLACK_SHARE, _BRIGHTEST_BLACK_DN = 0.3, 64  # the share is of the view's own br
 _FAINTEST_CONTRAST = 0.006  # fainter detail is mostly noise, and is not amplified
 _LEAST_OVERLAP = 0.08  # of a thumbnail; less cannot be told from chance
 _LEAST_STATIC_FRAMES, _STATIC_MEMORY_FRAMES = 5, 200
+# A speck has a share of all the detail seen at its place, which may be less after more frames.
+_FAINTEST_SPECK, _SPECK_SHARES, _SPECK_FRAMES = 0.01, (0.1, 0.8), 20
 _UNMOVED_PX, _UNMOVED_CORRELATION = 3, 0.8
 
 
@@ -67,6 +69,13 @@ class ThumbnailMaker:
         shades = np.clip(400 * moving, -127, 127).astype(np.int8)
         return Thumbnail(pattern, shades, lit, self._um_per_px, lively)
 
+    def dirt(self) -> np.ndarray:
+        """Return 1 on and around the dark specks that never move, in the last thumbnail."""
+        least_share = np.clip(_SPECK_FRAMES / max(self._frames_learned, 1), *_SPECK_SHARES)
+        stands_out = self._static**2 > least_share * self._mean_square
+        specks = np.broadcast_to(stands_out & (self._static < -_FAINTEST_SPECK), self._detail.shape)
+        return cv2.dilate(specks.astype(np.uint8), np.ones((5, 5), np.uint8))
+
     def learn_static_pattern(self) -> None:
         """Average the last frame into what does not move. Call it once the stage has moved."""
         self._frames_learned += 1
@@ -84,6 +93,11 @@ class Match:
     correlation: float  # of their patterns, where they overlap
     shade_correlation: float
     significance: float  # standard deviations above what other shifts give
+
+    @property
+    def likeness(self) -> float:
+        """The lesser correlation, since a faint background can agree where the cells do not."""
+        return min(self.correlation, self.shade_correlation)
 
 
 def match(

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from smearscope.analysis.tracking.sharpness import sharpness
+from smearscope.analysis.tracking.focus_judge import FocusJudge
+from smearscope.analysis.tracking.sharpness import Edges, measure_edges
 from smearscope.analysis.tracking.thumbnails import Thumbnail, ThumbnailMaker, match
 
 _ANCHOR_CORRELATION, _ANCHOR_REACH = 0.7, 0.25  # the reach is a share of the view's height
-_LEAST_CORRELATION, _LEAST_SIGNIFICANCE = 0.25, 7
+_LEAST_CORRELATION, _LEAST_SIGNIFICANCE = 0.3, 7
 _VARIANCE_UM2_PER_UM = 4  # generous: after 1 mm the place is taken to be right within 63 um
 GLASS_CONTRAST = 0.0045
 _FEATURELESS_CONTRAST, _FEATURELESS_SHARPNESS = 0.012, 0.33
@@ -31,6 +32,7 @@ class Shot:
 
     pixels: np.ndarray
     thumbnail: Thumbnail
+    edges: Edges
     sharpness: float
     position: Position
 
@@ -42,7 +44,8 @@ class Tracker:
     movement adds no drift. A frame that matches nothing starts a new run.
     """
 
-    def __init__(self, um_per_px: float) -> None:
+    def __init__(self, um_per_px: float, focus: FocusJudge) -> None:
+        self._focus = focus
         self._um_per_px, self._thumbnail = um_per_px, ThumbnailMaker(um_per_px)
         self._anchor: Shot | None = None
         self._previous: Shot | None = None
@@ -52,35 +55,45 @@ class Tracker:
     def follow(self, pixels: np.ndarray, is_consecutive: bool = True) -> Shot:
         """Measure an RGB frame. A photo is not consecutive, and always starts a run."""
         thumbnail = self._thumbnail(pixels)
-        crispness = sharpness(cv2.extractChannel(pixels, 1), self._um_per_px, thumbnail.lit)
+        clear = thumbnail.lit & (1 - self._thumbnail.dirt())  # dirt is sharp whatever the focus
+        edges = measure_edges(cv2.extractChannel(pixels, 1), self._um_per_px, clear)
+        sharpness = edges.sharpness(self._focus.flat_blocks)
         can_follow = is_consecutive and thumbnail.contrast > GLASS_CONTRAST
-        position = self._locate(thumbnail, crispness) if can_follow else None
+        position = self._locate(thumbnail, sharpness) if can_follow else None
+        if not is_consecutive and self._has_moved(thumbnail):
+            self._thumbnail.learn_static_pattern()
         if position is None:
             self._runs += 1
             position, self._anchor = Position(self._runs), None
         elif abs(position.place_um - self._learned_at.place_um) > _LEARNING_STEP_UM:
             self._learned_at = position
             self._thumbnail.learn_static_pattern()
-        self._previous = Shot(pixels, thumbnail, crispness, position)
+        self._previous = Shot(pixels, thumbnail, edges, sharpness, position)
         self._anchor = self._anchor or self._previous
         return self._previous
 
-    def _locate(self, thumbnail: Thumbnail, crispness: float) -> Position | None:
+    def _has_moved(self, thumbnail: Thumbnail) -> bool:
+        """Tell whether a photo shows another place than the one before it."""
+        if self._previous is None:
+            return True
+        return abs(match(self._previous.thumbnail, thumbnail).offset_um) > _LEARNING_STEP_UM
+
+    def _locate(self, thumbnail: Thumbnail, sharpness: float) -> Position | None:
         anchor, previous = self._anchor, self._previous
         if anchor is None or previous is None:
             return None
         base, found = anchor, match(anchor.thumbnail, thumbnail)
-        is_alike = found.correlation >= _ANCHOR_CORRELATION
+        is_alike = found.likeness >= _ANCHOR_CORRELATION
         if not is_alike or abs(found.offset_um) > _ANCHOR_REACH * thumbnail.view_um.imag:
             self._anchor = None
         if not is_alike and previous is not anchor:
             base, found = previous, match(previous.thumbnail, thumbnail)
-        if found.correlation < _LEAST_CORRELATION or found.significance < _LEAST_SIGNIFICANCE:
+        if found.likeness < _LEAST_CORRELATION or found.significance < _LEAST_SIGNIFICANCE:
             return None
         place_um = base.position.place_um + found.offset_um
         step_um = abs(place_um - previous.position.place_um)
         variance_um2 = previous.position.variance_um2 + _VARIANCE_UM2_PER_UM * step_um
-        is_faint = thumbnail.contrast < _FEATURELESS_CONTRAST and crispness < _FEATURELESS_SHARPNESS
+        is_faint = thumbnail.contrast < _FEATURELESS_CONTRAST and sharpness < _FEATURELESS_SHARPNESS
         if is_faint and step_um < thumbnail.um_per_px:
             # Bare glass looks still even while it moves, because compression freezes its noise.
             variance_um2 += abs(thumbnail.view_um) ** 2

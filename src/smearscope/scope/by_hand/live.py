@@ -14,18 +14,16 @@ import numpy as np
 from PIL import Image
 
 from smearscope.analysis.images import decode, decoding, encode, read_rgb
-from smearscope.analysis.tracking.sharpness import IN_FOCUS
 from smearscope.analysis.tracking.tracker import Shot
 from smearscope.analysis.video import Video, is_video
 from smearscope.errors import InputError, RefusedError, SmearscopeError
 from smearscope.scope.by_hand.hints import Hints
-from smearscope.scope.by_hand.reading import Counted, HandReading, HandRequest
-from smearscope.scope.by_hand.scales import NO_DISC, Scale
+from smearscope.scope.by_hand.reading import NO_SMEAR, Counted, HandReading, HandRequest
+from smearscope.scope.by_hand.scales import NO_DISC, Scale, ScaleMeter
 from smearscope.scope.result import Result
 
 Frames = Generator[np.ndarray, None, None]
 _PREVIEW_PX, _PREVIEW_QUALITY = 960, 80
-_REMEASURE_FRAMES, _ZOOM_TOLERANCE = 30, 0.04
 _STOP_S, _PROBLEM_SHOWN_S, _LARGEST_LIVE_PX = 30, 5, 4096
 
 
@@ -36,15 +34,14 @@ class LiveReading:
     """
 
     def __init__(self, request: HandRequest, data: Path, scale: Scale, source: str) -> None:
-        self.request, self._data, self._scale, self._source = request, data, scale, source
+        self.request, self._data, self._source = request, data, source
+        self._meter, self._is_consecutive = ScaleMeter(scale), False
         self.problem: str | None = None
         self.used_at_s = self._failed_at_s = time.monotonic()
         self._reading: HandReading | None = None  # made from the first picture
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._feeder = threading.Thread()
         self._video: Video | None = None
-        self._um_per_px: float | None = None
-        self._measured: tuple[int, tuple[int, ...]] = 0, ()  # at which frame, and of what size
         self._hints = Hints()
         self._hint: str | None = None
         self._shot: Shot | None = None
@@ -72,11 +69,11 @@ class LiveReading:
         try:
             self._check_is_free()
             if is_video(file):
-                return self._add_video(Video(file, name), file)
-            self.problem, self._um_per_px = None, None
+                return self._add_video(Video(file, name), file, name)
+            self.problem, readable_before = None, self._readable_shots
             self._add(read_rgb(file, colour_needed=True), is_photo=True)
-            if self._shot and self._shot.sharpness < IN_FOCUS:
-                raise InputError("not counted, because it shows no smear in focus")
+            if self._readable_shots == readable_before:
+                self.problem = NO_SMEAR.format(name=name)
         except BaseException as error:
             file.unlink()
             if isinstance(error, InputError):
@@ -136,6 +133,10 @@ class LiveReading:
         if reading := self._close():
             reading.abandon()
 
+    @property
+    def _readable_shots(self) -> int:
+        return reading.readable_shots if (reading := self._reading) else 0
+
     def _close(self) -> HandReading | None:
         self._stop.set()
         if self.is_fed:
@@ -148,7 +149,7 @@ class LiveReading:
         if self.is_fed:
             raise RefusedError("A camera or a video is still being read.")
 
-    def _add_video(self, video: Video, file: Path) -> None:
+    def _add_video(self, video: Video, file: Path, name: str) -> None:
         def afterwards() -> None:
             file.unlink()
             self._video = None
@@ -158,9 +159,11 @@ class LiveReading:
                 self.problem = video.damage
                 self._flags.append(video.damage)
             elif not self.problem and self.frames == frames_before:
-                self.problem = NO_DISC
+                self.problem = f"{name}: {NO_DISC}"
+            elif not self.problem and self._readable_shots == readable_before:
+                self.problem = NO_SMEAR.format(name=name)
 
-        self._video, frames_before = video, self.frames
+        self._video, frames_before, readable_before = video, self.frames, self._readable_shots
         self._feed(video.frames(), is_live=False, afterwards=afterwards)
 
     def _feed(self, frames: Frames, is_live: bool, afterwards: Callable[[], None]) -> None:
@@ -180,7 +183,7 @@ class LiveReading:
 
         with self._lock:
             self._check_is_free()
-            self.problem, self._um_per_px = None, None
+            self.problem, self._is_consecutive = None, False
             self._feeder = threading.Thread(target=run, daemon=True)
             self._feeder.start()
 
@@ -207,7 +210,9 @@ class LiveReading:
         with self._lock:
             if self._stop.is_set():
                 raise RefusedError("This reading has ended.")
-            if (um_per_px := self._pixel_size_um(pixels)) is None:
+            um_per_px = self._meter.pixel_size_um(pixels, self._is_consecutive and not is_photo)
+            self._is_consecutive = not is_photo
+            if um_per_px is None:
                 if is_photo:
                     raise InputError(NO_DISC)
                 self._hint = NO_DISC
@@ -223,17 +228,6 @@ class LiveReading:
                 shot = self._reading.add_frame(pixels, um_per_px, is_live)
                 self._hint = self._hints.after(shot, self._reading.is_paused, self._reading.counted)
             self._shot, self.frames = shot, self.frames + 1
-
-    def _pixel_size_um(self, pixels: np.ndarray) -> float | None:
-        """Measure the scale now and then, since a phone may be zoomed while it films."""
-        at_frame, shape = self._measured
-        if self._um_per_px and shape == pixels.shape and self.frames - at_frame < _REMEASURE_FRAMES:
-            return self._um_per_px
-        self._measured, measured = (self.frames, pixels.shape), self._scale.measure(pixels)
-        known = self._um_per_px or (self._reading.um_per_px if self._reading else None)
-        is_same = measured and known and abs(measured / known - 1) < _ZOOM_TOLERANCE
-        self._um_per_px = known if is_same and self._scale.disc_um else measured
-        return self._um_per_px
 
 
 def _decoded(jpeg: bytes) -> np.ndarray:

@@ -14,8 +14,9 @@ import numpy as np
 
 from smearscope.analysis.bacilli.files import checked_pixel_size_um
 from smearscope.analysis.images import encode, read_rgb
+from smearscope.analysis.tracking.focus_judge import FocusJudge
 from smearscope.analysis.tracking.mosaic import View
-from smearscope.analysis.tracking.selection import ShotSelector
+from smearscope.analysis.tracking.selection import Choice, ShotSelector
 from smearscope.analysis.tracking.thumbnails import ThumbnailMaker
 from smearscope.analysis.tracking.tracker import Position, Shot, Tracker
 from smearscope.assays.catalogue import image_assay
@@ -33,6 +34,7 @@ _FINEST_UM_PER_PX = 0.1  # finer frames are binned, which loses nothing that opt
 _SMALLEST_VIEW_UM, _LARGEST_VIEW_UM = 30, 1200
 _MOST_WAITING, _PATIENCE_S = 6, 120
 _FIELD_QUALITY = 92
+NO_SMEAR = "{name} adds no fields, because it shows no readable Ziehl-Neelsen smear in focus."
 _INTERRUPTED = "The reading was cut short by a crash or a power cut. Read the slide again."
 
 
@@ -43,6 +45,7 @@ class HandRequest:
     protocol: ScanProtocol
     order: Order | None = None  # its `continues` names the reading by hand that this one adds to
     simulated: bool = False
+    rejected: frozenset[int] = frozenset()  # that one's objects, by a reviewer's verdict
 
     def __post_init__(self) -> None:
         if not image_assay(self.assay).can_be_read_by_hand:
@@ -90,9 +93,11 @@ class HandReading:
             raise InputError("The standard field has changed since this slide was first read.")
         self._protocol = request.protocol.model_dump(mode="json") | {"fields": None}
         self._fields = UniqueFields(self.frame_px, self.um_per_px, field_mm2)
-        self._tracker, self._selector = Tracker(self.um_per_px), ShotSelector()
+        judge = FocusJudge()
+        self._tracker, self._selector = Tracker(self.um_per_px, judge), ShotSelector(judge)
         self._worker, self._waiting = ThreadPoolExecutor(1), deque[Future[None]]()
         self._started_at, self._earlier = datetime.now(UTC), earlier
+        self.readable_shots = 0  # chosen frames that showed readable smear, whether new or not
         self.folder = ScanFolder.create(data)
         try:
             self._prepare_folder()
@@ -115,7 +120,7 @@ class HandReading:
     def add_photo(self, pixels: np.ndarray, um_per_px: float) -> Shot:
         """Take in a picture that may lie anywhere on the slide."""
         shot = self._tracker.follow(self._conformed(pixels, um_per_px), is_consecutive=False)
-        self._submit(self._selector.offer(shot) + self._selector.flush())
+        self._submit([*self._selector.flush(), self._selector.photo(shot)])
         return shot
 
     def catch_up(self) -> None:
@@ -137,8 +142,8 @@ class HandReading:
         if not fields:
             self.abandon()
             raise InputError(
-                f"{source}: no smear was seen in focus. Use the 100x objective, pause on each "
-                "field, and check the scale."
+                f"{source}: no smear was seen in focus. Check that it shows a slide through the "
+                "100x objective, with a pause on each field, and check the scale."
             )
         record = self._record(source, fields)
         record["flags"] = (*(self._earlier.flags if self._earlier else ()), *flags)
@@ -208,8 +213,8 @@ class HandReading:
         shift_px = np.subtract(self.frame_px, pixels.shape[1::-1]) // 2
         return cv2.warpAffine(pixels, np.c_[np.eye(2), shift_px], self.frame_px)
 
-    def _submit(self, shots: list[Shot]) -> None:
-        self._waiting += [self._worker.submit(self._analyse, each) for each in shots]
+    def _submit(self, chosen: list[Choice]) -> None:
+        self._waiting += [self._worker.submit(self._analyse, each) for each in chosen]
         self._wait_for(_MOST_WAITING)
 
     def _wait_for(self, most_waiting: int) -> None:
@@ -220,21 +225,25 @@ class HandReading:
         except TimeoutError as error:
             raise SmearscopeError(f"Analysis has stalled for {_PATIENCE_S} s.") from error
 
-    def _analyse(self, shot: Shot) -> None:
-        fields, fault = self._fields, None
+    def _analyse(self, choice: Choice) -> None:
+        fields, shot = self._fields, choice.shot
         if len(fields.mosaic.views) >= MAX_FIELDS:
             raise SmearscopeError(f"A reading can hold no more than {MAX_FIELDS} views.")
         view = fields.mosaic.place(shot.thumbnail, shot.position)
         fields.settle()
-        if fields.is_worth_analysing(view, shot.sharpness):
+        fault = None if choice.in_focus.any() else "out of focus"
+        if fields.is_worth_analysing(view, choice):
             examined = self._examiner(shot.pixels, self.um_per_px)
             self.folder.save(fields.next_image, encode(shot.pixels, ".jpg", _FIELD_QUALITY))
-            self.folder.log_field(*fields.add(view, shot.sharpness, examined))
-            fault = examined.quality.fault
+            self.folder.log_field(*fields.add(view, choice, examined))
+            fault = fields.field_of(view).fault
+        self.readable_shots += fault is None
         self.counted = replace(self._count(view), fault=fault)
 
     def _count(self, view: View | None) -> Counted:
         (fields, objects), mosaic = self._fields.so_far(), self._fields.mosaic
+        # The earlier reading's objects come first. Without its false ones, more may be needed.
+        objects = [each for n, each in enumerate(objects) if n not in self._request.rejected]
         findings = self._assay.conclude_images(self._protocol, fields, objects, {}, "")
         standing = [each for each in objects if each.state != "rejected"]
         positive = {each.field for each in standing if each.state == "accepted"}

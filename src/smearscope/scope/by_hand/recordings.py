@@ -1,32 +1,55 @@
-"""Turns a video of a stage that was moved by hand into a scan."""
+"""Turns a video or photos of a slide that was moved by hand into a scan."""
 
-from itertools import chain
+from collections.abc import Iterator
 from pathlib import Path
 
-from smearscope.analysis.video import Video
+import numpy as np
+
+from smearscope.analysis.images import gather, read_rgb
+from smearscope.analysis.video import Video, is_video
 from smearscope.errors import InputError
 from smearscope.progress import Progress
-from smearscope.scope.by_hand.reading import HandReading, HandRequest
+from smearscope.scope.by_hand.reading import NO_SMEAR, HandReading, HandRequest
+from smearscope.scope.by_hand.scales import NO_DISC, Scale, ScaleMeter
 from smearscope.scope.result import Result
 
 
-def import_video(
-    file: Path, request: HandRequest, um_per_px: float | None, data: Path, progress: Progress
+def import_recording(
+    source: Path, request: HandRequest, scale: Scale, data: Path, progress: Progress
 ) -> Result:
-    """Read a whole video and store it as a scan. A damaged one is read as far as it can be."""
-    video = Video(file)
-    first = next(frames := video.frames())
-    if um_per_px is None:
-        raise InputError(
-            f"{file}: a video records no pixel size. Give it with --um-per-px, or measure it on "
-            "the station's page for reading by hand."
-        )
-    reading = HandReading(request, data, first.shape[1::-1], um_per_px)
+    """Read a video or a folder of photos, and store it as a scan."""
+    flags: list[str] = []
+    meter, reading = ScaleMeter(scale), None
+    pictures = _frames if is_video(source) else _photos
     try:
-        for pixels in chain([first], frames):
-            reading.add_frame(pixels, um_per_px)
-            progress("Reading the video", video.frames_read, video.stated_frames)
+        for pixels in pictures(source, progress, flags):
+            if (um_per_px := meter.pixel_size_um(pixels, is_video(source))) is None:
+                continue
+            reading = reading or HandReading(request, data, pixels.shape[1::-1], um_per_px)
+            (reading.add_frame if is_video(source) else reading.add_photo)(pixels, um_per_px)
+        if reading is None:
+            raise InputError(f"{source}: {NO_DISC}")
+        reading.catch_up()
     except BaseException:
-        reading.abandon()
+        if reading:
+            reading.abandon()
         raise
-    return reading.finish(file.name, [video.damage] if video.damage else [])
+    if not reading.readable_shots:
+        flags.append(NO_SMEAR.format(name=source.name))
+    return reading.finish(source.name, flags)
+
+
+def _frames(file: Path, progress: Progress, flags: list[str]) -> Iterator[np.ndarray]:
+    """Yield a video's frames. A damaged one is read as far as it can be, and flagged."""
+    for pixels in (video := Video(file)).frames():
+        yield pixels
+        progress("Reading the video", video.frames_read, video.stated_frames)
+    if video.damage:
+        flags.append(video.damage)
+
+
+def _photos(folder: Path, progress: Progress, flags: list[str]) -> Iterator[np.ndarray]:
+    files = gather([folder], note=flags.append)
+    for done, file in enumerate(files, 1):
+        yield read_rgb(file, colour_needed=True)
+        progress("Reading photos", done, len(files))

@@ -2,18 +2,19 @@
 
 import cmath
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from smearscope.analysis.bacilli import dust
+from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.bacilli.jobs import Examined
-from smearscope.analysis.bacilli.quality import NOT_SMEAR
+from smearscope.analysis.bacilli.quality import NOT_SMEAR, Quality
 from smearscope.analysis.tracking.coverage import EARLIER_RANK, Coverage
 from smearscope.analysis.tracking.mosaic import Mosaic, View
 from smearscope.analysis.tracking.poses import Pose
-from smearscope.analysis.tracking.selection import SHARPER
+from smearscope.analysis.tracking.selection import SHARPER, Choice
 from smearscope.analysis.tracking.thumbnails import Thumbnail
 from smearscope.assays.field_log import AS_DUST, DUST_MEMORY_FIELDS, object_record
 from smearscope.scans.folder import field_image
@@ -22,6 +23,8 @@ from smearscope.scans.manifest import FieldRecord, HandPlacement, ObjectRecord
 _LEAST_GAIN = 0.04  # of a view; one that improves on less is not analysed
 _LEAST_SPOILT_SHARE = 0.25  # of an unreadable view, which no other shows, for it to be reported
 _NO_FAULT_OF_THE_SMEAR = "empty", "out of focus"  # a person passes over these on the way
+_DECEPTIVE_FAULTS = "too thick", "wrong colour"
+_IN_SPOILT_SMEAR = {"state": "doubtful", "note": "It lies in smear that cannot be read."}
 _SAME_PLACE_UM = {True: 1.5, False: 5}  # by whether the overlap of the two views was measured
 _NOT_FOUND_AGAIN = {
     "state": "doubtful",
@@ -79,16 +82,20 @@ class UniqueFields:
         """The name of the image of the next field to be added."""
         return field_image(self._last_number + 1)
 
-    def is_worth_analysing(self, view: View, sharpness: float) -> bool:
+    def is_worth_analysing(self, view: View, choice: Choice) -> bool:
         """Say whether a view shows enough new smear, or shows known smear more sharply."""
-        return self._coverage.gain(view, sharpness / SHARPER) >= _LEAST_GAIN
+        sharpness = choice.shot.sharpness / SHARPER
+        return self._coverage.gain(view, choice.in_focus, sharpness) >= _LEAST_GAIN
 
     def add(
-        self, view: View, sharpness: float, examined: Examined
+        self, view: View, choice: Choice, examined: Examined
     ) -> tuple[FieldRecord, list[ObjectRecord]]:
         """Take in an analysed view. Return its field, and the objects that it is first to show."""
         self._last_number += 1
-        number, quality, (width, height) = self._last_number, examined.quality, self._frame_px
+        number, quality, coverage = self._last_number, examined.quality, self._coverage
+        in_focus = coverage.on_grid(choice.in_focus)
+        readable = in_focus & coverage.on_grid(quality.faults == 0) & (quality.fault is None)
+        coverage.add(view, quality.faults != NOT_SMEAR, readable, choice.shot.sharpness)
         record = FieldRecord(
             number=number,
             x_um=view.pose.place_um.real,
@@ -96,21 +103,16 @@ class UniqueFields:
             z_um=0,
             image=field_image(number),
             standard_fields=0,
-            fault=quality.fault,
+            fault=quality.fault if in_focus.any() else "out of focus",
         )
-        sightings = [
-            object_record(
-                each,
-                record,
-                self._frame_px,
-                self._um_per_px,
-                quality.is_readable(each.x_px / width, each.y_px / height),
-            )
-            for each in examined.found
-        ]
-        readable = (quality.faults == 0) & (quality.fault is None)
-        self._coverage.add(view, quality.faults != NOT_SMEAR, readable, sharpness)
-        self._entries[view] = _Entry(record, sightings, self._places_um(sightings))
+        # A person passes over smear that a scan would avoid, where noise and stain imitate bacilli.
+        found = [e for e in examined.found if e.accepted or not self._is_spoilt_at(e, quality)]
+        places_um, sightings = self._places_um(found), []
+        for each, graded in zip(found, coverage.is_readable(view, places_um).tolist(), strict=True):
+            sighting = object_record(each, record, self._frame_px, self._um_per_px, graded)
+            is_spoilt = self._is_spoilt_at(each, quality)
+            sightings.append(sighting.model_copy(update=_IN_SPOILT_SMEAR if is_spoilt else {}))
+        self._entries[view] = _Entry(record, sightings, places_um)
         self.mosaic.add(view)
         self.settle()
         self._mark_dust()
@@ -167,6 +169,11 @@ class UniqueFields:
             objects += [e.model_copy(update=_as_x_and_y(pose(at))) for at, e in entry.objects()]
         return fields, objects
 
+    def _is_spoilt_at(self, found: Detection, quality: Quality) -> bool:
+        width, height = self._frame_px
+        faults = quality.fault, quality.fault_at(found.x_px / width, found.y_px / height)
+        return any(each in _DECEPTIVE_FAULTS for each in faults)
+
     def _standing_sightings(self, view: View) -> dict[int, ObjectRecord]:
         """Leave each object to the best view that shows it.
 
@@ -221,7 +228,7 @@ class UniqueFields:
         for entry, index in (seen[each] for each in np.flatnonzero(is_dust)):
             entry.dusty.add(index)
 
-    def _places_um(self, objects: list[ObjectRecord]) -> np.ndarray:
+    def _places_um(self, objects: Sequence[ObjectRecord | Detection]) -> np.ndarray:
         places_px = np.array([complex(each.x_px, each.y_px) for each in objects], complex)
         return self._coverage.from_middle_um(places_px)
 

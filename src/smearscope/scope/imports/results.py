@@ -48,9 +48,10 @@ def conclude(
     findings = assay.conclude_images(
         record["protocol"], read.fields, read.objects, read.areas_mm2, model
     )
+    is_spoilt = any(each.fault not in (None, "out of focus") for each in read.fields)
     if early_stop:
         findings = findings.model_copy(update={"grade": None, "reason": early_stop})
-    elif record.get("by_hand") and findings.reason and not findings.advice:
+    elif record.get("by_hand") and findings.reason and not (findings.advice and is_spoilt):
         wanted = assay.fields_wanted(record["protocol"], read.fields, read.objects)
         more = " Read more of this slide, and add it on the station's By hand page."
         reason = findings.reason + more * (findings.standard_fields < wanted)

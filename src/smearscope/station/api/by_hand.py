@@ -75,18 +75,22 @@ def begin(session: Technician, station: CurrentStation, new: NewReading) -> dict
             else hand_microscopes.find(tx.db, new.microscope)
         )
         slide_id, assay, lot = new.slide_id, new.assay, lots.in_use(tx.db)
+        rejected = frozenset[int]()
         if new.continues:
             case = Case(tx, new.continues)
             if not case.can_be_added_to or case.manifest.simulated != is_practice:
                 raise RefusedError("No more can be added to that scan.")
             slide_id, assay, lot = case.manifest.slide_id, case.manifest.assay, case.row["lot"]
+            rejected = frozenset(
+                each.number for each in case.items() if each.machine and each.verdict == "rejected"
+            )
         elif new.control and not (lot and rules_of(assay).has_controls):
             raise RefusedError("A control needs a stain lot. Open one on the Quality page.")
         order = Order(
             started_by=session.user.name, control=new.control, continues=new.continues, lot=lot
         )
         request = HandRequest(
-            slide_id, assay, load_protocol(station.protocol_file), order, is_practice
+            slide_id, assay, load_protocol(station.protocol_file), order, is_practice, rejected
         )
         scale = Scale(microscope.um_per_px, microscope.frame_px, microscope.disc_um)
         live = LiveReading(request, data, scale, microscope.name)

@@ -7,7 +7,7 @@ const API = "/api/by-hand";
 const RING_COLOURS = { accepted: "#12c060", doubtful: "#ffb000" };
 const TRAIL_COLOURS = { read: "#7fb2d9", unread: "#f0b060", found: "#e0144c" };
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const [RING_UM, POLL_MS, FRAMES_IN_FLIGHT] = [5, 30, 2];
+const [RING_UM, LIVE_POLL_MS, SLOW_POLL_MS, FRAMES_IN_FLIGHT] = [5, 30, 300, 2];
 const [during, form] = [$("#during"), $("#begin")];
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 let [socket, camera, audio, picture, state, ownProblem] = [];
@@ -65,9 +65,9 @@ function update(latest) {
   else if (isWatched && latest.accepted + latest.doubtful > state.accepted + state.doubtful) beep(880);
   [state, trail] = [latest, latest.trail ?? trail];
   show("#slide", state.slide_id);
-  show("#fields", state.fields_wanted ? `${Math.floor(state.standard_fields)} of ${state.fields_wanted} fields` : "No fields yet");
+  show("#fields", state.fields_wanted ? `${Math.floor(state.standard_fields)} of ${state.fields_wanted} fields` : "No new fields yet");
   Object.assign($("#bar"), { max: state.fields_wanted || 1, value: state.standard_fields });
-  show("#found", `${state.accepted} counted, and ${state.doubtful} doubtful`);
+  show("#found", state.views && `Bacilli: ${state.accepted} counted, and ${state.doubtful} doubtful`);
   show("#enough", state.grade && `That is enough: ${state.grade}, provisionally. You can finish.`);
   show("#hint", state.hint);
   show("#problem", ownProblem || state.problem);
@@ -100,7 +100,9 @@ async function watch() {
   };
   await new Promise((resolve) => (own.onopen = own.onclose = resolve));
   while (own.readyState === WebSocket.OPEN) {
-    const frame = camera?.isOn ? await camera.frame() : await sleep(POLL_MS);
+    // Each picture that is shown takes time from the reading of a video.
+    const isLive = !state || (state.is_fed && state.video_share === null);
+    const frame = camera?.isOn ? await camera.frame() : await sleep(isLive ? LIVE_POLL_MS : SLOW_POLL_MS);
     if (unanswered >= (frame ? FRAMES_IN_FLIGHT : 1) || own.readyState !== WebSocket.OPEN) continue;
     own.send(frame ?? JSON.stringify({ x: nudge[0], y: nudge[1] }));
     [nudge, unanswered] = [[0, 0], unanswered + 1];
