@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from unittest import mock
 
 import psycopg
 import pytest
@@ -33,7 +34,7 @@ from smearscope.errors import InputError, LostArchiveError
 from smearscope.lab import register
 from smearscope.lab.archive.store import open_archive
 from smearscope.lab.archive.tables import cases, specimens
-from smearscope.lab.backup import backups, pruning
+from smearscope.lab.backup import backups, pruning, retention
 from smearscope.lab.filing import Filer
 from smearscope.lab.messages.delivery import deliver
 from smearscope.lab.quality import lots
@@ -72,7 +73,7 @@ UPKEEP = (
 )
 PAGES = (
     *("/slides/{}", "/slides/{}", "/register", "/quality", "/settings", "/api/register.csv"),
-    *("/specimens", "/patient?id=P1"),
+    *("/specimens", "/patient?id=P1", "/quarterly"),
 )
 OPEN = "to review", "amending"
 UNGRADED = "inadequate", "AFB seen, not graded"
@@ -119,6 +120,7 @@ class Laboratory(RuleBasedStateMachine):
         self.slides: dict[str, Expected] = {}
         self.backed_up = self.stale = None
         self.steps = 0
+        self.without_fields: set[str] = set()  # by the retention rule
         self.cultures: dict[str, str | None] = {}  # of each registered specimen
         self.order: list[tuple[str, str]] = []  # every signature ever, as a scan and its comment
 
@@ -467,8 +469,29 @@ class Laboratory(RuleBasedStateMachine):
     def prune(self, unreviewed):
         pruning.prune(command_line_session(self.archive), 30, unreviewed, really=True)
         for scan_id, expected in self.slides.items():
-            has_images = any((self.data / "scans" / scan_id).glob("fields/*"))
-            expected.is_pruned = not (has_images or expected.by_eye)
+            is_spared = (
+                self.has_fields(scan_id) or expected.by_eye or scan_id in self.without_fields
+            )
+            expected.is_pruned = not is_spared
+
+    def has_fields(self, scan_id):
+        return any((self.data / "scans" / scan_id).glob("fields/*"))
+
+    @rule()
+    def apply_the_retention_rule(self):
+        """Every slide counts as old, so only what casts doubt on a negative can spare it."""
+        before = set(filter(self.has_fields, self.slides))
+        with mock.patch.object(retention, "_first_day_kept", return_value=date.max):
+            retention.delete_old_fields(command_line_session(self.archive), 30)
+        for scan_id in before - set(filter(self.has_fields, self.slides)):
+            seen = self.admin.get(f"/api/slides/{scan_id}").json()
+            specimen = self.admin.get(f"/api/specimens/{seen['specimen_id']}").json()
+            assert self.slides[scan_id].signed[-1]["standing"]["result"] == "negative"
+            assert (seen["state"], seen["held"], seen["control"]) == ("signed", False, None)
+            assert specimen["in_force"]["result"] == "negative" and not seen["recheck_grade"]
+            assert self.admin.get(f"/api/slides/{scan_id}/report.pdf").is_success
+            self.without_fields.add(scan_id)
+            self.counts["fields deleted"] += 1
 
     def restart(self, _):
         self.running.close()

@@ -30,6 +30,15 @@ def test_intervals_are_the_exact_ones_of_newcombe_1998(hits, total, interval):
     assert proportion(hits, total).interval_95 == pytest.approx(interval, abs=6e-5)
 
 
+def test_the_liver_scans_of_altman_and_bland_1994_give_the_published_figures(lab):
+    counts = {"pos,pos": 231, "pos,neg": 32, "neg,pos": 27, "neg,neg": 54}
+    rows = [f"{pair},{pair[0]}{pair[4]}{n}" for pair in counts for n in range(counts[pair])]
+    table = "\n".join(["reader,culture,slide_id", *rows])
+    found = lab.reviewer.post("/api/validation.json", content=table).json()["reader"]["culture"]
+    figures = [found[name] for name in ("sensitivity", "specificity", "kappa")]
+    assert figures == pytest.approx([0.8953, 0.6279, 0.5336], abs=6e-5)  # as R's caret prints them
+
+
 def test_kappa_is_that_of_the_sas_printout_in_statsmodels():
     found = kappa([[0, 4, 1], [0, 8, 0], [0, 1, 5]])
     assert (found.value, *found.interval_95) == pytest.approx((0.4842, 0.2137, 0.7547), abs=6e-5)

@@ -63,7 +63,8 @@ def measure(tx: Transaction, weeks: int) -> Quality:
         week.positive += count * (is_signed and result in positive_results())
         week.inadequate += count * (is_signed and result == INADEQUATE)
     pair = scans.c.grade, cases.c.result
-    pairs = select(*pair, func.count()).select_from(cases.join(scans)).where(*recent, signed)
+    # As a condition, `signed` would have SQLite read the signed slides of every year.
+    pairs = select(*pair, func.count().filter(signed)).select_from(cases.join(scans)).where(*recent)
     reread = rechecks.listing(tx, since)["finished"]
     return Quality(
         found,

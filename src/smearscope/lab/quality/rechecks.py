@@ -99,7 +99,8 @@ def overturned(db: Connection) -> dict[str, str]:
 def listing(tx: Transaction, since: date) -> dict[str, list[dict[str, Any]]]:
     """Return open rechecks of any age, and the finished ones of slides scanned since a day."""
     query = select(rechecks, scans.c.slide_id, scans.c.grade.label("machine_grade"), cases.c.day)
-    query = query.select_from(rechecks.join(scans).join(cases)).order_by(scans.c.slide_id)
+    # With inner joins, SQLite would begin with every scan and look for its recheck.
+    query = query.select_from(rechecks.outerjoin(scans).outerjoin(cases)).order_by(scans.c.slide_id)
     found: dict[str, list[dict[str, Any]]] = {
         name: [] for name in ("to_read", "disputed", "finished", "to_amend")
     }
