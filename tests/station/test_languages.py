@@ -13,8 +13,10 @@ from smearscope.translation.translator import ENGLISH, FOLDER, languages, transl
 from testkit.station import ORIGIN, text_of
 
 STATION = PACKAGE / "station"
-NAMES = r"Smearscope|PDF|CDC|Arrow\w+|Page(Up|Down)|Enter|Space|Escape|Content-Type|POST|PUT|DELETE"
-NOT_YET = "by_hand", "microscope", "set_up.js", "live_view", "browser_camera"
+NAMES = (  # of products, keys and headers
+    r"Smearscope|Micro-Manager|Prior ProScan|Sangaboard|Content-Type"
+    r"|Arrow\w+|Page(Up|Down)|Enter|Space|Digit"
+)
 COMPOSED = {
     "No AFB seen (WHO/IUATLD)": "Aucun BAAR observé (OMS/UICTMR)",
     "AFB 2+ (CDC)": "BAAR 2+ (CDC)",
@@ -28,6 +30,7 @@ COMPOSED = {
     # A value that is not marked for translation stays as it was typed.
     "Put slide negative on the stage.": "Posez la lame negative sur la platine.",
     "Read by eye, by Dr. A. Roy.": "Lecture à l\u2019œil, par Dr. A. Roy.",
+    "Loading\n" + "a, " * 600: "Chargement\n" + "a, " * 600,
     "Words of a plug-in. Switch the lamp on.": "Words of a plug-in. Allumez la lampe.",
 }
 
@@ -64,23 +67,19 @@ def unmarked(node):
 def test_no_template_or_script_has_words_that_are_not_marked():
     found, jinja = [], Environment(extensions=["jinja2.ext.i18n"])
     for file in STATION.glob("templates/*.html"):
-        if any(each in file.name for each in NOT_YET):
-            continue
         tree = jinja.parse(file.read_text("utf-8"))
         html = " ".join(each.data for each in tree.find_all(nodes.TemplateData))
         labels = re.findall(r'\b(?:alt|aria-label|placeholder|title)="([^"]*)"', html)
         text = re.sub(r"<code>.*?</code>|<[^>]*>|&\w+;", " ", html)
         found += [(file.name, each) for each in (*unmarked(tree), *labels, *text.split())]
     for file in STATION.glob("static/*.js"):
-        if any(each in file.name for each in NOT_YET):
-            continue
         code = re.sub(r'(^| )// .*|_\("[^"]*"', "", file.read_text("utf-8"), flags=re.M)
-        texts = re.findall(r'["`] ?([A-Z][a-z][^"`]*)', code)
+        texts = re.findall(r'["`] ?([A-Z][a-z][^"`$]*)', code)
         found += [(file.name, each) for each in texts if each != "The microscope is starting."]
     assert [each for each in found if re.search("[A-Za-z]{3}", re.sub(NAMES, "", each[1]))] == []
 
 
-@pytest.mark.parametrize("english", COMPOSED)
+@pytest.mark.parametrize("english", COMPOSED, ids=lambda text: text[:20])
 def test_composed_text_is_translated(english):
     assert plain(translator("fr")(english)) == COMPOSED[english]
     assert translator(ENGLISH)(english) == english

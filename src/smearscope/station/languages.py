@@ -10,7 +10,7 @@ from smearscope.lab.accounts import Language
 from smearscope.translation.translator import (
     BREAK,
     ENGLISH,
-    LONGEST_TEXT,
+    MOST_BREAKS,
     Translator,
     languages,
     translator,
@@ -38,6 +38,6 @@ ChosenTranslator = Annotated[Translator, Depends(_translator)]
 def catalogue(language: Language) -> Response:
     chosen = translator(language)
     content = {"messages": chosen.messages, "patterns": chosen.patterns}
-    limits = {"breaks": BREAK.pattern, "longest_text": LONGEST_TEXT}
+    limits = {"breaks": BREAK.pattern, "most_breaks": MOST_BREAKS}
     script = f"globalThis.CATALOGUE = {json.dumps(content | limits, ensure_ascii=False)};"
     return Response(script, headers={"Cache-Control": "max-age=3600"}, media_type="text/javascript")

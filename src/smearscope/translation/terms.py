@@ -15,5 +15,7 @@ TERMS = (
     *("{0} {1}%", "{0} confirmed", "{0} ({1} to {2}), {3} of {4}", "{0} ({1} to {2})", "none"),
     *("row {0}", "line {0}", "not read", "Field required", "{0}, number"),
     *("{0}, examined", "{0}, positive"),
+    *("calibration", "disk", "archive", "model", "adapters", "devices", "light", "travel"),
+    *("Stopped at slide {0}.", "also {0} {1}", "Copying scans: {0} of {1}"),
     "{0} AFB seen.",  # as release 0.3.0 stored it
 )

@@ -12,9 +12,9 @@ from babel.messages.pofile import read_po
 ENGLISH = "en"
 FOLDER = Path(__file__).parent
 # Where one message may end and the next begin. The station's scripts are given this too.
-BREAK = re.compile(r"\n|(?<=[.?]) |[,;:] | \(|[.)]$")
+BREAK = re.compile(r"(?<=[.?]) |[,;:] | \(|[.)]$")
 _VALUE = re.compile(r"\{(\d+)(:t)?\}")
-LONGEST_TEXT = 2000  # the work grows with the cube of the length
+MOST_BREAKS = 50  # in a line, because the work grows with the cube of their number
 
 
 class Pattern(NamedTuple):
@@ -46,7 +46,9 @@ class Translator:
         A text can often be divided into messages in several ways. The one that accounts for the
         most characters is taken. Values are copied, unless the translation writes one as `{0:t}`.
         """
-        if text in self.messages or not self.messages or len(text) > LONGEST_TEXT:
+        if "\n" in text:
+            return "\n".join(map(self, text.split("\n")))
+        if text in self.messages or not self.messages or len(BREAK.findall(text)) > MOST_BREAKS:
             return self.messages.get(text, text)
         patterns = [each for each in self.patterns if each.longest_part in text]
 

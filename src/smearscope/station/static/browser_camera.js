@@ -1,11 +1,12 @@
 // The camera of the computer or the phone that shows the page.
 
 import { make } from "./forms.js";
+import { _ } from "./translate.js";
 
 const TROUBLES = {
-  NotAllowedError: "The browser may not use the camera. Allow it beside the address bar, and try again.",
-  NotFoundError: "This device has no camera. Plug one in, or use a video or photos.",
-  NotReadableError: "The camera did not open. Close other programs that use it.",
+  NotAllowedError: _("The browser may not use the camera. Allow it beside the address bar, and try again."),
+  NotFoundError: _("This device has no camera. Plug one in, or use a video or photos."),
+  NotReadableError: _("The camera did not open. Close other programs that use it."),
 };
 
 export class BrowserCamera {
@@ -14,11 +15,11 @@ export class BrowserCamera {
 
   // The camera that was chosen last is tried first.
   static async open() {
-    if (!navigator.mediaDevices) throw new Error("A browser offers its camera only over HTTPS, or on the station's own computer.");
+    if (!navigator.mediaDevices) throw new Error(_("A browser offers its camera only over HTTPS, or on the station's own computer."));
     const video = { deviceId: localStorage.camera, facingMode: "environment", width: 1920, height: 1080, frameRate: 30, resizeMode: "none" };
     const camera = new BrowserCamera();
     camera.#video.srcObject = await navigator.mediaDevices.getUserMedia({ video }).catch((error) => {
-      throw new Error(TROUBLES[error.name] ?? `The camera did not open: ${error.message}`);
+      throw new Error(TROUBLES[error.name] ?? _("The camera did not open: {0}", error.message));
     });
     [camera.track] = camera.#video.srcObject.getVideoTracks();
     await camera.#video.play();

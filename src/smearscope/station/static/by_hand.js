@@ -2,6 +2,7 @@
 
 import { BrowserCamera } from "./browser_camera.js";
 import { $, all, attempt, call, make, values } from "./forms.js";
+import { _ } from "./translate.js";
 
 const API = "/api/by-hand";
 const RING_COLOURS = { accepted: "#12c060", doubtful: "#ffb000" };
@@ -65,13 +66,13 @@ function update(latest) {
   else if (isWatched && latest.accepted + latest.doubtful > state.accepted + state.doubtful) beep(880);
   [state, trail] = [latest, latest.trail ?? trail];
   show("#slide", state.slide_id);
-  show("#fields", state.fields_wanted ? `${Math.floor(state.standard_fields)} of ${state.fields_wanted} fields` : "No new fields yet");
+  show("#fields", state.fields_wanted ? _("{0} of {1} fields", Math.floor(state.standard_fields), state.fields_wanted) : _("No new fields yet"));
   Object.assign($("#bar"), { max: state.fields_wanted || 1, value: state.standard_fields });
-  show("#found", state.views && `Bacilli: ${state.accepted} counted, and ${state.doubtful} doubtful`);
-  show("#enough", state.grade && `That is enough: ${state.grade}, provisionally. You can finish.`);
-  show("#hint", state.hint);
-  show("#problem", ownProblem || state.problem);
-  show("#task", state.video_share === null ? task : `Reading the video: ${Math.round(100 * state.video_share)}%`);
+  show("#found", state.views && _("Bacilli: {0} counted, and {1} doubtful", state.accepted, state.doubtful));
+  show("#enough", state.grade && _("That is enough: {0}, provisionally. You can finish.", _(state.grade)));
+  show("#hint", _(state.hint));
+  show("#problem", ownProblem || _(state.problem));
+  show("#task", state.video_share === null ? task : _("Reading the video: {0}%", Math.round(100 * state.video_share)));
   $("#finish").classList.toggle("primary", Boolean(state.grade));
   $("#finish").disabled = Boolean(task);
   $("#camera").hidden = state.is_fed || Boolean(camera?.isOn || task);
@@ -111,7 +112,7 @@ async function watch() {
 }
 
 async function reconnect() {
-  show("#problem", "The station does not answer. Stop moving the stage; what was read is kept.");
+  show("#problem", _("The station does not answer. Stop moving the stage; what was read is kept."));
   await sleep(1000);
   const reply = await fetch(`${API}/reading`).catch(() => null);
   if (socket && reply && !reply.ok) location.reload();
@@ -120,14 +121,14 @@ async function reconnect() {
 
 async function guarded(action) {
   ownProblem = null;
-  await action().catch((error) => show("#problem", (ownProblem = error.message)));
+  await action().catch((error) => show("#problem", (ownProblem = _(error.message))));
 }
 
 async function startCamera() {
   if ("atStation" in during.dataset) return call("POST", `${API}/reading/camera`);
   camera?.close();
   camera = await BrowserCamera.open();
-  camera.track.onended = () => (ownProblem = "The camera has stopped. Check its cable, and start it again. What was read is kept.");
+  camera.track.onended = () => (ownProblem = _("The camera has stopped. Check its cable, and start it again. What was read is kept."));
   const [choices, chosen] = [await camera.choices(), camera.track.getSettings().deviceId];
   $("#cameras select").replaceChildren(...choices.map((each) => make("option", { value: each.deviceId, text: each.label, selected: each.deviceId === chosen })));
   $("#cameras").hidden = choices.length < 2;
@@ -137,7 +138,7 @@ async function addFiles(files) {
   const problems = [];
   camera?.close();
   for (const [index, file] of files.entries()) {
-    task = `Sending ${file.name} (${index + 1} of ${files.length})…`;
+    task = _("Sending {0} ({1} of {2})…", file.name, index + 1, files.length);
     try {
       let latest = await call("POST", `${API}/uploads/reading?${new URLSearchParams({ name: file.name })}`, file);
       while (latest.is_fed) latest = await sleep(300).then(() => call("GET", `${API}/reading`));
@@ -147,7 +148,7 @@ async function addFiles(files) {
     }
   }
   task = "";
-  if (problems.length) throw new Error([...problems.slice(0, 3), ...(problems.length > 3 ? [`${problems.length - 3} more files could not be used.`] : [])].join("\n"));
+  if (problems.length) throw new Error([...problems.slice(0, 3), ...(problems.length > 3 ? [_("{0} more files could not be used.", problems.length - 3)] : [])].join("\n"));
 }
 
 function enter() {
@@ -160,17 +161,17 @@ async function finish() {
   socket = null;
   own?.close();
   camera?.close();
-  show("#task", "Storing the scan…");
+  show("#task", _("Storing the scan…"));
   $("#finish").disabled = true;
   sessionStorage.handOutcome = JSON.stringify(await call("POST", `${API}/reading/finish`).catch((error) => ({ reason: error.message })));
   location.assign("/by-hand");
 }
 
 function showOutcome(result) {
-  const wipe = result.is_positive ? "Wipe the oil objective before the next slide." : "";
+  const wipe = result.is_positive ? _("Wipe the oil objective before the next slide.") : "";
   show("#outcome-slide", result.slide_id);
-  show("#outcome-result", result.grade ? `${result.grade} (${result.scale}, provisional)` : result.scan_id ? "No grade yet" : "Nothing was stored");
-  show("#outcome-reason", [result.reason ?? result.tally, ...(result.flags ?? []), wipe].filter(Boolean).join("\n"));
+  show("#outcome-result", result.grade ? `${_(result.grade)} (${_(result.scale)}, ${_("provisional")})` : result.scan_id ? _("No grade yet") : _("Nothing was stored"));
+  show("#outcome-reason", [result.reason ?? result.tally, ...(result.flags ?? []), wipe].filter(Boolean).map((each) => _(each)).join("\n"));
   Object.assign($("#outcome-link"), { href: `/slides/${result.scan_id}`, hidden: !result.scan_id });
   Object.assign($("#outcome-more"), { href: `/by-hand?continues=${result.scan_id}`, hidden: !result.scan_id });
   $("#outcome").hidden = false;

@@ -2,6 +2,7 @@
 
 import { BrowserCamera } from "./browser_camera.js";
 import { $, all, attempt, call, make } from "./forms.js";
+import { _ } from "./translate.js";
 
 const API = "/api/by-hand";
 const SETTLING_FRAMES = 15;
@@ -16,7 +17,7 @@ function showMethod() {
 function showMeasured(scale) {
   measured = scale;
   const across = scale && Math.round(scale.um_per_px * Math.max(...scale.frame_px));
-  $("#measured").textContent = scale ? `${scale.um_per_px} µm per pixel, so the picture is ${across} µm across. Check that against the lines that you see.` : "";
+  $("#measured").textContent = scale ? _("{0} µm per pixel, so the picture is {1} µm across. Check that against the lines that you see.", scale.um_per_px, across) : "";
 }
 
 function measure(request) {
@@ -32,13 +33,13 @@ async function measureCamera() {
   let frame;
   for (let count = 0; count < SETTLING_FRAMES && camera.isOn; count++) frame = await camera.frame();
   camera.close();
-  return measureFile(frame ?? new Blob(), "The camera's picture.jpg");
+  return measureFile(frame ?? new Blob(), `${_("The camera's picture")}.jpg`);
 }
 
 function scale() {
   if (fields.method.value === "disc") return { disc_um: (1000 * fields.field_number.value) / fields.objective.value };
   if (fields.method.value === "known") return { um_per_px: fields.um_per_px.valueAsNumber, frame_px: [fields.width.valueAsNumber, fields.height.valueAsNumber] };
-  if (!measured) throw new Error("Measure the micrometer first.");
+  if (!measured) throw new Error(_("Measure the micrometer first."));
   return measured;
 }
 
@@ -47,7 +48,7 @@ $("[data-open=microscope]").onclick = () =>
     showMethod();
     showMeasured(null);
     const options = (await call("GET", `${API}/cameras`)).map((each) =>
-      make("option", { value: JSON.stringify(each), text: each.usb ? `USB camera ${each.usb.index}, ${each.usb.frame_px.join(" × ")}` : `Micro-Manager: ${each.config}` }),
+      make("option", { value: JSON.stringify(each), text: each.usb ? `${_("USB camera")} ${each.usb.index}, ${each.usb.frame_px.join(" × ")}` : `Micro-Manager: ${each.config}` }),
     );
     fields.camera.replaceChildren(fields.camera.options[0], ...options);
   }, form);

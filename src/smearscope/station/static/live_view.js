@@ -1,6 +1,7 @@
 // The live view. This tab holds the microscope's token, and sends one order at a time.
 
 import { $, all, attempt, call, make, values } from "./forms.js";
+import { _ } from "./translate.js";
 
 const [RENEW_MS, LEFT_ALONE_MS] = [4000, 10 * 60_000];
 const FRESH_FRAME = { action: "lamp", by: 1 };
@@ -89,6 +90,6 @@ addEventListener("pagehide", () => {
 });
 setInterval(() => {
   if (!isHeld()) return;
-  if (performance.now() - touchedMs > LEFT_ALONE_MS) return end("The live view was left alone for ten minutes, so the microscope has parked.");
+  if (performance.now() - touchedMs > LEFT_ALONE_MS) return end(_("The live view was left alone for ten minutes, so the microscope has parked."));
   send("renew").catch((error) => isHeld() && end(error.message));
 }, RENEW_MS);

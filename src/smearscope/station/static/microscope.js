@@ -1,6 +1,7 @@
 // The Microscope page: the live picture and its meters, around either a set-up or the live view.
 
 import { $, PROMPTS, attempt, call, make } from "./forms.js";
+import { _ } from "./translate.js";
 import * as live from "./live_view.js";
 import { showSetUp } from "./set_up.js";
 
@@ -26,9 +27,9 @@ async function refresh() {
   const isReady = Boolean(status) && !panel.is_setting_up && !status.setup && !isLive;
   showNotices(isReady);
   await showPicture(isLive || (setup && setup.step !== "devices"));
-  setText("#simulated-gap", setup?.simulated_gap_um == null ? "" : `Simulator: you would see a gap of ${(setup.simulated_gap_um / 1000).toFixed(2)} mm`);
+  setText("#simulated-gap", setup?.simulated_gap_um == null ? "" : _("Simulator: you would see a gap of {0} mm", (setup.simulated_gap_um / 1000).toFixed(2)));
   show("#working", (setup || isLive) && status?.step);
-  setText("#working-step", status?.step);
+  setText("#working-step", _(status?.step));
   show("#ready", isReady);
   show("#live-slot", status?.slots);
   live.showLiveView(status, refresh);
@@ -43,14 +44,14 @@ function showNotices(isReady) {
   const { status } = panel;
   const notices = [
     panel.trouble,
-    status && panel.is_setting_up && !status.setup && "The set-up begins as soon as the microscope is parked.",
-    status?.setup && !panel.is_setting_up && "The microscope is starting.",
-    status?.setup && !isAdministrator && "An administrator is setting up the microscope.",
-    isReady && status.controller !== null && `${status.controller || "A consultation"} has the microscope.`,
-    isReady && status.controller === null && status.state !== "idle" && "The microscope is busy with a scan.",
+    status && panel.is_setting_up && !status.setup && _("The set-up begins as soon as the microscope is parked."),
+    status?.setup && !panel.is_setting_up && _("The microscope is starting."),
+    status?.setup && !isAdministrator && _("An administrator is setting up the microscope."),
+    isReady && status.controller !== null && _("{0} has the microscope.", status.controller || _("A consultation")),
+    isReady && status.controller === null && status.state !== "idle" && _("The microscope is busy with a scan."),
     live.notice(),
     ...panel.notices,
-  ].filter(Boolean);
+  ].filter(Boolean).map((each) => _(each));
   if (notices.join("") === $("#notices").textContent) return;
   $("#notices").replaceChildren(...notices.map((textContent) => make("p", { className: "notice", textContent })));
 }
@@ -69,15 +70,15 @@ async function showPicture(isWanted) {
     const outline = counts.map((count, bin) => `L${bin} ${20 - 20 * Math.sqrt(count / tallest)}`);
     $("#histogram").children[index].setAttribute("d", `M0 20${outline.join("")}V20z`);
   }
-  const exposure = status?.setup ? `Exposure ${Number(status.setup.draft.exposure_ms.toPrecision(2))} ms` : "Brightness";
-  setText("#exposure", meter.clipped_share > CLIPPED_SHARE ? `${exposure}: too bright` : exposure);
+  const exposure = status?.setup ? _("Exposure {0} ms", Number(status.setup.draft.exposure_ms.toPrecision(2))) : _("Brightness");
+  setText("#exposure", meter.clipped_share > CLIPPED_SHARE ? _("{0}: too bright", exposure) : exposure);
   const [x, y, z] = status?.setup?.draft.position_um ?? status?.position_um ?? [];
   const objective = status?.setup?.objective ?? status?.objective;
   const isSameView = Math.hypot(x - sharpest.place[0], y - sharpest.place[1]) < NEW_PLACE_UM && objective === sharpest.objective;
   if (!isSameView) sharpest = { value: 0, place: [x, y], objective };
   sharpest.value = Math.max(sharpest.value, meter.sharpness);
   $("#sharpness").value = meter.focus_level;
-  setText("#focus-share", `Focus: ${Math.round((100 * meter.sharpness) / sharpest.value)}% of the best so far`);
+  setText("#focus-share", _("Focus: {0}% of the best so far", Math.round((100 * meter.sharpness) / sharpest.value)));
   setText("#position", z === undefined ? "" : `x ${x.toFixed(0)}, y ${y.toFixed(0)}, z ${z.toFixed(1)} µm`);
 }
 
@@ -87,19 +88,19 @@ function showRig(isLive) {
   show("#rig-details", connected);
   show("#open-disconnect", connected);
   show("#first-scan", connected && !status?.job_id && !status?.slide_id && Date.now() - Date.parse(connected.connected_at) < FIRST_SCAN_MS);
-  setText("#begin-set-up", connected ? "Set up again" : "Connect a microscope");
+  setText("#begin-set-up", connected ? _("Set up again") : _("Connect a microscope"));
   $("#begin-set-up").className = connected ? "" : "primary";
   if (!connected || $("#rig").dataset.since === connected.connected_at) return;
   $("#rig").dataset.since = connected.connected_at;
   const warnings = connected.findings.filter(({ state }) => state !== "ok").length;
   setText("#rig-path", connected.path);
-  setText("#rig-checks summary", `When it was connected, ${warnings ? `its checks gave warnings: ${warnings}` : "it passed every check"}`);
+  setText("#rig-checks summary", warnings ? _("When it was connected, its checks gave warnings: {0}", warnings) : _("When it was connected, it passed every check"));
   $("#rig-checks").open = warnings > 0;
   $("#rig-checks tbody").replaceChildren(
     ...connected.findings.map(({ topic, state, message }) => {
       const row = make("tr");
-      Object.assign(row.insertCell(), { className: "tight" }).append(make("span", { className: `tag ${state === "ok" ? "good" : "warn"}`, textContent: topic }));
-      row.insertCell().append(message);
+      Object.assign(row.insertCell(), { className: "tight" }).append(make("span", { className: `tag ${state === "ok" ? "good" : "warn"}`, textContent: _(topic) }));
+      row.insertCell().append(_(message));
       return row;
     }),
   );
@@ -108,7 +109,7 @@ function showRig(isLive) {
 function showPrompt(prompt) {
   if (!prompt) return $("#prompt").close();
   setText("#prompt-title", PROMPTS[prompt.kind]);
-  setText("#prompt-text", prompt.message);
+  setText("#prompt-text", _(prompt.message));
   if (!$("#prompt").open) $("#prompt").showModal();
 }
 

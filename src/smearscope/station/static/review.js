@@ -247,8 +247,9 @@ document.addEventListener("keydown", (event) => {
   if ($("dialog[open]") || event.ctrlKey || event.altKey || event.metaKey) return;
   const columns = getComputedStyle(gallery).gridTemplateColumns.split(" ").length;
   const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
-  // On a keyboard of another script, a letter is known by its place.
-  const key = /^[ -~]+$/.test(event.key) ? event.key.replace("=", "+") : event.code.replace(/Key|Digit/, "");
+  // A key is known by its place if it is a letter of another script, or a French keyboard's digit.
+  const isClassDigit = byClass && event.code.startsWith("Digit") && !event.shiftKey;
+  const key = /^[ -~]+$/.test(event.key) && !isClassDigit ? event.key.replace("=", "+") : event.code.replace(/Key|Digit/, "");
   const button = all("[data-key]").find((each) => each.dataset.key.toLowerCase() === key.toLowerCase());
   if (step) choose(items[chosen ? items.indexOf(chosen) + step : 0] ?? chosen);
   else if (!button) return;

@@ -1,6 +1,7 @@
 // The steps of "Connect a microscope". The daemon keeps their state and all their rules.
 
 import { $, all, attempt, call, make, values } from "./forms.js";
+import { _ } from "./translate.js";
 
 const [TYPED, PRACTICE] = ["typed", "practice"];
 const LEAST_TEST_MOVE_UM = 20;
@@ -60,11 +61,11 @@ function fillDevices() {
   const [{ found, draft: { source } }, fields] = [setup, $("#devices").elements];
   const before = source.config ?? source.simulator;
   const files = new Set([...found.configs, ...(before && before !== PRACTICE ? [before] : [])]);
-  const others = [[TYPED, "Another file…"], ["", "None: a controller and a USB camera"], [PRACTICE, "A simulated microscope, for practice"]];
-  const byName = [...files].map((path) => [path, path.replace(/^(.*)[\\/](.*)$/, "$2, in $1")]);
+  const others = [[TYPED, _("Another file…")], ["", _("None: a controller and a USB camera")], [PRACTICE, _("A simulated microscope, for practice")]];
+  const byName = [...files].map((path) => [path, path.replace(/^(.*)[\\/](.*)$/, _("{0}, in {1}", "$2", "$1"))]);
   setOptions(fields.config, [...byName, ...others], before ?? (source.serial ? "" : undefined));
-  const cameras = new Map([source.usb_camera, ...found.usb_cameras].filter(Boolean).map((each) => [JSON.stringify(each), `USB camera ${each.index} (${each.frame_px.join(" × ")})`]));
-  setOptions(fields.usb_camera, [["", "From the configuration"], ...cameras], source.usb_camera ? JSON.stringify(source.usb_camera) : "");
+  const cameras = new Map([source.usb_camera, ...found.usb_cameras].filter(Boolean).map((each) => [JSON.stringify(each), `${_("USB camera")} ${each.index} (${each.frame_px.join(" × ")})`]));
+  setOptions(fields.usb_camera, [["", _("From the configuration")], ...cameras], source.usb_camera ? JSON.stringify(source.usb_camera) : "");
   setOptions($("#ports"), Object.entries(found.ports));
   setOptions($("#rig-files"), found.rig_files);
   fields["serial.port"].value ||= Object.keys(found.ports)[0] ?? "";
@@ -104,8 +105,8 @@ function fillObjectives() {
     camera: Object.keys(inventory.cameras),
     xy_stage: inventory.stages,
     focus: inventory.focus_drives,
-    turret: [["", "Turned by hand"], ...Object.keys(inventory.turrets)],
-    lamp: [["", "Switched by hand"], ...inventory.lamps],
+    turret: [["", _("Turned by hand")], ...Object.keys(inventory.turrets)],
+    lamp: [["", _("Switched by hand")], ...inventory.lamps],
   };
   for (const [part, options] of Object.entries(choices)) setOptions(fields[`parts.${part}`], options, parts[part] ?? "");
   const pilot = optics.pilot ?? { magnification: 10, na: 0.25 };
@@ -140,8 +141,8 @@ function showProblem(shownStep) {
   showDeviceFields();
   if (!problem) return;
   const title = stepButtons[steps.indexOf(problem.step)].textContent;
-  setText("#problem-text", `Step ${title}: ${problem.message}`);
-  setText("#mend", `Go to step ${title}`);
+  setText("#problem-text", _("Step {0}: {1}", title, _(problem.message)));
+  setText("#mend", _("Go to step {0}", title));
   show("#mend", problem.step !== shownStep && steps.indexOf(problem.step) <= steps.indexOf(setup.step));
   show("#check-again", setup.can_check_again);
   show("#problem-frame", problem.has_frame);
@@ -155,8 +156,8 @@ const towardSlide = () => (setup.draft.larger_is_nearer === false ? -1 : 1);
 function showMotion() {
   const { draft, focus_range_um: range, focus_moved_um: movedUm } = setup;
   const isKnown = draft.larger_is_nearer !== null && (chosenStep ?? setup.step) !== "direction";
-  const words = isKnown ? ["further", "nearer"] : ["down", "up"];
-  setText("#focus-title", isKnown ? "Focus, in µm: further from the slide, or nearer" : "Focus, in µm: the drive counts down, or up");
+  const words = isKnown ? [_("further"), _("nearer")] : [_("down"), _("up")];
+  setText("#focus-title", isKnown ? _("Focus, in µm: further from the slide, or nearer") : _("Focus, in µm: the drive counts down, or up"));
   for (const button of all("[data-focus-um]")) {
     const um = Number(button.dataset.focusUm);
     const text = isKnown ? (um < 0 ? `‹ ${-um}` : `${um} ›`) : um < 0 ? `−${-um}` : `+${um}`;
@@ -167,10 +168,11 @@ function showMotion() {
   const room = range?.map((end) => Math.abs(end - z).toFixed(0));
   if (isKnown && towardSlide() < 0) room?.reverse();
   const past = (z - draft.focus_um) * towardSlide();
-  const fromFocus = draft.focus_um === null ? "" : `It is ${Math.abs(past) < 1 ? "at" : `${Math.abs(past).toFixed(0)} µm ${past > 0 ? "nearer than" : "further than"}`} the marked focus. `;
-  setText("#focus-range", fromFocus + (room ? `It may go ${room[0]} µm ${words[0]} and ${room[1]} µm ${words[1]}.` : "It moves once you have stated the gap, and by half of that."));
+  const offFocus = _("It is {0} µm {1} than the marked focus.", Math.abs(past).toFixed(0), past > 0 ? _("nearer") : _("further"));
+  const fromFocus = draft.focus_um === null ? "" : `${Math.abs(past) < 1 ? _("It is at the marked focus.") : offFocus} `;
+  setText("#focus-range", fromFocus + (room ? _("It may go {0} µm {1} and {2} µm {3}.", room[0], words[0], room[1], words[1]) : _("It moves once you have stated the gap, and by half of that.")));
   const hasMoved = Math.abs(movedUm) >= LEAST_TEST_MOVE_UM;
-  setText("#direction-question", hasMoved ? `The drive has counted ${movedUm > 0 ? "up" : "down"} by ${Math.abs(movedUm).toFixed(0)} µm. What did the gap do?` : "");
+  setText("#direction-question", hasMoved ? _("The drive has counted {0} by {1} µm. What did the gap do?", movedUm > 0 ? _("up") : _("down"), Math.abs(movedUm).toFixed(0)) : "");
   show("#direction-answers", hasMoved);
   const weakest = draft.optics.pilot ?? draft.optics.detail;
   show("#wrong-objective", draft.parts.turret && setup.objective !== weakest.position);
@@ -181,14 +183,14 @@ function showMotion() {
 function showMarks() {
   const { draft } = setup;
   const [x0, y0, x1, y1] = draft.corners_um ?? [];
-  setText("#accept-nearest", `Use ${Math.abs(setup.deepest_um - draft.focus_um).toFixed(0)} µm past focus`);
-  setText("#mark-corner", draft.first_corner_um ? "Mark the opposite corner" : "Mark the first corner");
+  setText("#accept-nearest", _("Use {0} µm past focus", Math.abs(setup.deepest_um - draft.focus_um).toFixed(0)));
+  setText("#mark-corner", draft.first_corner_um ? _("Mark the opposite corner") : _("Mark the first corner"));
   const marks = {
-    "A larger z is": draft.larger_is_nearer ? "nearer to the slide" : "further from the slide",
-    Focus: `z ${draft.focus_um} µm`,
-    "Nearest height": `z ${draft.nearest_um} µm`,
-    Clearance: `z ${draft.clearance_um} µm`,
-    "Smear area": `${((x1 - x0) / 1000).toFixed(1)} × ${((y1 - y0) / 1000).toFixed(1)} mm`,
+    [_("A larger z is")]: draft.larger_is_nearer ? _("nearer to the slide") : _("further from the slide"),
+    [_("Focus")]: `z ${draft.focus_um} µm`,
+    [_("Nearest height")]: `z ${draft.nearest_um} µm`,
+    [_("Clearance")]: `z ${draft.clearance_um} µm`,
+    [_("Smear area")]: `${((x1 - x0) / 1000).toFixed(1)} × ${((y1 - y0) / 1000).toFixed(1)} mm`,
   };
   $("#marked").replaceChildren(
     ...Object.entries(marks).map(([name, value]) => {

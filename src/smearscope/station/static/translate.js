@@ -1,13 +1,15 @@
 // Translates text as translation/translator.py does, with the catalogue that the page has loaded.
 
-const { messages = {}, patterns = [], breaks, longest_text: longestText = 0 } = globalThis.CATALOGUE ?? {};
+const { messages = {}, patterns = [], breaks, most_breaks: mostBreaks } = globalThis.CATALOGUE ?? {};
 const exact = new Map(Object.entries(messages));
 const VALUE = /\{(\d+)(:t)?\}/g;
 
 // Gives a script's own message with `values` filled in, or translates English that the station sent.
 export function _(text, ...values) {
   if (values.length) return (exact.get(text) ?? text).replace(VALUE, (place, index) => values[index]);
-  if (!text || text.length > longestText) return text;
+  if (!text || !exact.size) return text;
+  if (text.includes("\n")) return text.split("\n").map((line) => _(line)).join("\n");
+  if (text.match(new RegExp(breaks, "g"))?.length > mostBreaks) return exact.get(text) ?? text;
   const [known, possible] = [new Map(), patterns.filter(([, longestPart]) => text.includes(longestPart))];
 
   // Gives how many characters of a part the messages account for, and its translation.
