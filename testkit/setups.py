@@ -49,7 +49,7 @@ class Engineer:
 
     @property
     def bench(self):
-        return self.session.connection.instrument.simulation.bench
+        return self.session.devices.connection.instrument.simulation.bench
 
     def attempt(self, do, **details):
         """Take an action, and return the problem that it met, if any."""

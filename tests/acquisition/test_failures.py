@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 import serial
 
-from smearscope.acquisition import probe_moves
+from smearscope.acquisition import probe_moves, stage_check
 from smearscope.assays.afb.reader import SputumReader
 from smearscope.errors import DeviceError, SmearscopeError
 from smearscope.scans.folder import read_manifest
 from smearscope.simulators import truth
 from testkit.rigs import (
+    BRIEF,
     HOLDER,
     SMALL,
     AutomaticOperator,
@@ -143,6 +144,12 @@ def test_07_one_false_match_does_not_stop_a_good_scan(small_scan, monkeypatch):
 def test_07_the_detail_objective_is_checked_too(small_scan):
     result = small_scan({"simulator": {"pixel_size_factor": 0.88}}, oiled=True)[0]
     assert_failed(result, "Through the 100x")
+
+
+def test_07_a_guessed_pixel_size_that_cannot_be_checked_gives_no_grade(small_scan, monkeypatch):
+    monkeypatch.setattr(stage_check, "probe_axis", lambda *_: None)  # as on a plain smear
+    guessed = {"objectives": {"detail": {"um_per_px_is_guess": True}}}
+    assert_failed(small_scan(guessed, protocol=BRIEF)[0], "only a guess")
 
 
 def test_08_slow_analysis_holds_the_stage_back_and_loses_no_frame(small_scan, monkeypatch):

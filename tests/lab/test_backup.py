@@ -44,9 +44,13 @@ def test_a_running_station_is_backed_up_and_restored_without_loss(lab, command, 
     backup, elsewhere = tmp_path / "backup", tmp_path / "new"
     (first := lab.scan("A")).sign()
     OilRecord(lab.data, "A").set(True)
+    (lab.data / "rigs").mkdir()
+    for name in ("a.toml", "a.calibration.json", "connected.json", "setting-up"):
+        (lab.data / "rigs" / name).touch()
     assert "New scans: 1" in command("backup", backup, "--data", lab.data)[1]
     assert "archive was restored" in command("restore", backup, "--data", elsewhere)[1]
     assert (states(elsewhere), OilRecord(elsewhere, "A").oiled) == ({"A": "signed"}, True)
+    assert {each.name for each in elsewhere.glob("rigs/*")} == {"a.calibration.json", "a.toml"}
 
     lab.scan("B").sign()
     shutil.rmtree(lab.data / "scans" / first.id)

@@ -39,7 +39,7 @@ def hardware(tmp_path):
 def test_connecting_shows_a_balanced_picture_and_moves_nothing(engineer, hardware):
     engineer.connect(hardware({"simulator": {"lamp_factor": 5}}))
     assert engineer.state.draft.exposure_ms == pytest.approx(1, rel=0.2)
-    white = np.quantile(engineer.session.latest_frame.pixels, 0.98, axis=(0, 1))
+    white = np.quantile(engineer.session.devices.latest_frame.pixels, 0.98, axis=(0, 1))
     assert np.ptp(white) < 8 and 200 < white.max() < 245
     assert "say how wide" in engineer.attempt("step-focus", by_um=2).message
     for early in ("autofocus", "mark-focus", "mark-corner", "calibrate", "skip-calibration"):
@@ -137,7 +137,7 @@ def test_a_restart_keeps_the_answers_and_connects_nothing(tmp_path, hardware):
         engineer.connect(hardware())
         engineer.find_direction()
     with setting_up(tmp_path / "data") as engineer:
-        assert (engineer.state.step, engineer.session.connection) == ("devices", None)
+        assert (engineer.state.step, engineer.session.devices.connection) == ("devices", None)
         engineer.do("connect", config=engineer.state.draft.source.simulator)
         assert (engineer.state.step, engineer.state.focus_range_um) == ("focus", None)
 
@@ -170,6 +170,7 @@ def test_the_demo_adapters_are_connected_and_no_earlier_rig_file_is_lost(tmp_pat
         engineer.do("skip-calibration")
     assert (earlier.read_text(), folder.is_setting_up) == ("# mine", False)
     written = tomllib.loads(folder.connected().path.read_text())
+    assert written["objectives"]["detail"]["um_per_px_is_guess"]
     assert written["camera"] == {"pixel_type": "32bitRGB"}
     assert written["objectives"]["pilot"]["label"] == "Nikon 10X S Fluor"
     assert load_rig(str(folder.connected().path), folder.data).rig.focus.limits_um == (-300, 100)

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from smearscope.scope.daemon.messages import Status
 from smearscope.scope.setup.rig_folder import RigFolder
 from testkit.setups import GAPS_UM, write_hardware
-from tests.station.browser import next_url, set_up
+from tests.station.browser import set_up
 
 SERVE = "serve", "--protocol", "protocol.toml", "--port", 0
 # Sends one step five times at once, as a held key or several pages might.
@@ -39,7 +39,7 @@ def test_from_nothing_to_a_scan_and_the_live_view(page, serve, tmp_path):
         lambda name: page.get_by_role("button", name=name),
     )
     with serve(*SERVE) as process:
-        set_up(page, process)
+        url = set_up(page, process)
         button("Connect a microscope").click()
         page.get_by_label("Micro-Manager configuration").select_option("Another file…")
         page.get_by_label("Its path").fill(f'"{hardware}"')
@@ -64,8 +64,6 @@ def test_from_nothing_to_a_scan_and_the_live_view(page, serve, tmp_path):
         button("Done").click()
         expect(page.locator("#idle")).to_be_visible()
 
-    with serve(*SERVE) as process:
-        page.context.add_cookies(_for_port(page.context.cookies(), url := next_url(process)))
         page.goto(f"{url}/microscope")
         button("Start the live view").click()
         expect(button("10x")).to_have_attribute("aria-pressed", "true")
@@ -79,10 +77,6 @@ def test_from_nothing_to_a_scan_and_the_live_view(page, serve, tmp_path):
         button("Finish and park").click()
         expect(button("Start the live view")).to_be_enabled()
     assert "collision" not in journal.read_text()
-
-
-def _for_port(cookies, url):
-    return [each | {"name": f"smearscope-{url.rpartition(':')[2]}"} for each in cookies]
 
 
 def test_a_set_up_begins_only_on_a_free_microscope_that_the_station_chose(lab, admin):

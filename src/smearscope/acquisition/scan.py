@@ -18,12 +18,16 @@ from smearscope.acquisition.stage_check import StageCheck
 from smearscope.analysis.smear_map import SmearMap
 from smearscope.analysis.surface import FocusSurface
 from smearscope.drivers.rig import Objective
-from smearscope.errors import SmearscopeError
+from smearscope.errors import DeviceError, SmearscopeError
 from smearscope.scans.folder import ScanFolder
 from smearscope.scans.manifest import Findings, MapRecord
 from smearscope.scans.slides import OilRecord, same_id
 
 _UNCHECKED = "The pixel size could not be checked on this smear. The area read depends on it."
+_ONLY_GUESSED = (
+    "This microscope's pixel size is only a guess, and could not be checked on this smear, so the "
+    "area read is unknown. Calibrate the microscope, and scan the slide again."
+)
 _NOT_SCREENED = "The slide was already oiled, so the whole smear could not be searched."
 _NO_BARCODE = "No barcode could be read. Check that this is the right slide."
 
@@ -152,6 +156,8 @@ class Scan:
         if autofocus.sharpest:
             check.verify_still_moves(autofocus.sharpest)
             autofocus.focus_camera.retract_and_verify(autofocus.sharpest)
+            if detail.um_per_px_is_guess and not check.passed:
+                raise DeviceError(_ONLY_GUESSED)
             self.flags += [] if check.passed else [_UNCHECKED]
 
     def _check_label(self) -> None:

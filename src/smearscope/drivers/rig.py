@@ -116,6 +116,7 @@ class Objective(Frozen):
     label: str
     na: float = Field(ge=0.02, le=1.7)
     um_per_px: float = Field(ge=0.01, le=20)
+    um_per_px_is_guess: bool = False  # then no result is given unless the stage confirms it
     exposure_ms: float = Field(gt=0, le=10_000)
     immersion: Literal["air", "oil"] = "air"
     offset_um: tuple[float, float, float] = (0, 0, 0)  # added to the pilot's, for the same view

@@ -23,7 +23,11 @@ from smearscope.lab.specimens import links
 from smearscope.progress import Progress, tracked
 from smearscope.scans.folder import MANIFEST, finished_scans
 
-_SMALL_FILES = "oiled/*", "seen/*", "batches/**/*", "last-slides.json", "*.calibration.json"
+_SMALL_FILES = (
+    *("oiled/*", "seen/*", "batches/**/*", "last-slides.json", "*.calibration.json"),
+    # Which rig is connected is left out, so that a restored copy moves nothing until it is told to.
+    *("rigs/*.toml", "rigs/*.calibration.json"),
+)
 _VERIFIED_BYTES = 2 * 10**9  # of the scans that a backup holds already, read through in each run
 _MOST_NAMED = 3
 _SIGNED_TWO_WAYS = (

@@ -30,7 +30,7 @@ class SetupWorker:
 
     @property
     def latest_frame(self) -> Frame | None:
-        return self._session.latest_frame
+        return self._session.devices.latest_frame
 
     def submit(self, task: Task, respond: Respond) -> None:
         """Answer at once. What an action leads to appears in the status when it is done."""

@@ -115,6 +115,8 @@ class Calibrator:
         self._operator.progress(f"Pixel size at {stated.label}", 0, None)
         transform = geometry.measure_transform(autofocus, peak.shot)
         self._objectives[key]["um_per_px"] = float(f"{transform.um_per_px:.4g}")
+        if stated.um_per_px_is_guess:
+            self._objectives[key]["um_per_px_is_guess"] = False
         return autofocus, peak, transform
 
     def _measure_offset(

@@ -36,6 +36,7 @@ def write_rig_file(file: Path, draft: Draft, calibration: Calibration | None) ->
     """Write the draft as a rig file, with the calibration beside it if there is one."""
     measured = calibration.settings["objectives"] if calibration else {}
     objectives = {key: {k: each[k] for k in _MEASURED_KEYS} for key, each in measured.items()}
+    objectives = objectives or {"detail": {"um_per_px_is_guess": True}}
     text = tomlkit.dumps(merged(draft.rig_tables(), {"objectives": objectives}))
     write_whole(file, f'# Written by "Connect a microscope" on {date.today()}.\n\n{text}'.encode())
     written = load_rig(str(file), file.parent, calibrated=False)
