@@ -26,12 +26,24 @@ def scene():
     return Scene(afb_per_field=30, clumping=0, artefacts_per_field=0)
 
 
+@pytest.fixture(scope="module")
+def fields():
+    """Return frames of three slides, with their 74 bacilli. One frame has too few for a share."""
+    scenes = [
+        Scene(seed=n, afb_per_field=30, clumping=0, artefacts_per_field=0) for n in (11, 12, 13)
+    ]
+    return [(each.frame(), each.bacilli_px()) for each in scenes]
+
+
 @pytest.mark.parametrize("change", CHANGES)
-def test_bacilli_are_found_however_the_field_was_taken(detector, scene, change):
-    found_px = accepted_px(detector, *CHANGES[change](scene.frame(), UM_PER_PX))
-    near = cdist(found_px, scene.bacilli_px()) < 10
-    assert near.any(axis=0).mean() >= (0.7 if change == "Faded" else 0.8)
-    assert near.any(axis=1).mean() >= 0.9
+def test_bacilli_are_found_however_the_field_was_taken(detector, fields, change):
+    found, true = [], []
+    for pixels, bacilli_px in fields:
+        near = cdist(accepted_px(detector, *CHANGES[change](pixels, UM_PER_PX)), bacilli_px) < 10
+        found.extend(near.any(axis=0))
+        true.extend(near.any(axis=1))
+    assert np.mean(found) >= (0.7 if change == "Faded" else 0.8)
+    assert np.mean(true) >= 0.9
 
 
 @pytest.mark.parametrize("zoom", [0.7, 1.5, 4])

@@ -101,7 +101,7 @@ def test_figures_follow_their_definition():
     )
 
 
-@pytest.mark.parametrize(("boxed_share", "least_recall"), [(0.7, 0.93), (1, 0.97)])
+@pytest.mark.parametrize(("boxed_share", "least_recall"), [(0.7, 0.91), (1, 0.97)])
 def test_calibration_keeps_bacilli_however_many_were_left_unboxed(boxed_share, least_recall):
     rng, image = np.random.default_rng(0), replace(IMAGE, boxes_px=BOXES[:1], labels=["single"])
     odds = np.r_[rng.normal(3, 2, 1000), rng.normal(-6, 2, 1000)]

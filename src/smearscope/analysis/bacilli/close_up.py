@@ -22,10 +22,8 @@ _BATCH = 128
 _SAME_ROD_PX = 2.5
 # The first stage's doubt counts against an object. Its confidence counts for little, since it is
 # confident of crystals too, so its maps are capped. These were chosen on validation images.
-_FIRST_STAGE_WEIGHT, _SINGLE_CAP, _CLUMP_CAP = 3.5, 0.6, 0.5
+_FIRST_STAGE_WEIGHT, _SINGLE_CAP, _CLUMP_CAP = 3.5, 0.6, 0.55
 _DARKEST_GREEN_DN = 26
-_CLEAR_LOG_ODDS = 3  # beyond this either way, further views would not change the outcome
-MIRRORINGS = ((1, 1), (-1, -1), (1, -1), (-1, 1))  # of x and y
 
 
 class Kind(IntEnum):
@@ -41,10 +39,6 @@ class Views(NamedTuple):
 
     near: np.ndarray
     wide: np.ndarray
-
-    def mirrored(self, x_sign: int, y_sign: int) -> "Views":
-        flip = np.s_[..., ::y_sign, ::x_sign]
-        return Views(self.near[flip], self.wide[flip])
 
     def only(self, rows: np.ndarray) -> "Views":
         return Views(*(each[rows] for each in self))
@@ -77,7 +71,7 @@ class CloseUp:
         first_odds = _FIRST_STAGE_WEIGHT * logit(first)
         for start in range(0, len(found), _BATCH):
             views, turns = viewer(found[start : start + _BATCH])
-            logits, offsets_px, lengths_px = self._look(views, first_odds[start : start + _BATCH])
+            logits, offsets_px, lengths_px = self._session.run(None, views._asdict())
             parts.append((logits, np.einsum("nij,nj->ni", turns, offsets_px), lengths_px))
         logits, offsets_px, lengths_px = map(np.concatenate, zip(*parts, strict=True))
         scores = self.model.score(_log_odds(logits) + first_odds)
@@ -96,24 +90,6 @@ class CloseUp:
         repeats = np.where(scores[pairs[:, 0]] < scores[pairs[:, 1]], *pairs.T)
         kept = np.setdiff1d(np.arange(len(found)), repeats)
         return found[kept], scores[kept], clustered[kept]
-
-    def _look(
-        self, views: Views, first_odds: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Run the network. The few candidates that it is unsure of are also seen mirrored."""
-        logits, offsets_px, lengths_px = self._session.run(None, views._asdict())
-        slope, offset = self.model.calibration
-        unsure = np.flatnonzero(
-            np.abs(slope * (_log_odds(logits) + first_odds) + offset) < _CLEAR_LOG_ODDS
-        )
-        if len(unsure):
-            for signs in MIRRORINGS[1:]:
-                more = self._session.run(None, views.only(unsure).mirrored(*signs)._asdict())
-                logits[unsure] += more[0]
-                offsets_px[unsure] += more[1] * signs
-            logits[unsure] /= len(MIRRORINGS)
-            offsets_px[unsure] /= len(MIRRORINGS)
-        return logits, offsets_px, lengths_px
 
 
 class Viewer:

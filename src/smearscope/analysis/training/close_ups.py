@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from smearscope.analysis.bacilli.candidates import PeakRules, find_candidates
-from smearscope.analysis.bacilli.close_up import MIRRORINGS, NEAR_PX, WIDE_PX, Kind, Viewer
+from smearscope.analysis.bacilli.close_up import NEAR_PX, WIDE_PX, Kind, Viewer
 from smearscope.analysis.bacilli.network import Network
 from smearscope.analysis.training.close_up_net import TARGETS, CloseUpNet, losses
 from smearscope.analysis.training.examples import Role, TrainingSets
@@ -113,7 +113,7 @@ class _Pool:
         """Return a batch, mirrored at random."""
         self._drawn = torch.multinomial(self._losses[: self.size], count, replacement=True)
         *views, targets = (column[self._drawn].float() for column in self._columns)
-        x_sign, y_sign = MIRRORINGS[self._rng.integers(len(MIRRORINGS))]
+        x_sign, y_sign = self._rng.choice([-1, 1], 2).tolist()
         axes = [axis for axis, sign in ((3, x_sign), (2, y_sign)) if sign < 0]
         targets[:, -3] *= x_sign
         targets[:, -2] *= y_sign

@@ -19,7 +19,8 @@ from smearscope.analysis.training.published import jadhav, khutlang, tbai
 from smearscope.atomic_files import replacing
 from smearscope.progress import Progress
 
-_BOXED_SHARE_KEPT, _LEAST_PRECISION = 0.94, 0.6
+# A larger share lets in specks and the gaps between nuclei, of which one spoils a negative slide.
+_BOXED_SHARE_KEPT, _LEAST_PRECISION = 0.91, 0.6
 
 
 def generated_count(method: Method, steps: int) -> int:
