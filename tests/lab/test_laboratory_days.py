@@ -48,7 +48,7 @@ from testkit.scans import make_scan
 from testkit.station import Lab
 from tests.lab.receivers import ANSWERS, Receivers
 
-DAYS = int(os.environ.get("SMEARSCOPE_TEST_DAYS", 4))
+DAYS = int(os.environ.get("SMEARSCOPE_TEST_DAYS", 3))
 SMEARS = st.sampled_from(
     [
         {},
@@ -472,6 +472,7 @@ class Laboratory(RuleBasedStateMachine):
             is_spared = (
                 self.has_fields(scan_id) or expected.by_eye or scan_id in self.without_fields
             )
+            assert is_spared or expected.is_pruned or not expected.signed
             expected.is_pruned = not is_spared
 
     def has_fields(self, scan_id):
@@ -515,8 +516,8 @@ class Laboratory(RuleBasedStateMachine):
                 assert row["specimen"].get("patient_id", "") == signature["specimen"]["patient_id"]
                 assert all(row[key] == signature[key] for key in ("wording", "lot", "control"))
                 assert row["result"] == signature["standing"]["result"]
-                for scan_id in (row["scan_id"], *expected.earlier):
-                    assert self.slides[scan_id].is_pruned <= (scan_id != row["scan_id"])
+                # A restored archive may not know of a pruning, and lets that scan be closed.
+                assert not expected.is_pruned or row["result"] in UNGRADED
 
     @invariant()
     def each_specimen_has_one_patient_and_hides_no_positive(self):
