@@ -7,8 +7,10 @@ import pytest
 
 import smearscope
 from smearscope.analysis.bacilli.jobs import Examiner
+from smearscope.analysis.images import encode
 from smearscope.analysis.video import Video
 from smearscope.analysis.workers import open_workers
+from smearscope.assays.catalogue import image_assay
 from smearscope.scope.by_hand.reading import HandReading, HandRequest
 from smearscope.scope.imports.reanalysis import reanalyse
 from smearscope.scope.protocol import load_protocol
@@ -157,3 +159,18 @@ def test_a_file_that_is_no_video_is_named(tmp_path, camera, command, content):
     options = "--slide-id", "H-1", "--um-per-px", 0.186, "--data", tmp_path
     status, output = command("import", file, *options)
     assert status == 2 and "not a video" in " ".join(output.split())
+
+
+@pytest.mark.parametrize(("step_um", "frames_counted"), [(30, 2), (200, 4)])
+def test_overlapping_photos_cannot_make_up_the_area_of_a_negative(
+    tmp_path, camera, monkeypatch, step_um, frames_counted
+):
+    monkeypatch.setattr(type(image_assay("afb")), "fields_wanted", lambda *_: 1)
+    (photos := tmp_path / "photos").mkdir()
+    for step in range(4):
+        photo = camera.frame(Moment(START_UM + step_um * step))
+        (photos / f"{step}.png").write_bytes(encode(photo, ".png"))
+    scan = smearscope.import_images(photos, "H-1", data=tmp_path / "data", um_per_px=0.186)
+    counted = scan.manifest.findings.standard_fields / ONE_FRAME_FIELDS
+    assert counted == pytest.approx(frames_counted, rel=0.15)
+    assert {each.source for each in scan.fields} >= {"0.png", "3.png"}

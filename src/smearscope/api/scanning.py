@@ -92,6 +92,7 @@ def import_images(
     """
     from smearscope.analysis.video import is_video
     from smearscope.analysis.workers import open_workers
+    from smearscope.scope.by_hand.overlapping_photos import scale_if_overlapping
     from smearscope.scope.by_hand.reading import HandRequest
     from smearscope.scope.by_hand.recordings import import_recording
     from smearscope.scope.imports.importing import assay_for, import_scan
@@ -99,9 +100,13 @@ def import_images(
 
     slide_id, folder = clean_slide_id(slide_id), data_folder(data)
     settings, progress = load_protocol(protocol), progress or (lambda step, done, total: None)
+    assay, scale = assay_for(specimen or "sputum")[0], None
     if microscope or is_video(Path(source)):
         scale = _hand_scale(Path(source), um_per_px, microscope, folder)
-        request = HandRequest(slide_id, assay_for(specimen or "sputum")[0], settings)
+    elif Path(source).is_dir():
+        scale = scale_if_overlapping(Path(source), um_per_px, assay, settings, progress)
+    if scale:
+        request = HandRequest(slide_id, assay, settings)
         result = import_recording(Path(source), request, scale, folder, progress)
         manifest, stored = result.manifest, result.folder
     else:

@@ -22,6 +22,7 @@ class Choice:
 
     shot: Shot
     in_focus: np.ndarray  # a coarse map of the frame
+    source: str | None = None  # the name of a photo's file
 
 
 class ShotSelector:

@@ -117,10 +117,10 @@ class HandReading:
         self._submit(self._selector.offer(shot, at_once=is_live and is_idle))
         return shot
 
-    def add_photo(self, pixels: np.ndarray, um_per_px: float) -> Shot:
+    def add_photo(self, pixels: np.ndarray, um_per_px: float, name: str | None = None) -> Shot:
         """Take in a picture that may lie anywhere on the slide."""
         shot = self._tracker.follow(self._conformed(pixels, um_per_px), is_consecutive=False)
-        self._submit([*self._selector.flush(), self._selector.photo(shot)])
+        self._submit([*self._selector.flush(), replace(self._selector.photo(shot), source=name)])
         return shot
 
     def catch_up(self) -> None:

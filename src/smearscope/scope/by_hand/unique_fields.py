@@ -104,6 +104,7 @@ class UniqueFields:
             image=field_image(number),
             standard_fields=0,
             fault=quality.fault if in_focus.any() else "out of focus",
+            source=choice.source,
         )
         # A person passes over smear that a scan would avoid, where noise and stain imitate bacilli.
         found = [e for e in examined.found if e.accepted or not self._is_spoilt_at(e, quality)]
