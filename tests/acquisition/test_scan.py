@@ -49,7 +49,7 @@ def brief_scan(scan):
 
 
 @pytest.mark.parametrize(
-    ("grade", "fields"), [("negative", 300), ("scanty", 100), ("1+", 100), ("2+", 50), ("3+", 20)]
+    ("grade", "fields"), [("negative", 300), ("scanty", 300), ("1+", 100), ("2+", 50), ("3+", 20)]
 )
 def test_each_load_gets_its_grade(scan, grade, fields):
     protocol = {"afb": {"fields_for_negative": 100}} if fields == 100 else {}
