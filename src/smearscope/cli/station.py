@@ -80,7 +80,7 @@ def user(
             people = {each.name: each for each in accounts.all_users(tx.db)}
         old = people.get(accounts.login_name(name))
         given = {"name": name, "full_name": full_name, "role": role, "active": True}
-        values = dict(old or {"full_name": name, "role": "technician"})
+        values = old.model_dump() if old else {"full_name": name, "role": "technician"}
         values |= {key: value for key, value in given.items() if value}
         if sys.stdin.isatty():
             values["password"] = typer.prompt("Password", hide_input=True, confirmation_prompt=True)
