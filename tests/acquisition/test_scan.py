@@ -91,8 +91,8 @@ def test_the_reference_rig_places_tiles_and_stays_within_its_storage(scan, monke
     ("changes", "status", "reason"),
     [
         (slide(**SAMPLES["blank"]), "inadequate", "No smear"),
-        (slide(size_um=[1500, 1200]), "inadequate", "a result needs 300"),
-        (slide(**SAMPLES["too-thick"]), "inadequate", "too thick"),
+        (slide(size_um=[900, 700]), "inadequate", "a result needs 100"),
+        (slide(**SAMPLES["too-thick"], size_um=[2300, 1600]), "inadequate", "too thick"),
         (slide(**SAMPLES["under-decolourised"]), "inadequate", "not the colour"),
         (slide(**SAMPLES["not-zn"]), "inadequate", "not the colour"),
         (faults(lamp_dies_after_frames=0), "failed", "no light"),
@@ -105,8 +105,8 @@ def test_the_reference_rig_places_tiles_and_stays_within_its_storage(scan, monke
         ),
     ],
 )
-def test_an_incomplete_read_gives_a_reason_and_no_grade(scan, changes, status, reason):
-    result, findings, _ = scan(slide(seed=23), changes)
+def test_an_incomplete_read_gives_a_reason_and_no_grade(brief_scan, changes, status, reason):
+    result, findings, _ = brief_scan(slide(seed=23), changes)
     assert (result.manifest.status, findings.grade) == (status, None)
     assert reason in findings.reason
     assert reason != "too thick" or "thinner smear" in findings.advice[0]

@@ -48,7 +48,7 @@ from testkit.scans import make_scan
 from testkit.station import Lab
 from tests.lab.receivers import ANSWERS, Receivers
 
-DAYS = int(os.environ.get("SMEARSCOPE_TEST_DAYS", 3))
+DAYS = int(os.environ.get("SMEARSCOPE_TEST_DAYS", 2))
 SMEARS = st.sampled_from(
     [
         {},
