@@ -209,6 +209,11 @@ def _quieten_decoders() -> None:
         logging.getLogger(library).addHandler(logging.NullHandler())
 
 
+def turned_to(pixels: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
+    """Return a photo at this width and height, turned if the phone was held the other way."""
+    return pixels if pixels.shape[1::-1] == size_px else np.ascontiguousarray(np.rot90(pixels))
+
+
 def encode(pixels: np.ndarray, suffix: str, quality: int = 90) -> bytes:
     """Return an RGB or grey image as the bytes of a `.jpg` or `.png` file."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []

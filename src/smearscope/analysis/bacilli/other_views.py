@@ -40,11 +40,11 @@ def averaged_scores(
     middles_px = _TILE_PX * np.c_[np.full(len(tiles), 0.5), np.arange(len(tiles)) + 0.5]
     seen_px, seen_scores = read(np.concatenate(tiles), middles_px)
     # An object must not borrow the score of a stronger neighbour.
-    apart_px = np.where(
+    to_stronger_px = np.where(
         scores > scores[unclear, None], cdist(places_px[unclear], places_px), np.inf
     )
     reach_px = np.where(clustered[unclear], _CLUSTER_REACH_PX, _SINGLE_REACH_PX)
-    reach_px = np.minimum(reach_px, apart_px.min(axis=1) / 2).repeat(len(_VIEWS))
+    reach_px = np.minimum(reach_px, to_stronger_px.min(axis=1) / 2).repeat(len(_VIEWS))
     is_near = cdist(middles_px, seen_px) < reach_px[:, None]
     again = (is_near * seen_scores).max(axis=1, initial=0).reshape(len(unclear), -1)
     averaged = scores.copy()

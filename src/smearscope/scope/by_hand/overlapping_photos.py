@@ -4,10 +4,8 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from smearscope.analysis.bacilli.files import pixel_size_um
-from smearscope.analysis.images import gather, read_rgb, upright_size_px
+from smearscope.analysis.images import gather, read_rgb, turned_to, upright_size_px
 from smearscope.analysis.tracking.focus_judge import FocusJudge
 from smearscope.analysis.tracking.mosaic import Mosaic
 from smearscope.analysis.tracking.tracker import Tracker
@@ -45,9 +43,7 @@ def _any_overlap(files: Sequence[Path], um_per_px: float, progress: Progress) ->
     for file in tracked(progress, "Reading photos", files):
         if sorted(upright_size_px(file)) != sorted(frame_px):
             return False  # the import refuses such a folder, and says why
-        pixels = read_rgb(file, colour_needed=True)
-        if pixels.shape[1::-1] != frame_px:  # a phone held the other way
-            pixels = np.ascontiguousarray(np.rot90(pixels))
+        pixels = turned_to(read_rgb(file, colour_needed=True), frame_px)
         shot = tracker.follow(pixels, is_consecutive=False)
         mosaic.add(view := mosaic.place(shot.thumbnail, shot.position))
         shifts_um = (abs(each.pose.place_um) for each in view.overlaps.values() if each.is_measured)

@@ -11,7 +11,7 @@ import numpy as np
 from smearscope.analysis.bacilli.jobs import Examined, Examiner
 from smearscope.analysis.bacilli.plausibility import DARK_FIELD, NO_RED
 from smearscope.analysis.bacilli.quality import Fault
-from smearscope.analysis.images import loaded
+from smearscope.analysis.images import loaded, turned_to
 from smearscope.analysis.sections.layout import Layout
 from smearscope.analysis.sections.section import Section, read_section
 from smearscope.analysis.workers import Workers
@@ -134,6 +134,4 @@ def _examine(
     examiner: Examiner, frame_px: tuple[int, int], um_per_px: float, file: Path
 ) -> Examined:
     with loaded(file) as pixels:
-        if pixels.shape[1::-1] != frame_px:  # a phone held the other way
-            pixels = np.ascontiguousarray(np.rot90(pixels))
-        return examiner(pixels, um_per_px)
+        return examiner(turned_to(pixels, frame_px), um_per_px)
