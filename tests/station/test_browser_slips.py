@@ -27,6 +27,15 @@ def demo(page, serve, tmp_path, monkeypatch):
 
 def test_the_dialog_shows_what_it_signs_and_waits_for_a_slow_verdict(page, demo):
     shown, slow = page.locator("#sign [data-wording]"), []
+
+    def delay_rejection(route):
+        is_rejection = route.request.post_data_json["verdict"] == "rejected"
+        slow.append(route) if is_rejection else route.continue_()
+
+    # A page that is already open can send a request before a new route takes effect.
+    page.route("**/objects/0", delay_rejection)
+    page.reload()
+    expect(page.get_by_role("option")).to_have_count(2)
     page.keyboard.press("s")
     page.get_by_label("Give no grade").check()
     expect(shown).to_contain_text("Inadequate")
@@ -39,7 +48,6 @@ def test_the_dialog_shows_what_it_signs_and_waits_for_a_slow_verdict(page, demo)
         page.keyboard.press(key)
     expect(page.locator(".pane [data-obstacle]")).to_be_empty()
     page.get_by_role("option").first.click()
-    page.route("**/objects/0", lambda route: slow.append(route))
     for key in ("r", "s", "Enter"):
         page.keyboard.press(key)
     expect(page.get_by_text("Say in the comment")).to_be_hidden()
@@ -70,7 +78,7 @@ def test_a_technicians_slips_do_no_harm(page, serve):
         url = set_up(page, process)
         start(page, "A")
         expect(page.locator("#job-assay")).to_have_text("Sputum: AFB")
-        page.keyboard.type("TB 0042 \n", delay=10)
+        page.keyboard.type("TB 0042 \n")
         page.wait_for_timeout(600)
         expect(page.get_by_role("heading", name="Add oil")).to_be_visible()
         page.locator("#prompt-cancel").click()

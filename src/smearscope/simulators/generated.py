@@ -1,7 +1,8 @@
 """Generates a Ziehl-Neelsen sputum smear from a seed, one small square at a time."""
 
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 
 import cv2
@@ -10,7 +11,7 @@ import numpy as np
 from smearscope.simulators import bodies, strokes, tissue
 from smearscope.simulators.geometry import SmearGeometry
 from smearscope.simulators.settings import SlideSettings
-from smearscope.simulators.window import Rect, Window
+from smearscope.simulators.window import Rect, Texture, Window
 
 FIELD_UM2 = 20_000
 _SQUARE_UM = 400
@@ -22,6 +23,13 @@ _COUNTERSTAINS = {"blue": (1, 0.5, 0.12), "green": (1, 0.25, 0.5), "purple": (0.
 class _Square:
     cells: np.ndarray  # x_um, y_um, shape, quarter turns, strength
     strokes: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Tissue:
+    fine_mucus: Texture
+    coarse_mucus: Texture
+    cells: list[np.ndarray]
 
 
 class GeneratedSlide:
@@ -38,10 +46,17 @@ class GeneratedSlide:
         self._mucus = rng.uniform(0.2, 0.34)
         self._background_fuchsin = rng.uniform(0.01, 0.09) + 0.75 * settings.leftover_fuchsin
         self._cells_per_field = rng.uniform(10, 35)
-        self._fine, self._coarse = tissue.fine_mucus(rng), tissue.coarse_mucus(rng)
-        self._shapes = [tissue.cell(rng, squamous=index < 2) for index in range(_CELL_SHAPES)]
+        self._tissue_rng = rng
         self._square = lru_cache(128)(self._make_square)
         self._sprite = lru_cache(4 * 4 * _CELL_SHAPES)(self._make_sprite)
+
+    @cached_property
+    def _tissue(self) -> _Tissue:
+        """Draw the mucus and the cells. This is slow, so it waits for the first picture."""
+        rng = deepcopy(self._tissue_rng)  # two threads may be here at once
+        fine, coarse = tissue.fine_mucus(rng), tissue.coarse_mucus(rng)
+        cells = [tissue.cell(rng, squamous=index < 2) for index in range(_CELL_SHAPES)]
+        return _Tissue(fine, coarse, cells)
 
     def bodies_in(self, rect_um: Rect) -> np.ndarray:
         """Return the ground truth: the strokes centred in a rectangle.
@@ -55,8 +70,8 @@ class GeneratedSlide:
 
     def transmittance(self, window: Window) -> np.ndarray:
         """Return a window of the slide as RGB bytes, in perfect focus."""
-        wash = window.smooth(self.geometry.thickness) * self._coarse.sample(window)
-        matter = wash * self._fine.sample(window)
+        wash = window.smooth(self.geometry.thickness) * self._tissue.coarse_mucus.sample(window)
+        matter = wash * self._tissue.fine_mucus.sample(window)
         blue = matter * np.float32(self._mucus)
         self._stamp_cells(window, blue)
         fuchsin = self._background_fuchsin * self._stains.fuchsin
@@ -83,7 +98,7 @@ class GeneratedSlide:
             blue[ours] += strength * sprite[theirs]
 
     def _make_sprite(self, shape: int, turns: int, binning: int) -> np.ndarray:
-        sprite = np.rot90(self._shapes[shape], turns)
+        sprite = np.rot90(self._tissue.cells[shape], turns)
         size = max(round(len(sprite) / binning), 1)
         return cv2.resize(sprite, (size, size), interpolation=cv2.INTER_AREA)
 

@@ -1,5 +1,7 @@
 """Draws mucus and cells, as optical densities of the counterstain."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -23,16 +25,13 @@ def noise(rng: np.random.Generator, size: int, grain_px: float) -> np.ndarray:
 def _strands(rng: np.random.Generator, size: int, count: int, length_px: float) -> np.ndarray:
     """Draw threads that run mostly one way, as the applicator leaves them."""
     canvas = np.zeros((size, size), np.uint8)
+    repeats_px = size * (np.indices((3, 3)).reshape(2, -1).T[:, None] - 1)
     drag = rng.uniform(0, np.pi)
     for _ in range(count):
         heading = drag + rng.normal(0, 0.6) + np.cumsum(rng.normal(0, 0.12, 30))
         steps = np.c_[np.cos(heading), np.sin(heading)] * length_px * rng.uniform(0.3, 1) / 30
         path = rng.uniform(0, size, 2) + np.cumsum(steps, axis=0)
-        copies = [
-            (path + np.array([dx, dy]) * size).astype(np.int32)
-            for dx in (-1, 0, 1)
-            for dy in (-1, 0, 1)
-        ]
+        copies = list((path + repeats_px).astype(np.int32))
         shade, width_px = int(rng.integers(50, 255)), int(rng.choice([1, 2, 2, 3, 5, 8]))
         cv2.polylines(canvas, copies, False, shade, width_px, cv2.LINE_AA)
     return canvas.astype(np.float32) / 255
@@ -75,12 +74,13 @@ def cell(rng: np.random.Generator, squamous: bool) -> np.ndarray:
     def blob(centre_um: np.ndarray, radius_um: float, edge_um: float) -> np.ndarray:
         angle, stretch = rng.uniform(0, np.pi), rng.uniform(1, 1.3)
         dx, dy = x_um - float(centre_um[0]), y_um - float(centre_um[1])
-        along = (dx * np.cos(angle) + dy * np.sin(angle)) / stretch
-        across = (dy * np.cos(angle) - dx * np.sin(angle)) * stretch
-        return 0.5 + 0.5 * np.tanh((radius_um - np.hypot(along, across)) / edge_um)
+        along = (dx * math.cos(angle) + dy * math.sin(angle)) / stretch
+        across = (dy * math.cos(angle) - dx * math.sin(angle)) * stretch
+        return 0.5 + 0.5 * np.tanh((radius_um - cv2.magnitude(along, across)) / edge_um)
 
     lobes = 1 if squamous else int(rng.choice([1, 2, 3, 3, 4]))
-    edge_um = rng.choice([0.25, 0.35, 0.5, 0.9])  # some nuclei lie off the plane, or have burst
+    # Some nuclei lie off the plane, or have burst.
+    edge_um = float(rng.choice([0.25, 0.35, 0.5, 0.9]))
     heading = rng.uniform(0, 2 * np.pi) + np.cumsum(rng.uniform(0.6, 1.9, lobes))
     centres_um = np.cumsum(3.1 * np.c_[np.cos(heading), np.sin(heading)], axis=0)
     radius_um = 3.3 if lobes == 1 else 2.0
