@@ -28,9 +28,9 @@ from smearscope.scope.by_hand.reading import HandReading, HandRequest
 from smearscope.scope.protocol import load_protocol
 from smearscope.scope.slide_job import ScanRequest, read_slide
 from smearscope.simulators.hand import Hand, Moment, good_start_um
-from smearscope.simulators.truth import IN_FOCUS_UM
+from smearscope.simulators.truth import IN_FOCUS_UM, bacilli_in
 from testkit import hands
-from testkit.rigs import SMALL, AutomaticOperator, simulated, slide
+from testkit.rigs import SMALL, AutomaticOperator, counted, simulated, slide
 
 AFB_PER_FIELD = {"negative": 0, "scanty": 0.05, "1+": 0.4, "2+": 4, "3+": 20}
 SMALL_PX, UM_PER_PX = (640, 448), 0.186
@@ -52,23 +52,29 @@ def grade_both_ways(index, field_mm2, debris):
     }
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder)
-        with simulated(SMALL, slide(**smear), {"simulator": {"seed": seed}}) as (microscope, _):
+        with simulated(SMALL, slide(**smear), {"simulator": {"seed": seed}}) as (microscope, bench):
             motors = read_slide(microscope, ScanRequest("S-1", protocol), data, AutomaticOperator())
+            true_afb = {"motors": bacilli_in(bench, counted(motors))}
         camera = hands.hand_camera(SMALL_PX, **smear)
         hand = Hand(camera.slide.geometry, good_start_um(camera), camera.view_um, seed)
         reading = HandReading(HandRequest("S-1", "afb", protocol), data, SMALL_PX, UM_PER_PX)
-        moments = hand.moments(frames_per_s=8)
+        moments, shown = hand.moments(frames_per_s=8), []
         for _ in range(MOST_CLIPS):
-            clip = hands.film(data / "clip.mp4", camera, islice(moments, CLIP_FRAMES), 8)
+            shown += islice(moments, CLIP_FRAMES)
+            clip = hands.film(data / "clip.mp4", camera, shown[-CLIP_FRAMES:], 8)
             for pixels in Video(clip).frames():
                 reading.add_frame(pixels, UM_PER_PX)
             reading.catch_up()
             if reading.counted.grade:
                 break
         by_hand = reading.finish("clip.mp4")
+    true_afb["hand"] = hands.bacilli_in_focus(camera, shown)
     keys = "grade", "afb_count", "doubtful_objects", "standard_fields"
     results = {"motors": motors.summary(), "hand": by_hand.summary()}
-    figures = {name: {key: each[key] for key in keys} for name, each in results.items()}
+    figures = {
+        way: {key: each[key] for key in keys} | {"true_afb": true_afb[way]}
+        for way, each in results.items()
+    }
     return {"index": index, "kind": kind, "model": results["hand"]["model"]} | figures
 
 
@@ -175,14 +181,14 @@ def time_live(frames, moments, data):
     reading = HandReading(HandRequest("S-1", "afb", load_protocol()), data, (1920, 1080), 0.093)
     following_s, ringing_s, frames_ready, is_ringed = [], [], 0, False
     for pixels, moment in zip(frames, moments, strict=False):
-        jpeg, counted = encode(pixels, ".jpg"), reading.counted
+        jpeg, before = encode(pixels, ".jpg"), reading.counted
         started = time.thread_time(), time.process_time()
         reading.add_frame(decode(jpeg), 0.093, is_live=True)
         following_s.append(time.thread_time() - started[0])
         reading.wait_for_analysis()
         if moment.velocity_um_s:
             frames_ready, is_ringed = 0, False
-        elif reading.counted.views > counted.views and not is_ringed:
+        elif reading.counted.views > before.views and not is_ringed:
             ringing_s.append(frames_ready / 30 + time.process_time() - started[1])
             is_ringed = True
         else:  # the clock starts once the stage has truly stopped, in focus

@@ -56,6 +56,17 @@ def area_in_focus_mm2(camera, moments):
     return sum(is_readable(camera, part).sum() for part in parts) * _CELL_UM**2 / 1e6
 
 
+def bacilli_in_focus(camera, moments):
+    """Count the bacilli of a generated slide that some full frame showed in focus."""
+    places_um, half_um = set(), camera.view_um / 2
+    for moment in moments:
+        if blur_um(camera, moment) <= IN_FOCUS_UM:
+            low, high = moment.place_um - half_um, moment.place_um + half_um
+            bodies = camera.slide.bodies_in((low.real, low.imag, high.real, high.imag))
+            places_um |= set(bodies[bodies["group_size"] > 0][["x_um", "y_um"]].tolist())
+    return len(places_um)
+
+
 def moment_of(image, thumbnails):
     """The index of the frame that a stored field was, given `small` copies of all frames."""
     return int(np.abs(thumbnails - small(image)).sum(axis=1).argmin())

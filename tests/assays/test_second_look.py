@@ -78,3 +78,9 @@ def test_dust_is_told_from_chance_and_from_a_bacillus_behind_it():
     dusty = recurring(np.r_[scattered_um, speck_um], scores, 20_000)
     assert dusty[:3000].sum() <= 2
     assert dusty[3000:].tolist() == [True] * 39 + [False]
+
+
+def test_a_fibre_is_dust_to_its_ends():
+    along_um = np.array([-1.4, -0.3, -0.1, 0.1, 0.3, 1.4, 4])
+    dusty = recurring(np.c_[along_um, np.zeros(7)], np.full(7, 0.6), 20_000)
+    assert dusty.tolist() == [True] * 6 + [False]

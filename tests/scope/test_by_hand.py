@@ -73,6 +73,7 @@ def test_a_video_becomes_a_scan_that_reanalysis_counts_alike(tmp_path, camera, c
         again, _ = reanalyse(scan.folder, scan.manifest, examiner, workers, lambda *_: None)
     assert again.findings.standard_fields == pytest.approx(result["standard_fields"], rel=0.04)
     assert again.findings.afb_count == pytest.approx(result["afb_count"], rel=0.15)
+    assert not all(each.graded for each in again.findings.objects)  # those of a soft pause
 
 
 def test_smear_is_counted_once_when_tracking_is_lost_and_regained(tmp_path, camera):
@@ -117,7 +118,7 @@ def test_sharp_dirt_on_an_eyepiece_does_not_make_blurred_smear_count(tmp_path, c
         cv2.circle(dirt, place, 3, (130, 130, 130), -1)
     frames = (camera.frame(Moment(START_UM + 20 * step, 0, 1.5)) for step in range(16))
     findings = read(tmp_path, (cv2.multiply(each, dirt, scale=1 / 255) for each in frames))
-    assert findings.standard_fields < 2.2 * ONE_FRAME_FIELDS  # of 4.4; dirt is known after a move
+    assert findings.standard_fields == 0
 
 
 def test_the_part_of_every_picture_that_is_blurred_is_not_counted(tmp_path, camera):
@@ -161,16 +162,19 @@ def test_a_file_that_is_no_video_is_named(tmp_path, camera, command, content):
     assert status == 2 and "not a video" in " ".join(output.split())
 
 
-@pytest.mark.parametrize(("step_um", "frames_counted"), [(30, 2), (200, 4)])
-def test_overlapping_photos_cannot_make_up_the_area_of_a_negative(
-    tmp_path, camera, monkeypatch, step_um, frames_counted
+@pytest.mark.parametrize(
+    ("places_um", "fields_for_negative", "frames_counted"),
+    [((0, 30, 60, 90), 300, 2), ((0, 60, 300, 500), 300, 4), ((0, 60, 300, 500), 1, 3.67)],
+)
+def test_overlapping_photos_count_once_unless_it_makes_little_difference(
+    tmp_path, camera, monkeypatch, places_um, fields_for_negative, frames_counted
 ):
-    monkeypatch.setattr(type(image_assay("afb")), "fields_wanted", lambda *_: 1)
+    monkeypatch.setattr(type(image_assay("afb")), "fields_wanted", lambda *_: fields_for_negative)
     (photos := tmp_path / "photos").mkdir()
-    for step in range(4):
-        photo = camera.frame(Moment(START_UM + step_um * step))
+    for step, at_um in enumerate(places_um):
+        photo = camera.frame(Moment(START_UM + at_um))
         (photos / f"{step}.png").write_bytes(encode(photo, ".png"))
     scan = smearscope.import_images(photos, "H-1", data=tmp_path / "data", um_per_px=0.186)
     counted = scan.manifest.findings.standard_fields / ONE_FRAME_FIELDS
-    assert counted == pytest.approx(frames_counted, rel=0.15)
+    assert counted == pytest.approx(frames_counted, abs=0.2)
     assert {each.source for each in scan.fields} >= {"0.png", "3.png"}

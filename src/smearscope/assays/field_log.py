@@ -41,8 +41,9 @@ class FieldLog:
     def add(self, place: FieldRecord, candidates: Sequence[Detection], quality: Quality) -> None:
         """Record a field with its readable area, and the candidates that are at least doubtful."""
         sightings, (width, height), share = [], self._frame_px, quality.readable_share
+        ungraded: list[Detection] = []
         if place.by_hand:
-            candidates, share = self._counted_part(place.by_hand, candidates, quality)
+            candidates, ungraded, share = self._own_part(place.by_hand, candidates, quality)
         for found in candidates:
             kept = found.score >= self._doubt_score
             sightings.append(
@@ -50,7 +51,7 @@ class FieldLog:
             )
             if kept:
                 readable = quality.is_readable(found.x_px / width, found.y_px / height)
-                graded = readable and not place.targeted
+                graded = readable and not place.targeted and found not in ungraded
                 self.objects.append(
                     object_record(found, place, self._frame_px, self._um_per_px, graded)
                 )
@@ -73,21 +74,28 @@ class FieldLog:
             self.objects[index] = speck.model_copy(update=AS_DUST)
         return crops
 
-    def _counted_part(
+    def _own_part(
         self, placement: HandPlacement, candidates: Sequence[Detection], quality: Quality
-    ) -> tuple[list[Detection], float]:
-        """Return a field's candidates and readable share, less what overlapping fields count."""
+    ) -> tuple[list[Detection], list[Detection], float]:
+        """Leave out of a field what overlapping fields count.
+
+        Return its candidates, those of them that lie outside its area, and its readable share.
+        """
         size = self._frame_px[0] // 4, self._frame_px[1] // 4
         counted = fill_outlines(placement.counted_px, self._frame_px, size)
         faults = cv2.resize(quality.faults, size, interpolation=cv2.INTER_NEAREST_EXACT)
         readable = (faults == 0) & (quality.fault is None)
-        listed = counted | ~readable
-        kept = [
-            each
-            for each in candidates
-            if listed[min(int(each.y_px / 4), size[1] - 1), min(int(each.x_px / 4), size[0] - 1)]
-        ]
-        return kept, float(np.mean(counted & readable))
+        searched = fill_outlines(placement.searched_px, self._frame_px, size)
+
+        def within(part: np.ndarray) -> list[Detection]:
+            return [
+                each
+                for each in candidates
+                if part[min(int(each.y_px / 4), size[1] - 1), min(int(each.x_px / 4), size[0] - 1)]
+            ]
+
+        share = float(np.mean(counted & readable))
+        return within(counted | searched | ~readable), within(searched), share
 
 
 def object_record(

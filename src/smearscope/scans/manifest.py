@@ -18,12 +18,16 @@ State = Literal["accepted", "doubtful", "rejected"]
 Control = Literal["positive", "negative"]
 
 
+Outlines = tuple[tuple[tuple[int, int], ...], ...]  # polygons; one inside another is a hole
+
+
 class HandPlacement(Frozen):
     """Where a field that was read by hand lies, and which part of it no other field counts."""
 
     patch: int  # only fields of one patch have known places relative to each other
     angle_rad: float  # of its image on the slide
-    counted_px: tuple[tuple[tuple[int, int], ...], ...]  # polygons; one inside another is a hole
+    counted_px: Outlines
+    searched_px: Outlines = ()  # smear that adds no area, and that no other field shows better
 
 
 class FieldRecord(Frozen):

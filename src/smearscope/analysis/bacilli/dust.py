@@ -21,6 +21,8 @@ def recurring(places_um: np.ndarray, scores: np.ndarray, field_um2: float) -> np
     others = tree.query_ball_point(places_um, _SAME_PLACE_UM, return_length=True) - 1
     expected = len(places_um) * np.pi * _SAME_PLACE_UM**2 / field_um2
     dusty = (others >= _LEAST_REPEATS) & (pdtrc(np.maximum(others - 1, 0), expected) < _CHANCE)
+    # A fibre is found now here and now there along its length, and seldom at its ends.
+    dusty |= KDTree(places_um[dusty]).query(places_um)[0] <= _SAME_PLACE_UM
     odds = logit(np.clip(scores, 0.02, 0.999))
     for index in np.flatnonzero(dusty & (odds > 0)):
         usual = np.median(odds[tree.query_ball_point(places_um[index], _SAME_PLACE_UM)])

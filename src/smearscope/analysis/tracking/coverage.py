@@ -61,11 +61,11 @@ class Coverage:
     def is_readable(self, view: View, places_um: np.ndarray) -> np.ndarray:
         return self.rank_at(view, places_um) >= 2 * _UNREADABLE_RANK
 
-    def shares(self, view: View) -> tuple[np.ndarray, float]:
-        """Return the cells that a view counts, and the share of it that no other view shows."""
+    def shares(self, view: View) -> tuple[np.ndarray, np.ndarray]:
+        """Return the cells that a view counts, and all those that no other view shows better."""
         ranks = self._ranks[view]
         own = ranks > self._best_rival(view)
-        return own & (ranks >= 2 * _UNREADABLE_RANK), float(own.mean())
+        return own & (ranks >= 2 * _UNREADABLE_RANK), own
 
     def outlines_px(self, cells: np.ndarray) -> Outlines:
         """Return the outlines of some cells, in the frame's pixels."""

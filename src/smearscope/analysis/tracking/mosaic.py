@@ -44,7 +44,7 @@ class Mosaic:
     def __init__(self) -> None:
         self.views: list[View] = []
         self._index = LandmarkIndex()
-        self._latest: View | None = None  # the last view placed, whether or not it was added
+        self.latest: View | None = None  # the last view placed, whether or not it was added
         self._patches = 0
         self._changed: set[View] = set()
 
@@ -56,7 +56,7 @@ class Mosaic:
 
     def place(self, thumbnail: Thumbnail, position: Position) -> View:
         """Find where the next view lies and what it overlaps, without adding it."""
-        latest, landmarks = self._latest, Landmarks.of(thumbnail)
+        latest, landmarks = self.latest, Landmarks.of(thumbnail)
         if latest and latest.position and latest.position.run == position.run:
             step = Pose(position.place_um - latest.position.place_um)
             view = View(thumbnail, position, latest.patch, latest.pose @ step, landmarks)
@@ -75,13 +75,17 @@ class Mosaic:
             if overlap.is_measured:
                 view.pose = other.pose @ overlap.pose
                 break
-        self._latest = view
+        self.latest = view
         return view
 
     def add(self, view: View) -> None:
         self.views.append(view)
         self._index.add(view.landmarks)
         self._link(view, view.overlaps)
+
+    def mark_changed(self, view: View) -> None:
+        """Note that a view's claim to its smear has changed, and with it its neighbours' shares."""
+        self._changed |= {view, *view.overlaps}
 
     def take_changed(self) -> set[View]:
         """Return the views whose overlaps have changed since the last call."""

@@ -1,11 +1,12 @@
 """Choosing the few frames of a video that are worth analysing."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from smearscope.analysis.tracking.focus_judge import FocusJudge
+from smearscope.analysis.tracking.sharpness import SOFTEST_FOCUS
 from smearscope.analysis.tracking.tracker import Position, Shot
 
 _SPAN = 0.4  # of a view, so the frames chosen from two spans in a row still overlap
@@ -14,15 +15,17 @@ _FOCUSING_FRAMES = 10  # a pause is given this long to bring a sharp frame
 _STOPPED_UM = 0.3  # a step this small from one frame to the next blurs nothing
 SHARPER = 1.04  # by this factor one frame is plainly sharper than another
 _FAR_FROM_FOCUS = 0.28
+_FOCUS_TURNED = 1.12  # noise and compression change the sharpness of a still field by less
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Choice:
     """A frame to analyse. All of it is searched, and only its part in focus counts as area."""
 
     shot: Shot
     in_focus: np.ndarray  # a coarse map of the frame
     source: str | None = None  # the name of a photo's file
+    is_photo: bool = False
 
 
 class ShotSelector:
@@ -39,7 +42,7 @@ class ShotSelector:
         self._to_beat = 0.0  # the sharpness that a frame of this span must exceed
         self._soft: Shot | None = None  # the sharpest of this rest, while none is in focus
         self._soft_to_beat = _FAR_FROM_FOCUS
-        self._sweep = _FocusSweep()
+        self._sweep = _FocusSweep(judge)
         self._judge = judge
 
     @property
@@ -61,7 +64,7 @@ class ShotSelector:
             self._soft, self._soft_to_beat = None, _FAR_FROM_FOCUS
         self._previous, self._frames_at_rest = at, self._frames_at_rest + 1
         if not has_stopped:
-            self._sweep = _FocusSweep()
+            self._sweep = _FocusSweep(self._judge)
         if shot.sharpness > self._soft_to_beat:
             self._soft, self._soft_to_beat = shot, shot.sharpness
         if has_stopped and (peak := self._sweep.passed_peak(shot)):
@@ -71,9 +74,19 @@ class ShotSelector:
             chosen += self.flush() if self._frames_at_rest >= _FOCUSING_FRAMES else self._in_focus()
         return chosen
 
-    def photo(self, shot: Shot) -> Choice:
+    def photo(self, shot: Shot, source: str | None) -> Choice:
         """Choose a photo, however soft it is."""
-        return self._choose(shot, self._judge.is_in_focus(shot.sharpness))
+        choice = self._choose(shot, self._judge.is_photo_in_focus(shot.sharpness))
+        return replace(choice, source=source, is_photo=True)
+
+    def judged_again(self, choice: Choice, shot: Shot) -> Choice:
+        """Judge an earlier choice by a new measure of its frame, and by all learned since."""
+        is_in_focus = (
+            self._judge.is_photo_in_focus(shot.sharpness)
+            if choice.is_photo
+            else self._judge.is_in_focus(shot.sharpness, bool(choice.in_focus.any()))
+        )
+        return replace(choice, shot=shot, in_focus=self._judge.flat_blocks & is_in_focus)
 
     def flush(self) -> list[Choice]:
         """Return the frames that are being held."""
@@ -114,7 +127,8 @@ class _FocusSweep:
     or its camera is too soft for any frame to prove its focus alone.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, judge: FocusJudge) -> None:
+        self._judge, self._was_turned = judge, False
         self._dullest = self._dullest_before_peak = math.inf
         self._peak: Shot | None = None
 
@@ -123,6 +137,9 @@ class _FocusSweep:
         if self._peak is None or shot.sharpness > self._peak.sharpness:
             self._peak, self._dullest_before_peak = shot, self._dullest
         self._dullest = min(self._dullest, shot.sharpness)
+        if self._peak.sharpness > max(_FOCUS_TURNED * self._dullest, SOFTEST_FOCUS):
+            self._judge.learn_best_focus(self._peak.sharpness, is_same_field=self._was_turned)
+            self._was_turned = True
         flank = max(self._dullest_before_peak, shot.sharpness)
         return self._peak if self._peak.sharpness > SHARPER * flank else None
 

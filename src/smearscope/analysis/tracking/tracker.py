@@ -55,9 +55,7 @@ class Tracker:
     def follow(self, pixels: np.ndarray, is_consecutive: bool = True) -> Shot:
         """Measure an RGB frame. A photo is not consecutive, and always starts a run."""
         thumbnail = self._thumbnail(pixels)
-        clear = thumbnail.lit & (1 - self._thumbnail.dirt())  # dirt is sharp whatever the focus
-        edges = measure_edges(cv2.extractChannel(pixels, 1), self._um_per_px, clear)
-        sharpness = edges.sharpness(self._focus.flat_blocks)
+        edges, sharpness = self._measure(pixels, thumbnail)
         can_follow = is_consecutive and thumbnail.contrast > GLASS_CONTRAST
         position = self._locate(thumbnail, sharpness) if can_follow else None
         if not is_consecutive and self._has_moved(thumbnail):
@@ -71,6 +69,16 @@ class Tracker:
         self._previous = Shot(pixels, thumbnail, edges, sharpness, position)
         self._anchor = self._anchor or self._previous
         return self._previous
+
+    def measured_again(self, shot: Shot) -> Shot:
+        """Return an earlier frame with its sharpness away from the dirt that is known by now."""
+        edges, sharpness = self._measure(shot.pixels, shot.thumbnail)
+        return replace(shot, edges=edges, sharpness=sharpness)
+
+    def _measure(self, pixels: np.ndarray, thumbnail: Thumbnail) -> tuple[Edges, float]:
+        clear = thumbnail.lit & (1 - self._thumbnail.dirt())  # dirt is sharp whatever the focus
+        edges = measure_edges(cv2.extractChannel(pixels, 1), self._um_per_px, clear)
+        return edges, edges.sharpness(self._focus.flat_blocks)
 
     def _has_moved(self, thumbnail: Thumbnail) -> bool:
         """Tell whether a photo shows another place than the one before it."""

@@ -1,8 +1,7 @@
 """What to tell a person who is moving the stage."""
 
-from smearscope.analysis.tracking.sharpness import IN_FOCUS, SOFTEST_FOCUS
 from smearscope.analysis.tracking.tracker import GLASS_CONTRAST, Position, Shot
-from smearscope.scope.by_hand.reading import Counted
+from smearscope.scope.by_hand.reading import HandReading
 
 _DARK_DN = 50
 _PATIENCE_FRAMES = 6  # a person needs a moment to focus
@@ -15,11 +14,12 @@ class Hints:
         self._last_sharp = Position(0)
         self._blurred_frames = 0  # of the present pause
 
-    def after(self, shot: Shot, is_paused: bool, counted: Counted) -> str | None:
+    def after(self, shot: Shot, reading: HandReading) -> str | None:
         """Return what is wrong with the latest frame, in a few words."""
+        counted, is_paused = reading.counted, reading.is_paused
         at, placed = shot.position, counted.position
         is_read = placed and placed.run == at.run and abs(placed.place_um - at.place_um) < _SAME_UM
-        is_sharp = shot.sharpness >= (SOFTEST_FOCUS if is_read else IN_FOCUS)
+        is_sharp = reading.focus.is_in_focus(shot.sharpness, is_best_of_sweep=bool(is_read))
         self._blurred_frames = self._blurred_frames + 1 if is_paused and not is_sharp else 0
         if is_sharp:
             self._last_sharp = at

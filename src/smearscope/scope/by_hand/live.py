@@ -226,7 +226,7 @@ class LiveReading:
                 self._reading.wait_for_analysis()
             else:
                 shot = self._reading.add_frame(pixels, um_per_px, is_live)
-                self._hint = self._hints.after(shot, self._reading.is_paused, self._reading.counted)
+                self._hint = self._hints.after(shot, self._reading)
             self._shot, self.frames = shot, self.frames + 1
 
 

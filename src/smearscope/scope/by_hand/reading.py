@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from smearscope.analysis.bacilli.files import checked_pixel_size_um
+from smearscope.analysis.bacilli.jobs import Examined
 from smearscope.analysis.images import encode, read_rgb
 from smearscope.analysis.tracking.focus_judge import FocusJudge
 from smearscope.analysis.tracking.mosaic import View
@@ -34,6 +35,7 @@ _FINEST_UM_PER_PX = 0.1  # finer frames are binned, which loses nothing that opt
 _SMALLEST_VIEW_UM, _LARGEST_VIEW_UM = 30, 1200
 _MOST_WAITING, _PATIENCE_S = 6, 120
 _FIELD_QUALITY = 92
+_FIRST_CHOICES = 16  # by then the camera and the dirt on its optics are known
 NO_SMEAR = "{name} adds no fields, because it shows no readable Ziehl-Neelsen smear in focus."
 _INTERRUPTED = "The reading was cut short by a crash or a power cut. Read the slide again."
 
@@ -93,9 +95,11 @@ class HandReading:
             raise InputError("The standard field has changed since this slide was first read.")
         self._protocol = request.protocol.model_dump(mode="json") | {"fields": None}
         self._fields = UniqueFields(self.frame_px, self.um_per_px, field_mm2)
-        judge = FocusJudge()
+        self.focus = judge = FocusJudge()
         self._tracker, self._selector = Tracker(self.um_per_px, judge), ShotSelector(judge)
         self._worker, self._waiting = ThreadPoolExecutor(1), deque[Future[None]]()
+        self._first_choices: list[Choice] | None = []  # until they have been judged again
+        self._first_views: dict[Choice, tuple[View, Examined]] = {}
         self._started_at, self._earlier = datetime.now(UTC), earlier
         self.readable_shots = 0  # chosen frames that showed readable smear, whether new or not
         self.folder = ScanFolder.create(data)
@@ -120,7 +124,7 @@ class HandReading:
     def add_photo(self, pixels: np.ndarray, um_per_px: float, name: str | None = None) -> Shot:
         """Take in a picture that may lie anywhere on the slide."""
         shot = self._tracker.follow(self._conformed(pixels, um_per_px), is_consecutive=False)
-        self._submit([*self._selector.flush(), replace(self._selector.photo(shot), source=name)])
+        self._submit([*self._selector.flush(), self._selector.photo(shot, name)])
         return shot
 
     def catch_up(self) -> None:
@@ -135,6 +139,8 @@ class HandReading:
         """Store the scan. If no smear was seen, refuse and store nothing."""
         try:
             self.catch_up()
+            self._judge_first_choices_again()
+            self.wait_for_analysis()
         except (SmearscopeError, OSError) as error:  # what was analysed before it is sound
             flags = [*flags, f"The last frames were not analysed: {error}"]
         self._worker.shutdown(cancel_futures=True)
@@ -214,8 +220,20 @@ class HandReading:
         return cv2.warpAffine(pixels, np.c_[np.eye(2), shift_px], self.frame_px)
 
     def _submit(self, chosen: list[Choice]) -> None:
-        self._waiting += [self._worker.submit(self._analyse, each) for each in chosen]
+        first = self._first_choices
+        self._waiting += [self._worker.submit(self._analyse, e, first is not None) for e in chosen]
+        if first is not None:
+            first += chosen
+            if len(first) >= _FIRST_CHOICES:
+                self._judge_first_choices_again()
         self._wait_for(_MOST_WAITING)
+
+    def _judge_first_choices_again(self) -> None:
+        """Correct the frames that were judged before the camera and its dirt were known."""
+        first, self._first_choices = self._first_choices or [], None
+        for old in first:
+            new = self._selector.judged_again(old, self._tracker.measured_again(old.shot))
+            self._waiting.append(self._worker.submit(self._revise, old, new))
 
     def _wait_for(self, most_waiting: int) -> None:
         """Wait until no more than so many shots await analysis, and raise what any has raised."""
@@ -225,7 +243,7 @@ class HandReading:
         except TimeoutError as error:
             raise SmearscopeError(f"Analysis has stalled for {_PATIENCE_S} s.") from error
 
-    def _analyse(self, choice: Choice) -> None:
+    def _analyse(self, choice: Choice, is_among_first: bool) -> None:
         fields, shot = self._fields, choice.shot
         if len(fields.mosaic.views) >= MAX_FIELDS:
             raise SmearscopeError(f"A reading can hold no more than {MAX_FIELDS} views.")
@@ -237,8 +255,18 @@ class HandReading:
             self.folder.save(fields.next_image, encode(shot.pixels, ".jpg", _FIELD_QUALITY))
             self.folder.log_field(*fields.add(view, choice, examined))
             fault = fields.field_of(view).fault
+            if is_among_first:
+                self._first_views[choice] = view, examined
         self.readable_shots += fault is None
         self.counted = replace(self._count(view), fault=fault)
+
+    def _revise(self, old: Choice, new: Choice) -> None:
+        if old in self._first_views:
+            view, examined = self._first_views.pop(old)
+            self._fields.revise(view, new, examined)
+            self.counted = replace(
+                self._count(self._fields.mosaic.latest), fault=self.counted.fault
+            )
 
     def _count(self, view: View | None) -> Counted:
         (fields, objects), mosaic = self._fields.so_far(), self._fields.mosaic
@@ -272,11 +300,16 @@ class HandReading:
         )
 
 
+def is_plausible_view(frame_px: tuple[int, int], um_per_px: float) -> bool:
+    """Say whether a frame of this size and scale can be a view through a 100x objective."""
+    return all(_SMALLEST_VIEW_UM <= side * um_per_px <= _LARGEST_VIEW_UM for side in frame_px)
+
+
 def _binned(frame_px: tuple[int, int], um_per_px: float) -> tuple[tuple[int, int], float]:
     """Return the size and the scale at which frames are kept, or refuse an impossible scale."""
     checked_pixel_size_um(um_per_px, "The scale")
-    narrowest_um, widest_um = (side * um_per_px for side in sorted(frame_px))
-    if narrowest_um < _SMALLEST_VIEW_UM or widest_um > _LARGEST_VIEW_UM:
+    if not is_plausible_view(frame_px, um_per_px):
+        narrowest_um, widest_um = (side * um_per_px for side in sorted(frame_px))
         raise InputError(
             f"At {um_per_px:g} um per pixel the picture would show {widest_um:.0f} by "
             f"{narrowest_um:.0f} um of smear. Each side must be from {_SMALLEST_VIEW_UM} to "

@@ -92,46 +92,33 @@ class UniqueFields:
     ) -> tuple[FieldRecord, list[ObjectRecord]]:
         """Take in an analysed view. Return its field, and the objects that it is first to show."""
         self._last_number += 1
-        number, quality, coverage = self._last_number, examined.quality, self._coverage
-        in_focus = coverage.on_grid(choice.in_focus)
-        readable = in_focus & coverage.on_grid(quality.faults == 0) & (quality.fault is None)
-        coverage.add(view, quality.faults != NOT_SMEAR, readable, choice.shot.sharpness)
-        record = FieldRecord(
-            number=number,
-            x_um=view.pose.place_um.real,
-            y_um=view.pose.place_um.imag,
-            z_um=0,
-            image=field_image(number),
-            standard_fields=0,
-            fault=quality.fault if in_focus.any() else "out of focus",
-            source=choice.source,
-        )
-        # A person passes over smear that a scan would avoid, where noise and stain imitate bacilli.
-        found = [e for e in examined.found if e.accepted or not self._is_spoilt_at(e, quality)]
-        places_um, sightings = self._places_um(found), []
-        for each, graded in zip(found, coverage.is_readable(view, places_um).tolist(), strict=True):
-            sighting = object_record(each, record, self._frame_px, self._um_per_px, graded)
-            is_spoilt = self._is_spoilt_at(each, quality)
-            sightings.append(sighting.model_copy(update=_IN_SPOILT_SMEAR if is_spoilt else {}))
-        self._entries[view] = _Entry(record, sightings, places_um)
+        entry = self._entries[view] = self._entry(view, self._last_number, choice, examined)
+        record = entry.record
         self.mosaic.add(view)
         self.settle()
         self._mark_dust()
         was_accepted = self._accepted_elsewhere(view)
-        return record, [e for e, old in zip(sightings, was_accepted, strict=True) if not old]
+        return record, [e for e, old in zip(entry.sightings, was_accepted, strict=True) if not old]
+
+    def revise(self, view: View, choice: Choice, examined: Examined) -> None:
+        """Take in a new judgement of which part of a view is in focus."""
+        self._entries[view] = self._entry(view, self.field_of(view).number, choice, examined)
+        self.mosaic.mark_changed(view)
+        self.settle()
+        self._mark_dust()
 
     def settle(self) -> None:
         """Share out area and objects again among the views whose overlaps have changed."""
         for view in self.mosaic.take_changed():
             if (entry := self._entries[view]).is_earlier:
                 continue
-            counted, own_share = self._coverage.shares(view)
+            counted, own = self._coverage.shares(view)
             area = float(counted.mean()) * self._frame_fields
             entry.record = entry.record.model_copy(update={"standard_fields": area})
             entry.listed = self._standing_sightings(view)
             is_spoilt = entry.record.fault not in (None, *_NO_FAULT_OF_THE_SMEAR)
             entry.is_needed = bool(
-                area or entry.listed or (is_spoilt and own_share >= _LEAST_SPOILT_SHARE)
+                area or entry.listed or (is_spoilt and own.mean() >= _LEAST_SPOILT_SHARE)
             )
 
     def so_far(self) -> tuple[list[FieldRecord], list[ObjectRecord]]:
@@ -158,17 +145,42 @@ class UniqueFields:
             if not entry.is_needed:
                 continue
             pose, earlier = Pose(shifts[view.patch]) @ view.pose, entry.record.by_hand
+            (counted, own), outlines_px = self._coverage.shares(view), self._coverage.outlines_px
             placement = HandPlacement(
                 patch=view.patch,
                 angle_rad=round(cmath.phase(pose.turn), 4),
-                counted_px=earlier.counted_px
-                if earlier
-                else self._coverage.outlines_px(self._coverage.shares(view)[0]),
+                counted_px=earlier.counted_px if earlier else outlines_px(counted),
+                searched_px=earlier.searched_px if earlier else outlines_px(own & ~counted),
             )
             changes = _as_x_and_y(pose.place_um) | {"by_hand": placement}
             fields.append(entry.record.model_copy(update=changes))
             objects += [e.model_copy(update=_as_x_and_y(pose(at))) for at, e in entry.objects()]
         return fields, objects
+
+    def _entry(self, view: View, number: int, choice: Choice, examined: Examined) -> _Entry:
+        """Enter a view's claims to its smear, and list what it shows."""
+        quality, coverage = examined.quality, self._coverage
+        in_focus = coverage.on_grid(choice.in_focus)
+        readable = in_focus & coverage.on_grid(quality.faults == 0) & (quality.fault is None)
+        coverage.add(view, quality.faults != NOT_SMEAR, readable, choice.shot.sharpness)
+        record = FieldRecord(
+            number=number,
+            x_um=view.pose.place_um.real,
+            y_um=view.pose.place_um.imag,
+            z_um=0,
+            image=field_image(number),
+            standard_fields=0,
+            fault=quality.fault if in_focus.any() else "out of focus",
+            source=choice.source,
+        )
+        # A person passes over smear that a scan would avoid, where noise and stain imitate bacilli.
+        found = [e for e in examined.found if e.accepted or not self._is_spoilt_at(e, quality)]
+        places_um, sightings = self._places_um(found), []
+        for each, graded in zip(found, coverage.is_readable(view, places_um).tolist(), strict=True):
+            sighting = object_record(each, record, self._frame_px, self._um_per_px, graded)
+            is_spoilt = self._is_spoilt_at(each, quality)
+            sightings.append(sighting.model_copy(update=_IN_SPOILT_SMEAR if is_spoilt else {}))
+        return _Entry(record, sightings, places_um)
 
     def _is_spoilt_at(self, found: Detection, quality: Quality) -> bool:
         width, height = self._frame_px
