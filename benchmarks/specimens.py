@@ -16,7 +16,7 @@ from sqlalchemy import select, update
 
 from benchmarks.station import fill, station
 from smearscope.lab.archive.store import open_archive
-from smearscope.lab.archive.tables import cases, specimens
+from smearscope.lab.archive.tables import cases, scans, specimens
 from testkit.scans import make_scan
 from testkit.station import Lab
 
@@ -31,12 +31,13 @@ def fill_specimens(data, count):
             | {"specimen_id": case.scan_id, "number": case.slide_key, "number_key": case.slide_key}
             | {"patient_key": f"p{n // 2}", "search": case.search, "registered_by": "someone"}
             | {"details": {"patient_id": f"P{n // 2}", "purpose": "diagnosis", "age_years": n % 80}}
-            | {"received_at": case.started_at, "day": case.day}
+            | {"received_at": case.started_at, "day": case.day, "purpose": "diagnosis"}
             for n, case in enumerate(db.execute(select(cases)))
         ]
         db.execute(specimens.delete())
         db.execute(specimens.insert(), rows)
         db.execute(update(cases).values(specimen_id=cases.c.scan_id))
+        db.execute(update(scans).values(simulated=False))
     return rows[-1]["specimen_id"]
 
 

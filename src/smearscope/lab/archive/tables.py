@@ -39,7 +39,7 @@ scans = Table(
     Column("scale", Text, nullable=False),
     Column("standard_fields", Float, nullable=False),
     Column("started_at", DateTime, nullable=False, index=True),  # UTC
-    Column("simulated", Boolean, nullable=False),
+    Column("simulated", Boolean, nullable=False, index=True),
     Column("model", Text, nullable=False),
     Column("folder", Text, nullable=False),  # within the data folder
     Column("flags", JSON, nullable=False, server_default="[]"),
@@ -93,14 +93,19 @@ specimens = Table(
     Column("search", Text, nullable=False),
     Column("details", JSON, nullable=False),
     Column("received_at", DateTime, nullable=False),
-    Column("day", Date, nullable=False, index=True),  # local
+    Column("day", Date, nullable=False),  # local
     Column("version", Integer, nullable=False),  # counts changes
     Column("registered_by", Text),  # nobody, if it is known only from a slide
     *(Column(name, Text) for name in ("rejection", "xpert", "culture")),
     Column("result", Text),  # this and the next two follow from its slides
     Column("reported_at", DateTime),  # when the first was signed
     Column("simulated", Boolean, nullable=False, server_default=false()),
+    Column("purpose", Text),  # as in its details
     Index("ix_specimens_register", "received_at", "result", "rejection", "search", "specimen_id"),
+    Index(  # what the quarterly report counts
+        "ix_specimens_day",
+        *("day", "simulated", "result", "purpose", "rejection", "received_at", "reported_at"),
+    ),
 )
 
 marks = Table(

@@ -67,6 +67,7 @@ def columns_for(number: str, details: Specimen) -> dict[str, Any]:
         "number": number,
         "number_key": identifier_key(number),
         "details": details.stored(),
+        "purpose": details.purpose,
         "patient_key": identifier_key(details.patient_id),
         "search": details.search_text(number),
     }
