@@ -76,7 +76,7 @@ def open_capture(settings: UsbSettings) -> Iterator[cv2.VideoCapture]:
     try:
         if not capture.isOpened():
             raise DeviceError(
-                f"USB camera {settings.index} did not open. Check its cable and usb_camera.index, "
+                f"USB camera {settings.index} did not open. Check its cable, "
                 "and close other programs that use it."
             )
         sides = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT

@@ -9,6 +9,7 @@ const RING_COLOURS = { accepted: "#12c060", doubtful: "#ffb000" };
 const TRAIL_COLOURS = { read: "#7fb2d9", unread: "#f0b060", found: "#e0144c" };
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const [RING_UM, LIVE_POLL_MS, SLOW_POLL_MS, FRAMES_IN_FLIGHT] = [5, 30, 300, 2];
+const TROUBLE_HZ = [330, 220]; // a person at the eyepiece would not see that the camera has stopped
 const [during, form] = [$("#during"), $("#begin")];
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 let [socket, camera, audio, picture, state, ownProblem] = [];
@@ -62,7 +63,8 @@ function drawTrail() {
 
 function update(latest) {
   const isWatched = state && latest.video_share === null;
-  if (isWatched && latest.grade && !state.grade) beep(523, 659, 784);
+  if (isWatched && latest.problem && !state.problem) beep(...TROUBLE_HZ);
+  else if (isWatched && latest.grade && !state.grade) beep(523, 659, 784);
   else if (isWatched && latest.accepted + latest.doubtful > state.accepted + state.doubtful) beep(880);
   [state, trail] = [latest, latest.trail ?? trail];
   show("#slide", state.slide_id);
@@ -128,7 +130,10 @@ async function startCamera() {
   if ("atStation" in during.dataset) return call("POST", `${API}/reading/camera`);
   camera?.close();
   camera = await BrowserCamera.open();
-  camera.track.onended = () => (ownProblem = _("The camera has stopped. Check its cable, and start it again. What was read is kept."));
+  camera.track.onended = () => {
+    ownProblem = _("The camera has stopped. Check its cable, and start it again. What was read is kept.");
+    beep(...TROUBLE_HZ);
+  };
   const [choices, chosen] = [await camera.choices(), camera.track.getSettings().deviceId];
   $("#cameras select").replaceChildren(...choices.map((each) => make("option", { value: each.deviceId, text: each.label, selected: each.deviceId === chosen })));
   $("#cameras").hidden = choices.length < 2;
