@@ -107,7 +107,8 @@ def test_sharp_dark_rods_from_an_unseen_microscope_are_counted(detector, real_da
     images = read_labelled(real_data / "zn-znsm-sharp", 0.13, {})
     judged = scoring.judge(images, [detector(read_rgb(each.file), 0.13) for each in images])
     figures = scoring.figures(judged, detector.accept_score)
-    assert min(figures["recall"], figures["precision"]) >= 0.85
+    assert min(figures["recall"], figures["precision"]) >= 0.9
+    assert figures["cluster_recall"] >= 0.85
 
 
 def test_blood_cells_are_not_bacilli(detector, real_data):

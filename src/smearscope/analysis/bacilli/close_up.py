@@ -48,6 +48,7 @@ class CloseUpModel(Scoring):
     """Stores the second stage, in the metadata of the first stage's ONNX file."""
 
     format_version: int = Field(default=2, ge=2, le=2)
+    doubt_score: float = 0.15
     close_up_onnx: bytes
 
 

@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 _VIEWS = ((0.82, 30), (1, 135), (1.22, 255))  # magnification, and turn in degrees
 _TILE_PX, _EDGE_PX = 128, 14
 _UNCLEAR_SCORES = 0.05, 0.98
-_MOST_OBJECTS = 8  # bounds the time; where more are unclear, no result hangs on any one of them
+_MOST_OBJECTS = 8  # bounds the time
 _SCORE_RANGE = 0.01, 0.9999  # so that no single view outweighs the rest
 _SINGLE_REACH_PX, _CLUSTER_REACH_PX = 10, 18
 

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from smearscope.analysis.bacilli.candidates import find_candidates
 from smearscope.analysis.bacilli.close_up import CloseUp, CloseUpModel
 from smearscope.analysis.bacilli.finding import Detection
+from smearscope.analysis.bacilli.neighbours import is_crowded, supported_scores
 from smearscope.analysis.bacilli.network import Network
 from smearscope.analysis.bacilli.other_views import averaged_scores
 from smearscope.analysis.bacilli.perceptron import Perceptron, PerceptronModel
@@ -38,15 +39,17 @@ class TwoStages:
         if len(found) == 0:
             return [], maps.density
         found, scores, clustered = self._second_stage(maps, found)
+        places_px, boxes_px = _places_px(found), found["box_px"]
         if isinstance(self._second_stage, CloseUp):
-            read = partial(self._read_views, self._second_stage, level)
-            scores = averaged_scores(working, level, _places_px(found), scores, clustered, read)
+            if not is_crowded(scores):
+                read = partial(self._read_views, self._second_stage, level)
+                scores = averaged_scores(working, level, places_px, scores, clustered, read)
+            scores = supported_scores(places_px, scores)
         bacilli = np.maximum(np.rint(self._second_stage.count_scale * found["bacilli"]), 1)
         counts = np.where(found["is_cluster"] | clustered, bacilli, 1)
         # A peak beside a stronger one is a rod of the same clump, and must not count it again.
         counts[np.any(found["rival_px"], axis=1)] = 1
         # Nor must a peak on a clump that is listed itself.
-        places_px, boxes_px = _places_px(found), found["box_px"]
         for box_px in boxes_px[found["is_cluster"] & (scores >= self.model.accept_score)]:
             inside = np.all((places_px >= box_px[:2]) & (places_px <= box_px[2:]), axis=1)
             counts[inside & ~found["is_cluster"]] = 1

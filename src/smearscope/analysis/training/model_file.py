@@ -20,7 +20,7 @@ from smearscope.atomic_files import replacing
 from smearscope.progress import Progress
 
 # A larger share lets in specks and the gaps between nuclei, of which one spoils a negative slide.
-_BOXED_SHARE_KEPT, _LEAST_PRECISION = 0.91, 0.6
+_BOXED_SHARE_KEPT, _LEAST_PRECISION = 0.94, 0.6
 
 
 def generated_count(method: Method, steps: int) -> int:
