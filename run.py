@@ -55,7 +55,7 @@ def check_wheel(tools: Path) -> None:
 
 def main(arguments: list[str]) -> None:
     if arguments[:1] == ["bundle"]:
-        return call(set_up("") / "python", ROOT / "offline" / "bundle.py", *arguments[1:])
+        return call(set_up("[bundle]") / "python", ROOT / "offline" / "bundle.py", *arguments[1:])
     if arguments[:1] != ["test"]:
         extra = "[train]" if {"train", "evaluate", "train-outliner"} & set(arguments[:2]) else ""
         command = [str(set_up(extra) / "smearscope"), *arguments]

@@ -24,8 +24,17 @@ _VALUES = {
     "windows": ("nt", "win32", "Windows", "AMD64"),
     "linux": ("posix", "linux", "Linux", "x86_64"),
 }
+_INSTALL_CMD = f"""@echo off
+py -{PYTHON} -V >nul 2>nul
+if %errorlevel%==0 (
+    py -{PYTHON} "%~dp0install.py"
+) else (
+    echo First install Python {PYTHON} for 64-bit Windows, with its py launcher.
+)
+pause
+"""
 _STARTERS = {
-    "windows": ("Install.cmd", f'@echo off\r\npy -{PYTHON} "%~dp0install.py"\r\npause\r\n'),
+    "windows": ("Install.cmd", _INSTALL_CMD.replace("\n", "\r\n")),
     "linux": ("install.sh", f'#!/bin/sh\nexec python{PYTHON} "$(dirname "$0")/install.py" "$@"\n'),
 }
 
@@ -81,8 +90,11 @@ def write_installer(folder: Path, system: str) -> None:
 
 
 def _pip(command: str, *arguments: object) -> None:
-    pip = sys.executable, "-m", "pip", command, "--quiet", "--no-deps"
-    if subprocess.call([*pip, *map(str, arguments)]):
+    _python("-m", "pip", command, "--quiet", "--no-deps", *arguments)
+
+
+def _python(*arguments: object) -> None:
+    if subprocess.call([sys.executable, *map(str, arguments)]):
         sys.exit("The folder is not complete. Deal with the error above, empty it, and try again.")
 
 
@@ -95,13 +107,14 @@ def main() -> None:
         parser.error(f"{folder} is not empty")
     _pip("wheel", "--wheel-dir", folder / "wheels", HERE.parent)
     download_requirements(folder / "wheels", system)
+    if system == "windows":
+        _python(HERE / "windows_runtime.py", folder / "wheels")
     _pip("download", "--only-binary=:all:", "-d", folder, "pip")
     write_installer(folder, system)
     shutil.copytree(HERE.parent / "docs", folder / "manual")
     size_mb = sum(file.stat().st_size for file in folder.rglob("*")) / 1e6
     print(f"{folder} holds {size_mb:.0f} MB. Run {_STARTERS[system][0]} in it to install.")
-    runtime = ", and Microsoft's Visual C++ Redistributable" * (system == "windows")
-    print(f"Add the installer of Python {PYTHON}{runtime}, unless the computer has that already.")
+    print(f"Add the installer of Python {PYTHON}, unless the computer has that already.")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 IS_WINDOWS = os.name == "nt"
-NO_RUNTIME = "Install Microsoft's Visual C++ Redistributable (vc_redist.x64.exe), and try again."
 
 
 def application_data() -> Path:
@@ -35,8 +34,7 @@ def install(environment: Path) -> Path:
     source = "--no-index", "--find-links", HERE / "wheels", "-r", HERE / "requirements.txt"
     for command, advice in (
         ((pip, *options, *source), "If a hash does not match, copy this folder afresh."),
-        (("-c", "import onnxruntime"), NO_RUNTIME * IS_WINDOWS),
-        (("-c", "import smearscope.station.service"), ""),
+        (("-c", "import onnxruntime, smearscope.station.service"), ""),
     ):
         if subprocess.call([python, "-I", *command]):
             shutil.rmtree(environment, ignore_errors=True)

@@ -1,6 +1,6 @@
 import zipfile
 
-from offline import bundle
+from offline import bundle, windows_runtime
 
 
 def test_a_bundle_has_what_its_own_system_needs(tmp_path, monkeypatch):
@@ -26,6 +26,12 @@ def test_a_bundle_has_what_its_own_system_needs(tmp_path, monkeypatch):
     make_wheel("app")
     monkeypatch.setattr(bundle, "_pip", download)
     bundle.download_requirements(tmp_path / "wheels", "windows")
+    (tmp_path / "conda" / "vc").mkdir(parents=True)
+    (tmp_path / "conda" / "vc" / "msvcp140.dll").touch()
+    windows_runtime.write_wheel(tmp_path / "conda", tmp_path / "wheels")
     bundle.write_installer(tmp_path, "windows")
     listed = (tmp_path / "requirements.txt").read_text().splitlines()
-    assert [line.split("==1 --hash")[0] for line in listed] == ["app", "colour", "font", "tool"]
+    names = [line.split("==")[0] for line in listed]
+    assert names == ["app", "colour", "font", "smearscope-vc-runtime", "tool"]
+    (runtime,) = (tmp_path / "wheels").glob("smearscope*")
+    assert any(name.endswith("/msvcp140.dll") for name in zipfile.ZipFile(runtime).namelist())
