@@ -25,6 +25,9 @@ def test_the_station_backs_up_daily_and_says_when_it_cannot(lab, admin, tmp_path
         admin.post("/api/upkeep/backup").raise_for_status()
         lab.station.upkeep()
         assert "The backup is overdue" not in admin.get("/administration").text
+        admin.put("/api/upkeep", json={"backup_folder": str(tmp_path / "new")}).raise_for_status()
+        lab.station.upkeep()
+        assert (tmp_path / "new" / "scans" / slide.id).exists()
 
 
 @on_both_databases
@@ -64,3 +67,7 @@ def test_each_site_has_its_own_lot_in_use(lab, admin):
     assert (open_lot("N-1", "North"), open_lot("n-1"), open_lot("X", "South")) == (204, 409, 404)
     assert "N-1" in admin.get("/?instrument=North").text
     assert lab.scan(fields=5).look()["lot"] == "L-1"
+    bench = {"name": "Bench", "um_per_px": 0.1, "instrument": "North"}
+    admin.put("/api/by-hand/microscopes", json=bench).raise_for_status()
+    admin.post("/api/by-hand/reading", json={"slide_id": "H-1", "microscope": "Bench"})
+    assert lab.station.hand_readings.take("administrator").live.request.order.lot == "N-1"

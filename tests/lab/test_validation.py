@@ -60,7 +60,7 @@ def test_kappa_is_that_of_the_sas_printout_in_statsmodels():
         ("xpert", "positive", "MTB détecté, résistance à la rifampicine non détectée"),
         ("xpert", "negative", "MTB non détecté"),
         ("culture", "negative", "no growth|Pas de croissance"),
-        ("reader", "scanty", "Scanty|3 AFB|sc 5"),
+        ("reader", "scanty", "5/100|Scanty|3 AFB|sc 5"),
     ],
 )
 def test_results_are_read_as_people_type_them(test, result, words):

@@ -27,6 +27,7 @@ class HandMicroscope(Frozen):
 
     name: Words = Field(min_length=1)
     camera: StationCamera = StationCamera()
+    instrument: Words = ""  # the site whose stain lot its slides belong to, if not the station
     um_per_px: float | None = Field(default=None, ge=0.01, le=0.6)
     frame_px: tuple[PositiveInt, PositiveInt] | None = None  # the size at which that was measured
     disc_um: float | None = Field(default=None, ge=100, le=700)

@@ -77,13 +77,14 @@ def by_hand(
     request: Request, session: Technician, station: CurrentStation, continues: str | None = None
 ) -> Response:
     with session.transaction() as tx:
-        microscopes = hand_microscopes.all_microscopes(tx.db)
+        microscopes, sites = hand_microscopes.all_microscopes(tx.db), instruments.names(tx.db)
         earlier = Case(tx, continues).manifest if continues else None
     assays = {name: each for name, each in image_assays().items() if each.can_be_read_by_hand}
     return render(
         request,
         "by_hand",
         microscopes=microscopes,
+        sites=sites,
         earlier=earlier,
         reading=station.hand_readings.of(session.user.name),
         assays=[(name, each.label) for name, each in assays.items()],

@@ -17,21 +17,25 @@ _BACKUP_EVERY = timedelta(hours=23)  # so that it does not drift past the end of
 _CHECK_S, _RETRY_S = 60, 1800
 
 
-def save_plan(tx: Transaction, change: status.UpkeepPlan) -> None:
-    """Change whichever choices are given. A new backup folder is prepared at once."""
+def save_plan(tx: Transaction, change: status.UpkeepPlan) -> bool:
+    """Change whichever choices are given, and say whether a new backup folder was prepared."""
     old = status.plan(tx.db)
     new = old.model_copy(update=change.model_dump(exclude_unset=True))
     # Windows puts quotation marks around a path that is copied.
     new = new.model_copy(update={"backup_folder": new.backup_folder.strip(' "')})
-    if new.backup_folder and new.backup_folder != old.backup_folder:
+    if is_new_folder := new.backup_folder not in ("", old.backup_folder):
         if not ((folder := Path(new.backup_folder)).is_absolute() and folder.parent.is_dir()):
             raise InputError(
                 f"{folder}: give the whole path of a folder, on a disk that is connected to the "
                 "station's computer."
             )
-        backups.prepare_folder(tx.data, folder.resolve())
+        try:
+            backups.prepare_folder(tx.data, folder.resolve())
+        except OSError as error:
+            raise InputError(f"{folder}: the station cannot write there.") from error
     settings.write_value(tx.db, status.PLAN_KEY, new.model_dump())
     tx.audit("upkeep changed", **new.model_dump())
+    return is_new_folder
 
 
 class Upkeep:
@@ -42,13 +46,17 @@ class Upkeep:
         self.progress: str | None = None  # while a backup is asked for or under way
         self._is_asked, self._next_check_s, self._next_retention_s = False, -math.inf, -math.inf
 
-    def ask_for_backup(self, tx: Transaction) -> None:
+    def back_up_next(self) -> None:
         """Have the next call make a backup, whether or not one is due."""
+        self._is_asked, self.progress = True, self.progress or "Starting"
+
+    def ask_for_backup(self, tx: Transaction) -> None:
+        """Take a person's request for a backup, or say why there can be none."""
         if not status.plan(tx.db).backup_folder:
             raise RefusedError("Choose a folder for the backup first.")
         if not identity.is_live(tx.db, tx.data):
             raise RefusedError("This is a copy of the archive, and must not replace its backup.")
-        self._is_asked, self.progress = True, self.progress or "Starting"
+        self.back_up_next()
         tx.audit("backup asked for")
 
     def __call__(self) -> None:
@@ -63,10 +71,11 @@ class Upkeep:
 
     def _do_what_is_due(self, is_asked: bool) -> None:
         with self._archive.transaction() as db:
-            plan, last = status.plan(db), status.last_backup(db).succeeded_at
+            plan, last = status.plan(db), status.last_backup(db)
             if not identity.is_live(db, self._archive.data):
                 return
-        if plan.backup_folder and (is_asked or not last or abs(now() - last) > _BACKUP_EVERY):
+        is_old = not last.succeeded_at or abs(now() - last.succeeded_at) > _BACKUP_EVERY
+        if plan.backup_folder and (is_asked or is_old or last.problems):
             self._back_up(Path(plan.backup_folder))
         if plan.keep_negatives_days and time.monotonic() > self._next_retention_s:
             self._next_retention_s = time.monotonic() + _BACKUP_EVERY.total_seconds()

@@ -46,7 +46,7 @@ _OWN_WORDS = {
         NEGATIVE: rf"no afbs?( seen| found)?|afb (not seen|{_NO})|smear {_NO}|nil"
         r"|aucun baar( observe)?|(absence|pas) de baar",
         "scanty": rf"({_YES} )?(scanty|sc)( [1-9]( ?afbs?)?)?|[1-9] ?afbs?( ?/ ?100( fields)?)?"
-        r"|rares?( baar)?|[1-9] ?baar",
+        r"|[1-9] ?/ ?100|rares?( baar)?|[1-9] ?baar",
         "1+": rf"(afb |baar |{_YES} )?1 ?\+",
         "2+": rf"(afb |baar |{_YES} )?(2 ?\+|\+\+)",
         "3+": rf"(afb |baar |{_YES} )?(3 ?\+|\+\+\+)",

@@ -140,10 +140,12 @@ def upkeep_state(session: Administrator, station: CurrentStation) -> dict[str, A
 
 
 @router.put("/upkeep", status_code=204)
-def set_upkeep(session: Administrator, given: status.UpkeepPlan) -> None:
+def set_upkeep(session: Administrator, station: CurrentStation, given: status.UpkeepPlan) -> None:
     """Change the backup folder or the retention rule. What is not given stays as it is."""
     with session.transaction(writing=True) as tx:
-        upkeep.save_plan(tx, given)
+        has_new_folder = upkeep.save_plan(tx, given)
+    if has_new_folder:  # it is empty, however recent the last backup is
+        station.upkeep.back_up_next()
 
 
 @router.post("/upkeep/backup", status_code=202)

@@ -74,7 +74,7 @@ def begin(session: Technician, station: CurrentStation, new: NewReading) -> dict
             if practice
             else hand_microscopes.find(tx.db, new.microscope)
         )
-        slide_id, assay, lot = new.slide_id, new.assay, lots.in_use(tx.db)
+        slide_id, assay, lot = new.slide_id, new.assay, lots.in_use(tx.db, microscope.instrument)
         rejected = frozenset[int]()
         if new.continues:
             case = Case(tx, new.continues)
@@ -155,6 +155,7 @@ def save_microscope(
 ) -> None:
     """Add a microscope, or replace the one of this name."""
     _check_config(station, microscope.camera)
+    station.link_to(microscope.instrument)  # which refuses an unknown site
     with session.transaction(writing=True) as tx:
         hand_microscopes.save(tx, microscope)
 

@@ -27,6 +27,7 @@ def layout(session: Technician, scan_id: str) -> dict[str, Any]:
         else manifest.rig["slide"]["search_area_um"],
         "crop_um": case.rules.crop_um,
         "has_overview": manifest.map is not None,
+        "has_field_images": not case.row["fields_deleted"],
         "levels": pictures.map_levels(case),
         "screen": manifest.findings.screen,
         "fields": [field.model_dump(exclude={"image"}) for field in manifest.findings.fields],

@@ -63,7 +63,7 @@ $("#micrometer-file").onchange = async ({ target }) => {
 form.onsubmit = (event) => {
   event.preventDefault();
   attempt(async () => {
-    await call("PUT", `${API}/microscopes`, { name: fields.name.value, camera: JSON.parse(fields.camera.value), ...scale() });
+    await call("PUT", `${API}/microscopes`, { name: fields.name.value, instrument: fields.instrument?.value, camera: JSON.parse(fields.camera.value), ...scale() });
     localStorage.handMicroscope = fields.name.value;
     location.reload();
   }, form);

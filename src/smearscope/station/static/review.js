@@ -95,7 +95,8 @@ function choose(item, inField = fields.find((each) => each.number === item?.fiel
 const planeUrl = (index) => `${root}/objects/${chosen.number}/${chosen.planes ? `planes/${index}` : "crop"}`;
 
 function showView(wanted) {
-  view = !field ? "map" : wanted === "focus" && !chosen ? "field" : wanted;
+  view = wanted === "focus" && !chosen ? "field" : wanted;
+  if (!field || (view === "field" && !layout.has_field_images)) view = "map";
   for (const tab of all("[data-view]")) tab.ariaPressed = tab.dataset.view === view;
   if (view === "focus") views.focus(planeUrl(plane));
   else views[view](field, chosen);
