@@ -24,6 +24,12 @@ SMALL = {
     "objectives": {"pilot": {"um_per_px": 1.86}, "detail": {"um_per_px": 0.186}},
     "simulator": {"frame_px": [640, 448], "slide": {"size_um": [3200, 2200]}},
 }
+# A smear of 2 x 1.4 mm that is graded after 20 fields, for tests of what is done with a result.
+HEAVY = merged(
+    SMALL,
+    {"slide": {"search_area_um": [18900, 9250, 21100, 10750]}},
+    {"simulator": {"slide": {"size_um": [2000, 1400], "afb_per_field": 40}}},
+)
 # For tests of devices, which take frames but read no slide.
 TINY = merged(SMALL, {"simulator": {"frame_px": [160, 120], "dust_specks": 0}})
 # A protocol in which each small frame counts as a standard field, so that a slide is soon read.

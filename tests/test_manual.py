@@ -11,6 +11,7 @@ import pytest
 from typer.main import get_command
 
 from smearscope.cli import make_app
+from testkit.rigs import HEAVY, rig_table, write_rig
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -54,6 +55,8 @@ def test_commands_and_settings_parse(page):
 
 def test_the_python_examples_run(tmp_path):
     script = "".join(examples(ROOT / "docs" / "extending" / "python.md", "python"))
+    write_rig(tmp_path / "small.toml", rig_table(HEAVY))  # which is read in a tenth of the time
+    script = script.replace('"simulated"', '"small.toml"')
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert "complete 3+" in printed and "single 1" in printed
     assert re.fullmatch(r"3\+ \d+\.jpg", printed.splitlines()[-1])

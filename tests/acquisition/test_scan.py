@@ -17,6 +17,7 @@ from smearscope.simulators import truth
 from smearscope.simulators.settings import SAMPLES
 from testkit.rigs import (
     BRIEF,
+    HEAVY,
     QUICK,
     SMALL,
     AutomaticOperator,
@@ -49,10 +50,10 @@ def brief_scan(scan):
 
 
 @pytest.mark.parametrize(
-    ("grade", "fields"), [("negative", 300), ("scanty", 300), ("1+", 100), ("2+", 50), ("3+", 20)]
+    ("grade", "fields"), [("negative", 300), ("scanty", 130), ("1+", 100), ("2+", 50), ("3+", 20)]
 )
 def test_each_load_gets_its_grade(scan, grade, fields):
-    protocol = {"afb": {"fields_for_negative": 100}} if fields == 100 else {}
+    protocol = {"afb": {"fields_for_negative": fields}} if grade in ("scanty", "1+") else {}
     result, findings, bench = scan(slide(seed=21, **SAMPLES[grade]), protocol=protocol)
     assert (result.manifest.status, findings.grade) == ("complete", grade)
     assert fields <= findings.standard_fields < fields + 1
@@ -114,7 +115,7 @@ def test_an_incomplete_read_gives_a_reason_and_no_grade(brief_scan, changes, sta
 
 
 def test_a_carpet_of_bacilli_is_three_plus(brief_scan):
-    assert brief_scan(slide(seed=24, afb_per_field=2000, clumping=0.6))[1].grade == "3+"
+    assert brief_scan(HEAVY, slide(seed=24, afb_per_field=2000, clumping=0.6))[1].grade == "3+"
 
 
 def test_bacilli_seen_before_a_failure_stay_visible(scan):

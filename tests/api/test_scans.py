@@ -11,13 +11,13 @@ import pytest
 
 import smearscope
 from smearscope.analysis.images import encode
-from testkit.rigs import BRIEF, SMALL, rig_table, slide, write_rig
+from testkit.rigs import BRIEF, HEAVY, rig_table, write_rig
 from testkit.station import Slide
 
 
 @pytest.fixture
 def rig(tmp_path):
-    return write_rig(tmp_path / "rig.toml", rig_table(SMALL, slide(afb_per_field=40)))
+    return write_rig(tmp_path / "rig.toml", rig_table(HEAVY))
 
 
 def test_a_script_scans_and_later_reads_the_reviewers_verdicts(rig, lab, tmp_path, capsys):

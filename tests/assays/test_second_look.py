@@ -9,7 +9,7 @@ from smearscope.analysis.bacilli.rescoring import through_focus
 from smearscope.analysis.images import read_rgb
 from smearscope.assays.afb import second_look
 from smearscope.simulators import truth
-from testkit.rigs import QUICK, counted, read, simulated, slide
+from testkit.rigs import BRIEF, QUICK, SMALL, counted, read, simulated, slide
 
 
 def with_fibre(microscope, detector, frames):
@@ -63,11 +63,11 @@ def test_the_sharpest_plane_and_the_first_sighting_both_add_evidence():
 
 def test_one_object_is_judged_by_the_usual_score(tmp_path, monkeypatch):
     monkeypatch.setattr(second_look, "through_focus", lambda scores, *_: min(max(scores), 0.51))
-    with simulated(QUICK, slide(seed=33, artefacts_per_field=0)) as (microscope, bench):
+    with simulated(SMALL, slide(seed=33, artefacts_per_field=0)) as (microscope, bench):
         place_um = bench.exposure(counted(read(microscope, tmp_path, fields=1))[0]).centre_um
     planted = slide(seed=33, artefacts_per_field=0, planted_um=[np.add(place_um, 20).tolist()])
-    with simulated(QUICK, planted) as (microscope, _):
-        summary = read(microscope, tmp_path, fields=100, oiled=False).summary()
+    with simulated(SMALL, planted) as (microscope, _):
+        summary = read(microscope, tmp_path, protocol=BRIEF, oiled=False).summary()
     assert (summary["grade"], summary["afb_count"]) == ("scanty", 1)
 
 

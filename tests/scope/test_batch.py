@@ -16,6 +16,7 @@ from smearscope.scope.protocol import load_protocol
 from testkit.rigs import (
     BRIEF,
     BY_HAND,
+    HEAVY,
     HOLDER,
     SMALL,
     AutomaticOperator,
@@ -25,8 +26,6 @@ from testkit.rigs import (
     slide,
     write_rig,
 )
-
-HEAVY = slide(afb_per_field=50)
 
 
 @pytest.fixture
@@ -40,7 +39,7 @@ def batch(tmp_path):
             Entry(**each if isinstance(each, dict) else {"slide_id": each}) for each in slides
         ]
         lines, error = [], None
-        with instrument_of(rig_table(SMALL, HEAVY, journal, *changes), tmp_path) as instrument:
+        with instrument_of(rig_table(HEAVY, journal, *changes), tmp_path) as instrument:
             request = BatchRequest(name, entries, protocol, **options)
             try:
                 for line in Batch(instrument, request, operator or AutomaticOperator()).run():
@@ -132,9 +131,8 @@ def test_a_scanty_after_a_heavy_positive_is_flagged(batch):
     planted_um = [
         [19000 + 470 * n, 9400 + 310 * n] for n in range(5)
     ]  # 100 small fields may hold none
-    lines, _, _ = batch(
-        slides, BY_HAND, slide(seed=3, afb_per_field=50, planted_um=planted_um), operator=operator
-    )
+    planted = slide(seed=3, afb_per_field=50, planted_um=planted_um)
+    lines, _, _ = batch(slides, SMALL, BY_HAND, planted, operator=operator)
     assert column(lines, "grade") == ["3+", "scanty"]
     assert "follows a heavy positive" in lines[1]["flags"][0]
     assert operator.prompts == ["slide", "oil", "wipe"] * 2
@@ -150,9 +148,20 @@ def test_a_cancel_drops_slides_that_were_only_mapped(batch, tmp_path):
 
 
 def test_the_command_prints_json_lines_and_a_safe_summary(cli, tmp_path):
-    rig = write_rig(tmp_path / "rig.toml", rig_table(SMALL, HEAVY))
+    rig = write_rig(tmp_path / "rig.toml", rig_table(HEAVY))
+    write_rig(tmp_path / "protocol.toml", BRIEF)
     (tmp_path / "w.csv").write_text("Slide ID;slot\n007;3\n=1+1;9\n")
-    command = "batch", "w.csv", "--rig", rig, "--yes", "--data", "data"
+    command = (
+        "batch",
+        "w.csv",
+        "--rig",
+        rig,
+        "--protocol",
+        "protocol.toml",
+        "--yes",
+        "--data",
+        "data",
+    )
     done = cli(*command, "--json")
     lines = list(map(json.loads, done.stdout.splitlines()))
     assert (done.returncode, column(lines, "slide_id")) == (0, ["007", "=1+1"])

@@ -13,7 +13,7 @@ from smearscope.errors import DeviceError, InputError, QuestionError, RefusedErr
 from smearscope.scans.folder import read_manifest
 from smearscope.scope.daemon.access import read_client_config
 from smearscope.scope.daemon.client import Client
-from testkit.rigs import SMALL, faults, rig_table, slide, write_rig
+from testkit.rigs import HEAVY, faults, rig_table, slide, write_rig
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 
@@ -22,7 +22,7 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def daemon(cli, tmp_path):
     @contextmanager
     def running(*changes, options=()):
-        rig = write_rig(tmp_path / "rig.toml", rig_table(SMALL, slide(afb_per_field=40), *changes))
+        rig = write_rig(tmp_path / "rig.toml", rig_table(HEAVY, *changes))
         with cli("daemon", "--rig", rig, "--data", "data", *options, wait=False) as process:
             try:
                 assert "Listening on tcp://127.0.0.1:" in process.stderr.readline()
@@ -78,8 +78,8 @@ def test_a_scan_is_driven_watched_and_undisturbed(daemon, cli, tmp_path):
         header, pixels = next(frames)
         assert (header.frame_px, pixels.shape, len(never_read)) == ((640, 448), (448, 640, 3), 2)
 
-        client.move(19000, 9000)
-        assert client.focus(1900).position_um == (19000, 9000, 1900)
+        client.move(19000, 9400)
+        assert client.focus(1900).position_um == (19000, 9400, 1900)
         header, pixels = client.snap()
         assert (header.x_um, pixels.mean() > 50) == (19000, True)
         with pytest.raises(InputError, match="reaches only"):

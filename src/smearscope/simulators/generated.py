@@ -90,12 +90,17 @@ class GeneratedSlide:
         x0, y0, x1, y1 = rect_um = window.bounds_um(30)
         cells = np.concatenate([square.cells for square in self._squares(rect_um)])
         cells = cells[np.all((cells[:, :2] > (x0, y0)) & (cells[:, :2] < (x1, y1)), axis=1)]
-        for x_um, y_um, shape, turns, strength in cells.tolist():
-            sprite = self._sprite(int(shape), int(turns), window.binning)
-            left = round(x_um / window.pitch_um - len(sprite) / 2)
-            top = round(y_um / window.pitch_um - len(sprite) / 2)
-            ours, theirs = window.overlap(left, top, sprite.shape)
-            blue[ours] += strength * sprite[theirs]
+        sprites = [self._sprite(*key, window.binning) for key in cells[:, 2:4].astype(int).tolist()]
+        # A frame at low power holds thousands of cells, so their places are found all at once.
+        sides = np.fromiter(map(len, sprites), int)[:, None]
+        corners = np.rint(cells[:, :2] / window.pitch_um - sides / 2).astype(int)
+        corners -= (window.left, window.top)
+        starts = np.maximum(corners, 0)
+        ends = np.maximum(np.minimum(corners + sides, (window.width, window.height)), starts)
+        spans = np.c_[starts, ends, starts - corners, ends - corners].tolist()
+        for sprite, strength, span in zip(sprites, cells[:, 4].tolist(), spans, strict=True):
+            left, top, right, bottom, u0, v0, u1, v1 = span
+            blue[top:bottom, left:right] += strength * sprite[v0:v1, u0:u1]
 
     def _make_sprite(self, shape: int, turns: int, binning: int) -> np.ndarray:
         sprite = np.rot90(self._tissue.cells[shape], turns)

@@ -2,11 +2,12 @@
 
 import base64
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import cv2
 import numpy as np
-from jinja2 import ChoiceLoader, DictLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, DictLoader, Environment, PackageLoader, StrictUndefined, Template
 
 from smearscope.analysis.images import encode, read_rgb
 from smearscope.analysis.overlay import draw_boxes
@@ -33,16 +34,7 @@ def write_report(manifest: Manifest, folder: Path, images: Path | None = None) -
     shown = [number for number, _ in busiest.most_common(_FIELDS_SHOWN)]
     shown = shown or (counted or [field.number for field in manifest.findings.fields])[:2]
     rules = rules_of(manifest.assay)
-    own = {"section": rules.report_section.read_text("utf-8")} if rules.report_section else {}
-    loaders = (
-        DictLoader(own),
-        PackageLoader(str(__package__), "."),
-        PackageLoader("smearscope", "assays"),
-    )
-    templates = Environment(
-        loader=ChoiceLoader(loaders), autoescape=True, undefined=StrictUndefined
-    )
-    page = templates.select_template(["section", "report.html"]).render(
+    page = _template(rules.report_section).render(
         figures=rules.figures(manifest.findings),
         is_positive=rules.pathogen_load(manifest.findings) != "none",
         scan=manifest,
@@ -59,6 +51,21 @@ def write_report(manifest: Manifest, folder: Path, images: Path | None = None) -
         ),
     )
     (folder / REPORT).write_text(page, encoding="utf-8")
+
+
+@cache
+def _template(section: Path | None) -> Template:
+    """Compile the report with an assay's own section, which is too slow to do for each slide."""
+    own = {"section": section.read_text("utf-8")} if section else {}
+    loaders = (
+        DictLoader(own),
+        PackageLoader(str(__package__), "."),
+        PackageLoader("smearscope", "assays"),
+    )
+    templates = Environment(
+        loader=ChoiceLoader(loaders), autoescape=True, undefined=StrictUndefined
+    )
+    return templates.select_template(["section", "report.html"])
 
 
 def _boxed_field(folder: Path, number: int, objects: list[ObjectRecord]) -> str | None:
