@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import smearscope
+from smearscope.analysis.bacilli.finding import Detection
 from smearscope.analysis.bacilli.jobs import Examiner
 from smearscope.analysis.images import encode
 from smearscope.analysis.video import Video
@@ -119,6 +120,22 @@ def test_sharp_dirt_on_an_eyepiece_does_not_make_blurred_smear_count(tmp_path, c
     frames = (camera.frame(Moment(START_UM + 20 * step, 0, 1.5)) for step in range(16))
     findings = read(tmp_path, (cv2.multiply(each, dirt, scale=1 / 255) for each in frames))
     assert findings.standard_fields == 0
+
+
+@pytest.mark.parametrize(("step_um", "state"), [(200, "rejected"), (0, "accepted")])
+def test_faint_sightings_show_that_an_object_is_dust(tmp_path, camera, monkeypatch, step_um, state):
+    scores = iter([0.05, 0.05, 0.05, 0.6])
+
+    def examine(*_):
+        speck = Detection(240, 160, (230, 150, 250, 170), s := next(scores), "single", 1, s > 0.5)
+        return [speck], quality
+
+    detector = Examiner.of(None, None, None).detector()
+    _, quality = detector.examine(camera.frame(Moment(START_UM)), 0.186)
+    monkeypatch.setattr(type(detector), "examine", examine)
+    moments = [Moment(START_UM + step_um * n, 0, z) for n, z in enumerate([1.1, 0.8, 0.5, 0])]
+    findings = read(tmp_path, map(camera.frame, moments), as_photos=True)
+    assert [each.state for each in findings.objects] == [state]
 
 
 def test_the_part_of_every_picture_that_is_blurred_is_not_counted(tmp_path, camera):

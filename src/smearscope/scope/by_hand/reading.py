@@ -89,12 +89,13 @@ class HandReading:
             (earlier.frame_px, earlier.um_per_px) if earlier else _binned(first_px, um_per_px)
         )
         settings = request.protocol.settings_of(request.assay)
-        self._examiner = self._assay.examiner(settings)
+        examiner = self._assay.examiner(settings)
+        self._examiner = replace(examiner, weakest=0)  # faint candidates show where dust lies
         field_mm2 = self._assay.standard_field_mm2(settings)
         if earlier and earlier.findings.standard_field_mm2 != field_mm2:
             raise InputError("The standard field has changed since this slide was first read.")
         self._protocol = request.protocol.model_dump(mode="json") | {"fields": None}
-        self._fields = UniqueFields(self.frame_px, self.um_per_px, field_mm2)
+        self._fields = UniqueFields(self.frame_px, self.um_per_px, field_mm2, examiner.weakest)
         self.focus = judge = FocusJudge()
         self._tracker, self._selector = Tracker(self.um_per_px, judge), ShotSelector(judge)
         self._worker, self._waiting = ThreadPoolExecutor(1), deque[Future[None]]()

@@ -4,6 +4,7 @@ import cmath
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -42,6 +43,7 @@ class _Entry:
     places_um: np.ndarray  # of those, from the view's middle
     is_earlier: bool = False  # it comes from the reading that this one adds to, and cannot change
     listed: dict[int, ObjectRecord] = field(default_factory=dict)  # the sightings that stand
+    faint: list[Detection] = field(default_factory=list)  # too faint to list, but evidence of dust
     dusty: set[int] = field(default_factory=set)
     is_needed: bool = True
 
@@ -53,13 +55,18 @@ class _Entry:
 
 class UniqueFields:
     def __init__(
-        self, frame_px: tuple[int, int], um_per_px: float, standard_field_mm2: float
+        self,
+        frame_px: tuple[int, int],
+        um_per_px: float,
+        standard_field_mm2: float,
+        doubt_score: float,
     ) -> None:
         self.mosaic = Mosaic()
         self._coverage = Coverage(frame_px, um_per_px)
         self._frame_px, self._um_per_px = frame_px, um_per_px
         self._frame_um2 = math.prod(frame_px) * um_per_px**2
         self._frame_fields = self._frame_um2 / 1e6 / standard_field_mm2
+        self._doubt_score = doubt_score
         self._entries: dict[View, _Entry] = {}
         self._last_number = 0
 
@@ -116,6 +123,9 @@ class UniqueFields:
             area = float(counted.mean()) * self._frame_fields
             entry.record = entry.record.model_copy(update={"standard_fields": area})
             entry.listed = self._standing_sightings(view)
+            # An object that several views of one pause show must not seem to recur like dust.
+            is_outranked = self._is_outranked(view, self._places_um(entry.faint))
+            entry.faint = list(compress(entry.faint, ~is_outranked))
             is_spoilt = entry.record.fault not in (None, *_NO_FAULT_OF_THE_SMEAR)
             entry.is_needed = bool(
                 area or entry.listed or (is_spoilt and own.mean() >= _LEAST_SPOILT_SHARE)
@@ -175,12 +185,14 @@ class UniqueFields:
         )
         # A person passes over smear that a scan would avoid, where noise and stain imitate bacilli.
         found = [e for e in examined.found if e.accepted or not self._is_spoilt_at(e, quality)]
+        faint = [each for each in found if not each.accepted and each.score < self._doubt_score]
+        found = [each for each in found if each.accepted or each.score >= self._doubt_score]
         places_um, sightings = self._places_um(found), []
         for each, graded in zip(found, coverage.is_readable(view, places_um).tolist(), strict=True):
             sighting = object_record(each, record, self._frame_px, self._um_per_px, graded)
             is_spoilt = self._is_spoilt_at(each, quality)
             sightings.append(sighting.model_copy(update=_IN_SPOILT_SMEAR if is_spoilt else {}))
-        return _Entry(record, sightings, places_um)
+        return _Entry(record, sightings, places_um, faint=faint)
 
     def _is_spoilt_at(self, found: Detection, quality: Quality) -> bool:
         width, height = self._frame_px
@@ -195,16 +207,23 @@ class UniqueFields:
         """
         entry = self._entries[view]
         ranks = self._sighting_ranks(view)
-        is_repeat, is_outranked = np.zeros((2, len(ranks)), bool)
-        for other, overlap in view.overlaps.items():
+        is_repeat = np.zeros(len(ranks), bool)
+        is_outranked = self._is_outranked(view, entry.places_um)
+        for other in view.overlaps:
             is_better = self._sighting_ranks(other) > ranks[:, None]
             is_repeat |= np.any(self._same_objects(view, other) & is_better, axis=1)
-            is_outranked |= self._coverage.rank_at(other, overlap.pose(entry.places_um)) > ranks
         return {
             index: each.model_copy(update=_NOT_FOUND_AGAIN) if is_outranked[index] else each
             for index, each in enumerate(entry.sightings)
             if not is_repeat[index] and (each.state == "accepted" or not is_outranked[index])
         }
+
+    def _is_outranked(self, view: View, places_um: np.ndarray) -> np.ndarray:
+        """Say which of these places in a view another view has a better claim to."""
+        rank_at, is_outranked = self._coverage.rank_at, np.zeros(len(places_um), bool)
+        for other, overlap in view.overlaps.items():
+            is_outranked |= rank_at(other, overlap.pose(places_um)) > rank_at(view, places_um)
+        return is_outranked
 
     def _sighting_ranks(self, view: View) -> np.ndarray:
         if (entry := self._entries[view]).is_earlier:
@@ -235,10 +254,11 @@ class UniqueFields:
         """Mark objects that recur at one place in the picture, though not on the smear."""
         recent = list(self._entries.values())[-DUST_MEMORY_FIELDS:]
         seen = [(entry, index) for entry in recent for index in entry.listed]
-        places_um = np.array([entry.places_um[index] for entry, index in seen], complex)
-        scores = np.array([entry.sightings[index].score for entry, index in seen])
+        candidates: list[ObjectRecord | Detection] = [e.sightings[index] for e, index in seen]
+        candidates += [each for entry in recent for each in entry.faint]
+        places_um, scores = self._places_um(candidates), np.array([e.score for e in candidates])
         is_dust = dust.recurring(np.c_[places_um.real, places_um.imag], scores, self._frame_um2)
-        for entry, index in (seen[each] for each in np.flatnonzero(is_dust)):
+        for entry, index in compress(seen, is_dust):
             entry.dusty.add(index)
 
     def _places_um(self, objects: Sequence[ObjectRecord | Detection]) -> np.ndarray:
