@@ -1,6 +1,7 @@
 """Daemons with data folders of their own, joined to one station over a link that can be cut."""
 
 import re
+import shutil
 import socket
 import threading
 import time
@@ -10,11 +11,14 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 import pytest
 
-from smearscope.scans.checksums import Checksum
-from smearscope.scans.folder import finished_scans
+from smearscope.lab.backup.backups import back_up
+from smearscope.scans.checksums import Checksum, scan_files, write_checksums
+from smearscope.scans.folder import finished_scans, read_manifest
 from smearscope.scope.daemon.client import Client
+from smearscope.scope.uplink.delivery import Outbox
 from testkit.rigs import BRIEF, SMALL, rig_table, slide, write_rig
 from testkit.scans import make_scan
+from testkit.station import Slide
 
 
 class Cable:
@@ -124,7 +128,7 @@ def test_three_daemons_deliver_once_through_a_cut_link_and_a_restart(lab, cli, t
                     f"/api/microscope/scan?instrument={name}", json={"slide_id": f"{name} 1"}
                 ).is_success
             eventually(lambda: cable.is_cut and states(http) == ["offline"] * 3)
-            assert http.get("/api/slides").json() == [] and any((lab.data / "arriving").iterdir())
+            assert any((lab.data / "arriving").iterdir())
             assert (
                 "link to this microscope is down"
                 in http.post("/api/microscope/park?instrument=east").text
@@ -201,3 +205,54 @@ def test_an_instrument_can_only_add_whole_scans(lab, tmp_path):
         == 409
     )
     assert [row["scan_id"] for row in lab.reviewer.get("/api/slides").json()] == [folder.name]
+
+
+def scan_with_crops(data, slide_id):
+    """Make a negative scan with two doubtful objects, and return its folder."""
+    manifest = read_manifest(folder := make_scan(data, slide_id, doubtful=2))
+    (folder / "crops").mkdir()
+    objects = []
+    for number, each in enumerate(manifest.findings.objects):
+        shutil.copy(folder / "fields/all.jpg", folder / (crop := f"crops/{number}.jpg"))
+        objects.append(each.model_copy(update={"crop": crop}))
+    findings = manifest.findings.model_copy(update={"objects": tuple(objects)})
+    content = manifest.model_copy(update={"findings": findings}).model_dump_json()
+    (folder / "manifest.json").write_text(content, "utf-8")
+    files = {name: Checksum.of_file(file) for name, file in scan_files(folder).items()}
+    write_checksums(folder, files)
+    return folder
+
+
+def test_review_begins_with_the_crops_and_a_negative_waits_for_its_fields(lab, tmp_path):
+    admin, data, cut = lab.person("administrator"), tmp_path / "site", threading.Event()
+    north, south = (
+        lab.stranger(Authorization=f"Bearer {reply.json()['key']}")
+        for reply in (admin.post("/api/instruments", json={"name": name}) for name in "NS")
+    )
+    north.base_url = north.base_url.join("/api/uplink")
+    folders = [scan_with_crops(data, slide_id) for slide_id in ("A", "B")]
+    url, field = f"/api/uplink/scans/{folders[0].name}", "fields/all.jpg"
+    forged = {"files": {field: Checksum.of_bytes(b"forged").model_dump()}}
+    south.post(url, json=forged)
+    south.put(url, params={"name": field, "offset": 0}, content=b"forged")
+
+    def cut_once_both_are_filed(_):
+        if len(lab.reviewer.get("/api/slides").json()) == 2:
+            cut.set()
+
+    with pytest.raises(InterruptedError):
+        Outbox(data, north, cut).send_all(cut_once_both_are_filed)
+    assert south.post(url, json=forged).json() == {"offsets": {}}
+    assert not any(lab.data.glob("scans/*/fields/*")) and not any(data.glob("delivered/*"))
+    case = Slide(lab.reviewer, folders[0].name)
+    assert lab.reviewer.get(f"{case.url}/objects/1/crop").is_success
+    assert "have arrived" in case.judge("rejected", 0, 1)["obstacle"]
+    assert "still arriving" in lab.reviewer.get(f"/slides/{folders[0].name}").text
+    assert back_up(lab.data, tmp_path / "backup", lambda *_: None).warnings == []
+
+    assert Outbox(data, north, threading.Event()).send_all(lambda _: None)
+    assert (lab.data / "scans" / folders[0].name / field).stat().st_size > 1000
+    assert len(list(data.glob("delivered/*"))) == 2 and not any(lab.data.glob("arriving/*"))
+    case.sign()
+    back_up(lab.data, tmp_path / "backup", lambda *_: None)
+    assert len(list(tmp_path.glob("backup/scans/*/fields/*"))) == 2

@@ -22,6 +22,7 @@ from smearscope.lab.session import Transaction, command_line_session
 from smearscope.lab.specimens import links
 from smearscope.progress import Progress, tracked
 from smearscope.scans.folder import MANIFEST, finished_scans
+from smearscope.scans.transfer import is_arriving
 
 _SMALL_FILES = (
     *("oiled/*", "seen/*", "batches/**/*", "last-slides.json", "*.calibration.json"),
@@ -205,7 +206,9 @@ def _back_up_scans(
     for name in tracked(progress, "Copying scans", names):
         scan, thorough = filed.get(name), left_bytes > 0
         wanted = scan.should_have if scan else None
-        report.add(found := copy_scan(data / "scans" / name, home / name, thorough, wanted), scan)
+        is_whole = not is_arriving(data, name)  # or else what it lacks is not lost
+        found = copy_scan(data / "scans" / name, home / name, thorough, wanted)
+        report.add(found, scan if is_whole else None)
         if thorough:
             last_verified, left_bytes = name, left_bytes - (scan.size_bytes if scan else 0)
         if scan and found.bad_in_source:

@@ -28,6 +28,7 @@ from smearscope.lab.specimens import links
 from smearscope.scans.checksums import read_checksums
 from smearscope.scans.folder import read_manifest
 from smearscope.scans.manifest import FieldRecord, Manifest
+from smearscope.scans.transfer import is_arriving
 
 OPEN = "to review", "amending"
 RULES_VERSION = 1  # raise it when a rule changes, and unsigned results are decided again
@@ -70,6 +71,11 @@ class Case:
     @property
     def manifest(self) -> Manifest:
         return _scan(self.folder)[0]
+
+    @property
+    def is_arriving(self) -> bool:
+        """Whether its microscope has yet to deliver some of its images."""
+        return is_arriving(self.tx.data, self.scan_id)
 
     @property
     def in_force(self) -> Details:
@@ -243,6 +249,8 @@ class Case:
         if assessment.result not in self.rules.positive_results and (
             lost := self._lost_field_images()
         ):
+            if self.is_arriving:
+                return "This result can be signed once the images of its fields have arrived."
             return (
                 f"This result cannot be checked, because images of its fields are missing or "
                 f"damaged: {lost}. Restore them from a backup, or scan the slide again."

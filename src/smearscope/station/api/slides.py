@@ -23,6 +23,7 @@ from smearscope.station.context import Before, Reviewer, Technician
 from smearscope.station.languages import ChosenTranslator
 from smearscope.text import Reason, Words
 
+_ARRIVING = "Some images are still arriving from the microscope. Reload the page to see them."
 router = APIRouter()
 
 
@@ -238,7 +239,8 @@ def describe(case: Case) -> Slide:
             key: case.row[key]
             for key in ("scan_id", "assay", "state", "amendment", "amended_by", "specimen_id")
         },
-        **manifest.model_dump(include={"slide_id", "status", "started_at", "flags", "simulated"}),
+        **manifest.model_dump(include={"slide_id", "status", "started_at", "simulated"}),
+        flags=manifest.flags + case.is_arriving * (_ARRIVING,),
         machine_grade=findings.grade,
         machine_headline=findings.headline,
         classes=findings.classes,
