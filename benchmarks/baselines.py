@@ -1,12 +1,14 @@
 """Other systems' scan loops, written from descriptions of their code, on our devices.
 
 All but one get our positions. Each saves nothing in the foreground, and is told for nothing where
-focus lies, to 0.5 um, whenever it starts a new run. Each yields the frames that it would save.
+focus lies, to 0.5 um, whenever it starts a new run. Like ours, each begins its next step of focus
+or its next move while a frame is read out. Each yields the frames that it would save.
 """
 
 import numpy as np
 from scipy.interpolate import RBFInterpolator
 
+from smearscope.acquisition.autofocus import with_next
 from smearscope.analysis.focus import measure_focus
 
 STEP_UM = 0.4  # three quarters of the depth of field
@@ -20,36 +22,45 @@ class Rig:
         self._last_um = np.full(2, np.inf)
 
     def height_um(self, place_um, known_um):
-        jumped = np.linalg.norm(place_um - self._last_um) > NEW_RUN_UM
+        jumped = np.linalg.norm(np.subtract(place_um, self._last_um)) > NEW_RUN_UM
         self._last_um = place_um
         return self._bench.sharp_um(*place_um) + self._rng.normal(0, 0.5) if jumped else known_um
 
     def sharpness(self, z_um):
         """Our own measure, so that only the loops differ."""
         self.microscope.focus(z_um)
-        frame = self.microscope.snap()
-        return measure_focus(frame.pixels, 2).sharpness, frame
+        frame = self.microscope.snap(lambda: self.microscope.focus(z_um + STEP_UM))
+        return measure_focus(frame.pixels, frame.pixels.shape[1] // 960).sharpness, frame
+
+    def snap_and_leave(self, next_um):
+        return self.microscope.snap(lambda: next_um and self.microscope.start_move(*next_um))
 
     def squid_focus(self, z_um):
         """Up to ten planes from four below, until the score falls under 85% of the best."""
-        scores = {}
-        for plane_um in z_um + STEP_UM * np.arange(-4, 6):
+        scores, plane_um = {}, z_um - 4 * STEP_UM
+        for _ in range(10):
             scores[plane_um] = self.sharpness(plane_um)[0]
             if scores[plane_um] < 0.85 * max(scores.values()):
                 break
+            plane_um += STEP_UM
         return max(scores, key=scores.get)
 
 
-def squid(rig, places_um):
+def squid(rig, places_um, every=3):
     """A sweep on every third field, and at the start of a run."""
     z_um, since = None, 0
-    for place_um in places_um:
+    for place_um, next_um in with_next(places_um):
         start_um = rig.height_um(place_um, z_um)
-        sweep = start_um != z_um or since == 2
+        sweep = start_um != z_um or since == every - 1
         rig.microscope.move(*place_um, start_um - sweep * 4 * STEP_UM)
         z_um, since = (rig.squid_focus(start_um), 0) if sweep else (z_um, since + 1)
         rig.microscope.focus(z_um)
-        yield rig.microscope.snap()
+        yield rig.snap_and_leave(next_um)
+
+
+def squid_every_field(rig, places_um):
+    """The same with a sweep on every field."""
+    yield from squid(rig, places_um, every=1)
 
 
 def map_alone(rig, places_um):
@@ -64,9 +75,9 @@ def map_alone(rig, places_um):
         rig.microscope.move(*place_um, start_um - 4 * STEP_UM)
         heights_um.append(rig.squid_focus(start_um))
     surface = RBFInterpolator(points_um, heights_um)
-    for place_um, z_um in zip(places_um, surface(places_um), strict=True):
+    for (place_um, next_um), z_um in zip(with_next(places_um), surface(places_um), strict=True):
         rig.microscope.move(*place_um, z_um)
-        yield rig.microscope.snap()
+        yield rig.snap_and_leave(next_um)
 
 
 def map_on_block(rig, places_um):
@@ -80,10 +91,10 @@ def smart_stack(rig, places_um):
     """From nine planes below, until the best of the last nine has two on each side."""
     z_um = None
     for place_um in places_um:
-        start_um, stack = rig.height_um(place_um, z_um) - 9 * STEP_UM, []
-        rig.microscope.move(*place_um, start_um)
-        for plane in range(24):
-            stack = [*stack[-8:], rig.sharpness(start_um + plane * STEP_UM)]
+        plane_um, stack = rig.height_um(place_um, z_um) - 9 * STEP_UM, []
+        rig.microscope.move(*place_um, plane_um)
+        for _ in range(24):
+            stack, plane_um = [*stack[-8:], rig.sharpness(plane_um)], plane_um + STEP_UM
             best = int(np.argmax([score for score, _ in stack]))
             if len(stack) == 9 and 2 <= best <= 6:
                 break

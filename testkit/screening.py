@@ -9,6 +9,7 @@ from smearscope.assays.afb.screener import BacillusScreener
 from smearscope.scope.settings_files import read_toml, shipped
 from smearscope.simulators.geometry import SmearGeometry
 from smearscope.simulators.settings import SlideSettings
+from testkit.rigs import QUICK
 
 IN_FOCUS_UM = {"40x": 0.8, "20x": 1.4}
 _READABLE_THICKNESS = 5  # a well-made smear has 1
@@ -16,6 +17,15 @@ _READABLE_THICKNESS = 5  # a well-made smear has 1
 
 def screening_rig(objective):
     return read_toml(shipped(f"simulated-{objective}"))
+
+
+def binned(objective=None):
+    """Return the change that gives a rig the same views from a quarter of the pixels."""
+    objectives = dict(QUICK["objectives"])
+    if objective:
+        um_per_px = screening_rig(objective)["objectives"]["screen"]["um_per_px"]
+        objectives["screen"] = {"um_per_px": 2 * um_per_px}
+    return {"objectives": objectives, "simulator": {"frame_px": QUICK["simulator"]["frame_px"]}}
 
 
 def places_on_smear(count, seed, **slide):

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from smearscope.acquisition.screening import frame_centres, shortfalls
+from smearscope.analysis.screening import ScreenNetwork
 from smearscope.assays.afb.screener import BacillusScreener
 from smearscope.drivers.microscope import Frame
 from smearscope.drivers.rig import Rig
@@ -99,7 +100,7 @@ def test_a_plainly_positive_slide_ends_the_search(small_scan):
 def test_dust_on_the_camera_is_no_candidate_and_ends_no_search(detector):
     """The same rods at the same places in every frame can only lie on the optics."""
     pixels = Scene((320, 240), afb_per_field=30).frame(lens=Lens("40x", 0.65, 0.372, 5))
-    screener = BacillusScreener(detector, 0.372, 10, stop_early=True)
+    screener = BacillusScreener(ScreenNetwork(), detector, 0.372, 10, stop_early=True)
     screener.analyse(Frame(1, pixels, 0, 0, 0, 0), np.zeros(2))
     assert screener.best_candidates()
     for number in range(2, 12):

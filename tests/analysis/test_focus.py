@@ -55,3 +55,18 @@ def test_the_pilots_tilt_serves_the_other_objective():
     far = surface.predict(Place(9000, 3000, 0, "100x"))
     assert far.z_um == pytest.approx(2008 + 18 - 3, abs=0.5)
     assert surface.predict(Place(100, 0, 0, "100x")).sd_um < far.sd_um < 2
+
+
+def test_a_dense_pass_gives_the_shape_of_places_that_it_left_long_ago():
+    def height_um(x_um, y_um):
+        return 2000 + np.sin(x_um / 500) * np.cos(y_um / 500)
+
+    surface = FocusSurface()
+    for x_um in range(0, 15_000, 500):
+        for y_um in range(0, 3000, 500):
+            surface.add(Place(x_um, y_um, 0, "40x"), height_um(x_um, y_um), 0.1)
+    surface.fix_shape()
+    surface.add(Place(14_000, 0, 0, "100x"), height_um(14_000, 0) + 8, 0.05)
+    for x_um in (800, 2400):
+        forecast = surface.predict(Place(x_um, 1500, 0, "100x"))
+        assert forecast.z_um == pytest.approx(height_um(x_um, 1500) + 8, abs=0.25)

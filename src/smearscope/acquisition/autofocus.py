@@ -21,6 +21,7 @@ from smearscope.frozen import Frozen
 Miss = Literal["empty", "out of focus", "blurred", "repeated"]  # blurred: only slightly
 
 # Limits on the prediction's standard deviation, in depths of field. Below each of them:
+_WIDE_SD = 0.25  # one frame will do for a wide field
 _MOVE_ON_SD = 0.4  # the stage moves on before the frame has been checked
 _ONE_FRAME_SD = 0.7  # one frame will do if it looks right
 _BLUR_SD = 1.5  # crispness can stand in for a climb
@@ -101,8 +102,23 @@ class Autofocus:
             shot, miss = self._by_blur(x_um, y_um, forecast, on_smear, then)
         else:
             shot, miss = self._climb([self._start_climb(x_um, y_um, forecast)], forecast, on_smear)
-        self._misses += on_smear and miss in ("empty", "out of focus")
-        return shot, miss or (None if self.focus_camera.is_new(shot) else "repeated")
+        return self._checked(shot, miss, on_smear)
+
+    def acquire_wide(
+        self, x_um: float, y_um: float, on_smear: bool, then: Point | None
+    ) -> tuple[Shot, Miss | None]:
+        """Do as `acquire` does for a frame that must be sharp to its corners.
+
+        Tilt and field curvature use up much of the depth of field, so focus is measured more often.
+        """
+        forecast = self.forecast(x_um, y_um)
+        is_fair = _WIDE_SD < forecast.sd_um / self._depth_um < _ONE_FRAME_SD
+        if not (is_fair and self._blur.ready) or self._misses:
+            return self.acquire(x_um, y_um, on_smear, then)
+        near_um = forecast.z_um + _STEP * self._depth_um * self._focus.toward_slide
+        first = self.focus_camera.at(x_um, y_um, forecast.z_um, near_um)
+        shots = [first, self.focus_camera.at_height(near_um, then)]
+        return self._checked(*self._pick_best(shots, forecast), on_smear)
 
     def find(self, x_um: float, y_um: float, far_um: float, near_um: float) -> bool:
         """Sweep between two heights with no prediction, and say whether focus was found."""
@@ -125,6 +141,11 @@ class Autofocus:
         """Predict the height of focus at a position, through this objective."""
         known = self._surface.predict(self._place(x_um, y_um))
         return Forecast(known.z_um + self._offset_um, known.sd_um)
+
+    def _checked(self, shot: Shot, miss: Miss | None, on_smear: bool) -> tuple[Shot, Miss | None]:
+        """Count a miss, or check that the frame is not the last one again."""
+        self._misses += on_smear and miss in ("empty", "out of focus")
+        return shot, miss or (None if self.focus_camera.is_new(shot) else "repeated")
 
     def _by_blur(
         self, x_um: float, y_um: float, forecast: Forecast, on_smear: bool, then: Point | None

@@ -7,6 +7,7 @@ from smearscope.acquisition.reader import SlideReader
 from smearscope.acquisition.stage_check import StageCheck
 from smearscope.analysis.smear_map import SmearMap
 from smearscope.drivers.microscope import Frame
+from smearscope.scans.compact_jpeg import compact_jpeg
 from smearscope.scans.folder import ScanFolder, field_image
 
 
@@ -25,7 +26,11 @@ def read_fields(
     """
 
     def write(field: Frame) -> None:
-        folder.save_image(field_image(field.number), field.pixels)
+        name, um_per_px = field_image(field.number), autofocus.focus_camera.objective.um_per_px
+        if reader.compact_images:
+            folder.save(name, compact_jpeg(field.pixels, um_per_px))
+        else:
+            folder.save_image(name, field.pixels)
 
     wanted = reader.visits_wanted()
     with FrameStream(classifier=reader.analyse, writer=write) as stream:

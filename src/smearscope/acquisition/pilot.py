@@ -12,10 +12,10 @@ from smearscope.acquisition.autofocus import Autofocus, with_next
 from smearscope.acquisition.frames import FrameStream
 from smearscope.acquisition.operator import Operator
 from smearscope.acquisition.reader import SlideReader
-from smearscope.analysis import smear_map
+from smearscope.analysis import smear_map, texture
 from smearscope.analysis.images import encode, read_rgb
 from smearscope.analysis.outlines import merge_nearby
-from smearscope.analysis.stitching.mosaic import write_mosaic
+from smearscope.analysis.stitching.mosaic import JPEG_QUALITY, write_mosaic
 from smearscope.analysis.stitching.registration import Registration
 from smearscope.analysis.stitching.shading import FlatField, estimate_light
 from smearscope.drivers.microscope import Frame, Microscope
@@ -27,7 +27,8 @@ from smearscope.scans.manifest import MapRecord
 
 MAX_TILES = 5000
 _STAGE_ERROR_UM = 25  # the most by which a step between neighbours may be wrong
-_SPOOL_QUALITY = 93
+_SPOOL_QUALITY, _COMPACT_QUALITY = 93, 65
+_COMPACT_UM_PER_PX = 1.9  # still shows where pus cells and mucus lie
 _SPOT_UM = 8  # sightings closer than this are one
 
 
@@ -81,20 +82,29 @@ class Survey:
     size_px: tuple[int, int]
     um_per_px: float
     spool: Path
+    binning: int  # of the tiles in the spool, and so of the map
 
     def write_map(self, folder: ScanFolder, check: Callable[[], None]) -> MapRecord:
         """Stitch the tiles into the scan's map, and delete them.
 
         `check` may raise to abandon the map, which then leaves nothing behind.
         """
-        correct, file = FlatField(self.light, self.size_px), folder.path / "map.ome.tif"
+        width, height = (side_px // self.binning for side_px in self.size_px)
+        correct, file = FlatField(self.light, (width, height)), folder.path / "map.ome.tif"
 
         def load(index: int) -> np.ndarray:
             check()
             return correct(read_rgb(self.spool / f"{index}.jpg"))
 
         try:
-            write_mosaic(file, load, self.corners_px, np.array(self.size_px), self.um_per_px)
+            write_mosaic(
+                file,
+                load,
+                self.corners_px / self.binning,
+                np.array((width, height)),
+                self.um_per_px * self.binning,
+                JPEG_QUALITY if self.binning == 1 else _COMPACT_QUALITY,
+            )
         except BaseException:
             file.unlink(missing_ok=True)
             raise
@@ -127,6 +137,7 @@ def survey(
     registration = Registration(centres_um / um_per_px - half_px, np.array(size_px), reach_px)
     thumbnails: list[smear_map.Thumbnail] = []
     reported_um: list[tuple[float, float]] = []
+    binning = max(round(_COMPACT_UM_PER_PX / um_per_px), 1) if reader.compact_images else 1
 
     spots_px: list[np.ndarray] = []
 
@@ -142,7 +153,8 @@ def survey(
         thumbnails.append(smear_map.thumbnail(tile.pixels, cell_px))
 
     def write(tile: Frame) -> None:
-        (spool / f"{len(reported_um)}.jpg").write_bytes(encode(tile.pixels, ".jpg", _SPOOL_QUALITY))
+        pixels = texture.shrink(tile.pixels, binning)
+        (spool / f"{len(reported_um)}.jpg").write_bytes(encode(pixels, ".jpg", _SPOOL_QUALITY))
         reported_um.append((tile.x_um, tile.y_um))
 
     spool.mkdir()
@@ -163,4 +175,4 @@ def survey(
     overview = smear_map.assemble(thumbnails, light, corners_px * um_per_px, cell_px * um_per_px)
     spots_um = np.concatenate(list(map(np.add, spots_px, corners_px))) * um_per_px
     overview = replace(overview, spots_um=merge_nearby(spots_um, _SPOT_UM))
-    return Survey(overview, corners_px, matched, light, size_px, um_per_px, spool)
+    return Survey(overview, corners_px, matched, light, size_px, um_per_px, spool, binning)

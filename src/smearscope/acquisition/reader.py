@@ -28,6 +28,8 @@ class Screener(Protocol):
 class SlideReader(ABC):
     """Chooses the fields of one slide, analyses them, and decides when enough are read."""
 
+    compact_images = False  # store the fields as compact JPEGs, and the map at about 2 um a pixel
+
     def spot(self, tile: np.ndarray, um_per_px: float) -> np.ndarray:
         """Return places in a pilot tile to mark on the map, as x and y. It runs on a worker thread.
 

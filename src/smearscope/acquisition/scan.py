@@ -139,7 +139,8 @@ class Scan:
             self._screening = ScreeningPass(
                 self._select_objective(objectives.screen), self.smear_map
             )
-            self._screening.run(screener, self._operator)
+            if self._screening.run(screener, self._operator):
+                self._surface.fix_shape()
 
     def _oiled_part(self) -> None:
         detail = self._microscope.rig.objectives.detail

@@ -22,7 +22,8 @@ from smearscope.scans.manifest import CandidateRecord, ScreenRecord
 MAX_FRAMES = 50_000
 # Neighbours share enough for a bacillus, the stage's errors, and a slightly wrong pixel size.
 _OVERLAP_UM, _OVERLAP_SHARE = 12, 0.03
-_MAP_ERROR_UM = 60  # by which the objectives of an uncalibrated rig may differ in centre
+_MAP_ERROR_UM = 30  # by which the objectives of an uncalibrated rig may differ in centre
+_LEAST_COVER = 0.02  # a smaller share of smear lies mostly where neighbouring frames overlap
 _WELL_COVERED = 0.7  # the share of smear in a frame that autofocus can rely on
 _FIRST_FOCUS_TRIES = 4
 _TRUSTED_SD, _NEAR_FORECAST = 0.6, 0.25  # in depths of field
@@ -54,14 +55,17 @@ class ScreeningPass:
         self._searched_um: list[np.ndarray] = []  # the map position of each focused frame
         self._stopped_early = False
 
-    def run(self, screener: Screener, operator: Operator) -> None:
-        """Give the screener each focused frame, until it has seen enough or none is left."""
+    def run(self, screener: Screener, operator: Operator) -> bool:
+        """Give the screener each focused frame, until it has seen enough or none is left.
+
+        Return whether the pass went over the whole smear.
+        """
         centres_um = frame_centres(self._camera.microscope)
-        wanted = [self._cover(each, _MAP_ERROR_UM) > 0 for each in centres_um]
+        wanted = [self._cover(each, _MAP_ERROR_UM) > _LEAST_COVER for each in centres_um]
         centres_um = centres_um[np.array(wanted, bool)]
         is_covered = np.array([self._cover(each) > _WELL_COVERED for each in centres_um], bool)
         if not self._find_focus(centres_um[is_covered]):
-            return
+            return False
         check, enough, failures = StageCheck(self._camera), list[bool](), 0
 
         def analyse(frame: Frame) -> None:
@@ -85,6 +89,7 @@ class ScreeningPass:
         assert self._autofocus.sharpest
         check.verify_still_moves(self._autofocus.sharpest)
         self._camera.retract_and_verify(self._autofocus.sharpest)
+        return next_um is None
 
     def record(self, candidates: tuple[CandidateRecord, ...] | None) -> ScreenRecord:
         """Return how much has been searched so far, and where."""
@@ -110,7 +115,7 @@ class ScreeningPass:
     def _take(self, place_um: Point, is_covered: bool, then: Point | None) -> Shot | None:
         """Return a focused frame, or None. A blurred one is taken again, to leave no gap."""
         autofocus, depth_um = self._autofocus, self._camera.objective.depth_of_field_um
-        shot, miss = autofocus.acquire(*place_um, is_covered, then)
+        shot, miss = autofocus.acquire_wide(*place_um, is_covered, then)
         if miss == "blurred" and (peak := autofocus.refocus(*place_um)):
             return peak.shot
         if miss in (None, "repeated"):

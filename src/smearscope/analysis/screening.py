@@ -1,33 +1,74 @@
 """Finds the likeliest bacilli in a wide frame from a dry objective.
 
-Such a frame holds many standard fields, and the detector could not read all of it while the stage
-makes one move. So a quick colour filter picks the reddest small spots, and the detector scores
-only a patch around each of them.
+Such a frame holds many standard fields, and must be read while the stage makes one move. So a small
+network reads it at a coarse scale, and the detector then scores only the best few spots. The
+combined score only ranks places for a visit at high power.
 """
 
 import math
+from pathlib import Path
 
 import cv2
 import numpy as np
+from scipy.special import expit, logit
 
 from smearscope.analysis import texture
 from smearscope.analysis.bacilli.detector import Detector
-from smearscope.analysis.bacilli.network import background
+from smearscope.analysis.bacilli.network import background, log_ratio
+from smearscope.analysis.model_files import open_session
+from smearscope.errors import InputError
 
-_FILTER_UM_PER_PX = 0.47
-_FUCHSIN = np.array([0.2, 1, 0.35])  # its optical density in red, green and blue
-_MAGENTA = np.array([-0.6, 1, -0.4])  # weighs green's density against the other two
-_SPOT_UM, _SURROUND_UM = 0.5, 7
-_LEAST_CONTRAST = 3  # in standard deviations of the frame
-_MOST_SPOTS_PER_MM2, _MOST_SPOTS = 1000, 121  # that many patches cost as much as a 100x field
-_SEPARATION_UM, _PATCH_UM = 4, 12
+SCREEN_UM_PER_PX, SCREEN_STRIDE_PX = 0.465, 4
+_WEAKEST_SCORE = 0.3
+_SEPARATION_CELLS = 2
+_MOST_SPOTS = 25  # in a frame; this bounds the detector's time
+_SAME_OBJECT_UM, _PATCH_UM = 4, 12
+# The detector never saw a dry image, so a low score from it must not rule a spot out.
+_DETECTOR_WEIGHT, _DETECTOR_RANGE = 0.3, (0.002, 0.99)
 
 
-def rank_spots(pixels: np.ndarray, um_per_px: float, detector: Detector) -> np.ndarray:
-    """Return a row of x, y and the detector's score for each red spot of a frame."""
-    spots_px = red_spots(pixels, um_per_px)
-    if len(spots_px) == 0:
-        return np.empty((0, 3))
+class ScreenNetwork:
+    """Runs the screening network with ONNX Runtime, on one core."""
+
+    def __init__(self, model: Path | None = None) -> None:
+        file = model or Path(__file__).with_name("bacilli") / "screen.onnx"
+        unfit = InputError(f"{file}: not a model made by `smearscope train --screen`")
+        try:
+            self._session = open_session(file.read_bytes(), threads=1)
+        except OSError as error:
+            raise InputError(f"{file}: {error.strerror}") from error
+        except InputError as error:
+            raise unfit from error
+        if [each.name for each in self._session.get_outputs()] != ["log_odds"]:
+            raise unfit
+
+    def __call__(self, pixels: np.ndarray, um_per_px: float) -> np.ndarray:
+        """Return a row of x, y and score for each spot that may be a bacillus, best first."""
+        working = _to_screen_scale(pixels, um_per_px)
+        planes = log_ratio(working, background(working))
+        odds = self._session.run(None, {"log_image": planes[None]})[0][0, 0]
+        reach = np.ones((2 * _SEPARATION_CELLS + 1,) * 2, np.uint8)
+        peaks = np.argwhere((odds > logit(_WEAKEST_SCORE)) & (odds == cv2.dilate(odds, reach)))
+        peaks = peaks[np.argsort(-odds[*peaks.T], kind="stable")]
+        zoom = SCREEN_STRIDE_PX * np.divide(pixels.shape[1::-1], working.shape[1::-1])
+        return np.c_[_centroids(odds, peaks)[:, ::-1] * zoom, expit(odds[*peaks.T].astype(float))]
+
+
+def rank_spots(
+    pixels: np.ndarray, um_per_px: float, network: ScreenNetwork, detector: Detector
+) -> np.ndarray:
+    """Return a row of x, y and the combined score for each of a frame's likeliest spots."""
+    spots = network(pixels, um_per_px)[:_MOST_SPOTS]
+    if len(spots):
+        scores = _detector_scores(pixels, um_per_px, spots[:, :2], detector).clip(*_DETECTOR_RANGE)
+        spots[:, 2] = expit(logit(spots[:, 2]) + _DETECTOR_WEIGHT * logit(scores))
+    return spots
+
+
+def _detector_scores(
+    pixels: np.ndarray, um_per_px: float, spots_px: np.ndarray, detector: Detector
+) -> np.ndarray:
+    """Return the detector's score for each spot, from one sheet of patches around them all."""
     side_px, columns = round(_PATCH_UM / um_per_px), math.ceil(math.sqrt(len(spots_px)))
     level = background(pixels)
     sheet = np.full((-(-len(spots_px) // columns) * side_px, columns * side_px, 3), level, np.uint8)
@@ -39,43 +80,21 @@ def rank_spots(pixels: np.ndarray, um_per_px: float, detector: Detector) -> np.n
     scores = np.zeros(len(spots_px))
     for found in detector(sheet, um_per_px, level):
         distances_px = np.linalg.norm(corners_px + side_px / 2 - (found.x_px, found.y_px), axis=1)
-        if distances_px[index := distances_px.argmin()] * um_per_px < _SEPARATION_UM:
+        if distances_px[index := distances_px.argmin()] * um_per_px < _SAME_OBJECT_UM:
             scores[index] = max(scores[index], found.score)
-    return np.c_[spots_px, scores]
+    return scores
 
 
-def red_spots(pixels: np.ndarray, um_per_px: float) -> np.ndarray:
-    """Return x and y of the small spots that are most like fuchsin, strongest first."""
-    binning = max(int(_FILTER_UM_PER_PX / um_per_px), 1)
-    step_um = binning * um_per_px
-    density = -cv2.log(texture.shrink(pixels, binning).astype(np.float32) + 8)
-    surround = cv2.blur(density, (round(_SURROUND_UM / step_um) | 1,) * 2)
-    detail = cv2.subtract(cv2.GaussianBlur(density, (0, 0), _SPOT_UM / step_um), surround)
-    redness = cv2.transform(detail, _colour_weights(detail[::3, ::3].reshape(-1, 3))[None])
-    reach = np.ones((2 * round(_SEPARATION_UM / step_um) + 1,) * 2, np.uint8)
-    rows, columns = np.nonzero(
-        (redness > _LEAST_CONTRAST) & (redness == cv2.dilate(redness, reach))
-    )
-    most = min(math.ceil(_MOST_SPOTS_PER_MM2 * redness.size * (step_um / 1000) ** 2), _MOST_SPOTS)
-    strongest = np.argsort(-redness[rows, columns], kind="stable")[:most]
-    return (np.c_[columns, rows][strongest] + 0.5) * binning
+def _to_screen_scale(pixels: np.ndarray, um_per_px: float) -> np.ndarray:
+    """Resample to about `SCREEN_UM_PER_PX`; the network does not notice a few per cent."""
+    binning = max(int(1.06 * SCREEN_UM_PER_PX / um_per_px), 1)
+    pixels, scale = texture.shrink(pixels, binning), binning * um_per_px / SCREEN_UM_PER_PX
+    return pixels if abs(scale - 1) < 0.06 else cv2.resize(pixels, None, fx=scale, fy=scale)
 
 
-def _colour_weights(samples: np.ndarray) -> np.ndarray:
-    """Return weights for red, green and blue that bring out fuchsin, in standard deviations.
-
-    They are the sum of two filters. One is fitted to the frame, and cancels what is common there,
-    such as the counterstain. The other is fixed, and copes with a fuchsin of unexpected hue.
-    """
-    is_background = np.ones(len(samples), bool)
-    for _ in range(3):  # red objects are left out in turn, or the fit would cancel them too
-        covariance = np.cov(samples[is_background].T) + 1e-6 * np.eye(3)
-        fitted = np.linalg.solve(covariance + 0.01 * covariance.trace() * np.eye(3), _FUCHSIN)
-        weights = _normalised(fitted, covariance) + _normalised(_MAGENTA, covariance)
-        weights = _normalised(weights, covariance)
-        is_background = np.abs(samples @ weights) < _LEAST_CONTRAST
-    return weights
-
-
-def _normalised(weights: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    return weights / np.sqrt(weights @ covariance @ weights)
+def _centroids(odds: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """Return the row and column of each peak, to a fraction of a cell."""
+    cells = peaks[:, None] + np.argwhere(np.ones((3, 3))) - 1
+    cells = cells.clip(0, np.subtract(odds.shape, 1))
+    weights = expit(odds[cells[..., 0], cells[..., 1]])[..., None]
+    return (weights * cells).sum(axis=1) / weights.sum(axis=1) + 0.5

@@ -1,6 +1,7 @@
 """Predicts the height of focus anywhere on a slide, from the places focused so far."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,11 @@ _UNDULATIONS: tuple[_Undulations, ...] = (
     *(((swell, 700), (relief, 130)) for swell in (0.9, 0.45) for relief in (0.2, 0.13, 0.32, 0.55)),
     ((2.5, 700), (1.0, 130)),
 )
+# What is left to learn once a dense pass has given the surface its shape.
+_RESIDUALS: tuple[_Undulations, ...] = tuple(
+    ((0.2, 700), (each, 130)) for each in (0.2, 0.13, 0.32)
+)
+_MOST_SHAPE_POINTS = 1200
 _CHOSEN_EVERY = 5  # points
 _TILT = 0.004
 _LEVEL_UM = 100
@@ -54,6 +60,9 @@ class FocusSurface:
         self._squared_errors: deque[float] = deque(maxlen=12)
         self._origin = np.zeros(4)
         self._undulations, self._added = _UNDULATIONS[0], 0
+        self._choices = _UNDULATIONS
+        self._history: list[list[float]] = []  # every measurement, for `fix_shape`
+        self._shape_um: Callable[[np.ndarray], np.ndarray] = lambda places: np.zeros(len(places))
 
     def count(self, objective: str) -> int:
         """Return how many measurements are held for an objective."""
@@ -66,6 +75,7 @@ class FocusSurface:
         """
         self._points[objective].clear()
         self._hints.clear()
+        self._history.clear()
 
     def add(self, place: Place, z_um: float, sd_um: float) -> None:
         """Record a measured height of focus and its standard deviation."""
@@ -80,11 +90,12 @@ class FocusSurface:
         else:
             self._squared_errors.clear()
         points = self._points.setdefault(place.objective, deque(maxlen=_MOST_POINTS))
-        points.append([*self._coordinates(place), z_um - self._level_um, sd_um])
+        points.append(self._row(place, z_um, sd_um))
+        self._history.append(points[-1])
         self._added += 1
         if self._added % _CHOSEN_EVERY == 0 and len(points) >= 2 * _CHOSEN_EVERY:
             self._undulations = max(
-                _UNDULATIONS,
+                self._choices,
                 key=lambda undulations: self._fit(
                     undulations, np.array(points)[-_COMPARED_POINTS:]
                 ),
@@ -96,8 +107,33 @@ class FocusSurface:
 
         Only the latest few are kept, separately, so that they never displace measurements.
         """
-        self._hints.append([*self._coordinates(place), z_um - self._level_um, sd_um])
+        self._hints.append(self._row(place, z_um, sd_um))
         self._refit()
+
+    def fix_shape(self) -> None:
+        """Fit the slide's shape once to all that a pass over the whole smear has measured.
+
+        Predictions use only the latest points, to stay quick. From now on those model only the
+        difference from this shape.
+        """
+        history, undulations = np.array(self._history), self._undulations
+        self._fit(undulations, history[:: -(-len(history) // _MOST_SHAPE_POINTS)])
+        known, weights, last = self._known, self._weights, history[-1, 2:4]
+
+        def shape_um(places: np.ndarray) -> np.ndarray:
+            then = np.c_[places[:, :2], np.tile(last, (len(places), 1))]
+            return weights @ _covariance(known, then, undulations)
+
+        self._shape_um, self._choices = shape_um, _RESIDUALS + _UNDULATIONS
+        self._undulations = _RESIDUALS[0]
+        self._hints.clear()
+        for point in (point for each in self._points.values() for point in each):
+            point[4] -= float(shape_um(np.array([point]))[0])
+        self._refit()
+
+    def _row(self, place: Place, z_um: float, sd_um: float) -> list[float]:
+        here = self._coordinates(place)
+        return [*here, z_um - self._level_um - float(self._shape_um(here[None])[0]), sd_um]
 
     def _refit(self) -> None:
         self._fit(
@@ -126,9 +162,8 @@ class FocusSurface:
         variance = _covariance(here, here, self._undulations)[0, 0] - cross @ cho_solve(
             self._factor, cross
         )
-        return Forecast(
-            self._level_um + float(cross @ self._weights), max(float(variance), 0) ** 0.5
-        )
+        z_um = self._level_um + float(self._shape_um(here)[0] + cross @ self._weights)
+        return Forecast(z_um, max(float(variance), 0) ** 0.5)
 
     def _coordinates(self, place: Place) -> np.ndarray:
         objective = [*self._points, place.objective].index(place.objective)

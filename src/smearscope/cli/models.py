@@ -47,6 +47,9 @@ def train(
     steps: Annotated[int, Option(min=20, max=1_000_000, help="Batches to train on.")] = 16_000,
     batch_size: Annotated[int, Option(min=8, max=512, help="For network: crops in a batch.")] = 32,
     seed: Annotated[int, Option(min=0)] = 0,
+    screen: Annotated[
+        bool, Option("--screen", help="Train the network that ranks places through a dry lens.")
+    ] = False,
     pixel_classifier: Annotated[
         list[str] | None,
         Option(help="For khutlang: bayes, linear, logistic or quadratic. May be repeated."),
@@ -65,6 +68,7 @@ def train(
             labels,
             model_file,
             preparation,
+            screen_net,
         )
         from smearscope.analysis.training.published.khutlang import Choices
     from smearscope.analysis.bacilli.detector import Detector
@@ -79,13 +83,15 @@ def train(
     given |= {"selection": selection, "classifier": classifier}
     if any(given.values()) and method != "khutlang":
         raise InputError("Classifiers and features are chosen only with --method khutlang.")
+    if screen and (method != "network" or validation):
+        raise InputError("--screen takes neither --method nor --validation.")
     choices = Choices(**{key: value for key, value in given.items() if value})
     images = labels.read_labelled(folder, um_per_px, _parse(classes))
     if validation:
         held_out = labels.read_labelled(validation, um_per_px, _parse(classes))
         if {each.file.resolve() for each in images} & {each.file.resolve() for each in held_out}:
             raise InputError("--validation holds images that are also to be trained on")
-    else:
+    elif not screen:
         images, held_out = labels.split(images)
     clean = gather(negatives) if negatives else []
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -93,6 +99,10 @@ def train(
     generated = (examples.from_points(**vars(each)) for each in generated_fields(count, seed))
     with ProgressBars() as shown:
         sets = preparation.prepare(images, clean, um_per_px, generated, count, shown.progress)
+        if screen:
+            screen_net.write_model(sets, steps, batch_size, seed, out, shown.progress)
+            print(f"Screening model: {out}, from {len(images)} images.")
+            return
         model_file.write_model(
             method, sets, held_out, choices, steps, seed, out, shown.progress, batch_size
         )

@@ -15,7 +15,7 @@ from smearscope.errors import InputError
 
 MAX_SIDE_PX = 200_000
 _TILE_PX = 512
-_JPEG_QUALITY = 85
+JPEG_QUALITY = 85
 
 
 def write_mosaic(
@@ -24,6 +24,7 @@ def write_mosaic(
     corners_px: np.ndarray,
     sizes_px: np.ndarray,
     um_per_px: float | None,
+    quality: int = JPEG_QUALITY,
 ) -> None:
     """Write the tiles that `load` gives as one map, which starts at their smallest x and y."""
     corners_px = np.rint(corners_px - corners_px.min(axis=0)).astype(int)
@@ -48,7 +49,7 @@ def write_mosaic(
                 tile=(_TILE_PX, _TILE_PX),
                 photometric="rgb",
                 compression="jpeg",
-                compressionargs={"level": _JPEG_QUALITY},
+                compressionargs={"level": quality},
                 subifds=None if level else halvings,
                 subfiletype=1 if level else 0,
                 metadata=None if level else metadata,

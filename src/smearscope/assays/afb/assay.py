@@ -60,8 +60,11 @@ class SputumAssay(BacillusAssay):
         return grading.fields_needed(tally, protocol["afb"]["fields_for_negative"])
 
     def plan_scan(self, settings: AfbSettings, fields: int | None) -> ScanPlan:
+        from smearscope.analysis.screening import ScreenNetwork
         from smearscope.assays.afb.screening_reader import ScreeningReader
 
+        if settings.screen_model:
+            ScreenNetwork(settings.screen_model)  # refuses a wrong file before anything moves
         start = partial(ScreeningReader, settings, detector := _detector(settings), fields=fields)
         return ScanPlan(start, fields or settings.fields_for_negative, detector.version)
 

@@ -42,6 +42,7 @@ class SputumReader(SlideReader):
     ) -> None:
         """`fields` reads that many standard fields, with no early stop."""
         self._settings = settings
+        self.compact_images = settings.compact_images
         self._detector = detector
         self._folder = folder
         self._goal_fields = fields or settings.fields_for_negative

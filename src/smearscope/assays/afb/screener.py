@@ -10,7 +10,7 @@ from smearscope.acquisition.reader import Screener
 from smearscope.analysis.bacilli import dust
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.images import encode
-from smearscope.analysis.screening import rank_spots
+from smearscope.analysis.screening import ScreenNetwork, rank_spots
 from smearscope.drivers.microscope import Frame
 from smearscope.scans.manifest import STANDARD_FIELD_MM2
 
@@ -18,11 +18,10 @@ CONTEXT_UM_PER_PX = 0.5
 _CONTEXT_UM = 110  # kept on each side of a candidate
 _EDGE_UM = 3  # what lies nearer to a frame's edge is seen whole in the next frame
 _SAME_OBJECT_UM = 15  # two frames place one object so far apart, by the stage's errors
-_WEAKEST_SCORE = 0.02
 _SPARE = 4  # times as many candidates are kept, since some will prove to be dust or seen twice
 _DUST_MEMORY_FRAMES = 60
 # A slide is plainly positive with so many clear bacilli, in so many frames, at the density of 1+.
-_PLAIN_SCORE, _PLAIN_COUNT, _PLAIN_FRAMES, _PLAIN_PER_FIELD = 0.8, 20, 5, 0.2
+_PLAIN_SCORE, _PLAIN_COUNT, _PLAIN_FRAMES, _PLAIN_PER_FIELD = 0.65, 20, 5, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +35,17 @@ class Candidate:
 
 
 class BacillusScreener(Screener):
-    """Ranks the red spots of each screening frame. It stores no frame, and confirms nothing."""
+    """Ranks the spots of each screening frame. It stores no frame, and confirms nothing."""
 
     def __init__(
-        self, detector: Detector, um_per_px: float, most_candidates: int, stop_early: bool
+        self,
+        network: ScreenNetwork,
+        detector: Detector,
+        um_per_px: float,
+        most_candidates: int,
+        stop_early: bool,
     ) -> None:
-        self._detector, self._um_per_px = detector, um_per_px
+        self._network, self._detector, self._um_per_px = network, detector, um_per_px
         self._most, self._stop_early = most_candidates, stop_early
         self._frames, self._frame_um2 = 0, 0.0
         # A row for each spot of the recent frames: x and y in the frame, score, frame, number.
@@ -52,9 +56,9 @@ class BacillusScreener(Screener):
     def analyse(self, frame: Frame, centre_um: np.ndarray) -> bool:
         """Take in a frame, and say whether the slide is now plainly positive."""
         size_px = np.array(frame.pixels.shape[1::-1])
-        spots = rank_spots(frame.pixels, self._um_per_px, self._detector)
+        spots = rank_spots(frame.pixels, self._um_per_px, self._network, self._detector)
         inside = np.abs(spots[:, :2] - size_px / 2) < size_px / 2 - _EDGE_UM / self._um_per_px
-        spots = spots[inside.all(axis=1) & (spots[:, 2] >= _WEAKEST_SCORE)]
+        spots = spots[inside.all(axis=1)]
         numbers = self._spots_seen + np.arange(len(spots))
         self._frames, self._spots_seen = self._frames + 1, self._spots_seen + len(spots)
         self._frame_um2 = math.prod(size_px * self._um_per_px)

@@ -7,6 +7,7 @@ from smearscope.acquisition.autofocus import Autofocus
 from smearscope.acquisition.operator import Operator
 from smearscope.acquisition.reader import Screener, field_record
 from smearscope.analysis import overlay
+from smearscope.analysis.screening import ScreenNetwork
 from smearscope.assays.afb import conclusion, grading
 from smearscope.assays.afb.candidate_visits import CandidateVisitor, Visit, in_travel_order
 from smearscope.assays.afb.reader import SputumReader
@@ -34,8 +35,10 @@ class ScreeningReader(SputumReader):
 
     def screener(self, objective: Objective) -> Screener | None:
         if most := self._settings.screen_candidates:
-            um_per_px = objective.um_per_px
-            self._screener = BacillusScreener(self._detector, um_per_px, most, self._stop_early)
+            network, um_per_px = ScreenNetwork(self._settings.screen_model), objective.um_per_px
+            self._screener = BacillusScreener(
+                network, self._detector, um_per_px, most, self._stop_early
+            )
         return self._screener
 
     def candidates(self) -> tuple[CandidateRecord, ...] | None:

@@ -15,6 +15,8 @@ class AfbSettings(Frozen):
     second_looks: int = Field(default=30, ge=0, le=500)
     screen_candidates: int = Field(default=60, ge=0, le=500)
     screen_score: float = Field(default=0.9, gt=0, le=0.999)
+    screen_model: SettingsPath | None = None
+    compact_images: bool = True
     method: Method | None = None  # by default the model's, or else the network
     model: SettingsPath | None = None
     detector: str | None = None  # "module:function", in place of a method and model
