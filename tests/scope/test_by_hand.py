@@ -122,20 +122,30 @@ def test_sharp_dirt_on_an_eyepiece_does_not_make_blurred_smear_count(tmp_path, c
     assert findings.standard_fields == 0
 
 
-@pytest.mark.parametrize(("step_um", "state"), [(200, "rejected"), (0, "accepted")])
-def test_faint_sightings_show_that_an_object_is_dust(tmp_path, camera, monkeypatch, step_um, state):
-    scores = iter([0.05, 0.05, 0.05, 0.6])
+@pytest.mark.parametrize(
+    ("step_um", "scores", "state"),
+    [
+        (200, [0.05] * 3 + [0.6], "rejected"),
+        (200, [0.02] * 5 + [0.4] * 3 + [0.9], "rejected"),
+        (0, [0.05] * 3 + [0.6], "accepted"),  # a bacillus, as it comes into focus
+    ],
+)
+def test_faint_sightings_show_that_an_object_is_dust(
+    tmp_path, camera, monkeypatch, step_um, scores, state
+):
+    coming = iter(scores)
 
     def examine(*_):
-        speck = Detection(240, 160, (230, 150, 250, 170), s := next(scores), "single", 1, s > 0.5)
+        speck = Detection(240, 160, (230, 150, 250, 170), s := next(coming), "single", 1, s > 0.5)
         return [speck], quality
 
     detector = Examiner.of(None, None, None).detector()
     _, quality = detector.examine(camera.frame(Moment(START_UM)), 0.186)
     monkeypatch.setattr(type(detector), "examine", examine)
-    moments = [Moment(START_UM + step_um * n, 0, z) for n, z in enumerate([1.1, 0.8, 0.5, 0])]
+    defocus_um = [1.1, 0.8, 0.5] + [0] * (len(scores) - 3)
+    moments = [Moment(START_UM + step_um * n, 0, z) for n, z in enumerate(defocus_um)]
     findings = read(tmp_path, map(camera.frame, moments), as_photos=True)
-    assert [each.state for each in findings.objects] == [state]
+    assert {each.state for each in findings.objects} == {state}
 
 
 def test_the_part_of_every_picture_that_is_blurred_is_not_counted(tmp_path, camera):

@@ -254,12 +254,15 @@ class UniqueFields:
         """Mark objects that recur at one place in the picture, though not on the smear."""
         recent = list(self._entries.values())[-DUST_MEMORY_FIELDS:]
         seen = [(entry, index) for entry in recent for index in entry.listed]
-        candidates: list[ObjectRecord | Detection] = [e.sightings[index] for e, index in seen]
-        candidates += [each for entry in recent for each in entry.faint]
-        places_um, scores = self._places_um(candidates), np.array([e.score for e in candidates])
-        is_dust = dust.recurring(np.c_[places_um.real, places_um.imag], scores, self._frame_um2)
-        for entry, index in compress(seen, is_dust):
-            entry.dusty.add(index)
+        listed: list[ObjectRecord | Detection] = [entry.sightings[index] for entry, index in seen]
+        faint = [each for entry in recent for each in entry.faint]
+        # Faint sightings reveal a speck that is seldom listed. They also lower its usual score, so
+        # that its plainest sightings pass for a bacillus behind it. Either test is thus enough.
+        for candidates in (listed, listed + faint):
+            places_um, scores = self._places_um(candidates), np.array([e.score for e in candidates])
+            is_dust = dust.recurring(np.c_[places_um.real, places_um.imag], scores, self._frame_um2)
+            for entry, index in compress(seen, is_dust):
+                entry.dusty.add(index)
 
     def _places_um(self, objects: Sequence[ObjectRecord | Detection]) -> np.ndarray:
         places_px = np.array([complex(each.x_px, each.y_px) for each in objects], complex)
