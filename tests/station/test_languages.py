@@ -117,3 +117,9 @@ def test_a_person_reads_french_and_the_record_stays_english(lab):
     study = client.post("/api/validation.pdf", content="slide_id,reader,xpert\nnegative,2+,neg")
     text = PdfReader(io.BytesIO(study.content)).pages[0].extract_text()
     assert "Spécificité" in text and re.search(r"\nnegative .*2\+ négatif", text)
+
+
+def test_no_script_hides_the_translator_behind_a_parameter():
+    scripts = list((FOLDER.parent / "station" / "static").glob("*.js"))
+    hiding = re.compile(r"[(,] ?_ ?(,[\w, ]*)?\) =>|\b_ =>")
+    assert scripts and [e.name for e in scripts if hiding.search(e.read_text("utf-8"))] == []

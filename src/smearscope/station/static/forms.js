@@ -64,7 +64,7 @@ async function submit(form) {
   const reply = await (method === "DELETE" ? call(method, `${url}?${new URLSearchParams(body)}`) : call(method, url, body));
   if (then === "reload") sessionStorage.toast = _("Saved.");
   if (!then || then === "reload") return location.reload();
-  if (then.startsWith("/")) return location.assign(then.replace(/\{(\w+)\}/, (_, key) => reply[key]));
+  if (then.startsWith("/")) return location.assign(then.replace(/\{(\w+)\}/, (whole, key) => reply[key]));
   if (then === "saved") return toast(_("Saved."));
   form.reset();
   const places = all("[data-reply]", form);

@@ -85,7 +85,7 @@ function choose(item, inField = fields.find((each) => each.number === item?.fiel
   }
   $("#no-objects").hidden = items.length > 0;
   $("#planes").replaceChildren(
-    ...Array.from({ length: item?.planes ?? 0 }, (_, index) =>
+    ...Array.from({ length: item?.planes ?? 0 }, (empty, index) =>
       make("img", { src: planeUrl(index), alt: _("Plane {0}", index + 1), onclick: () => ((plane = index), showView("focus")) }),
     ),
   );
