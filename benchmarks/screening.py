@@ -122,6 +122,8 @@ def scan(options, seed, kind):
         }
     findings = result.manifest.findings
     row = outcome(findings, rods_um, bench.lenses, is_shrunk=bool(fields))
+    if is_heavy:  # the places of its bacilli are not known here
+        row = {"grade": row["grade"]}
     row |= {
         "rig_time_s": result.manifest.rig_time_s,
         "cpu_s": time.process_time() - started_s - cpu_s["frame"],
