@@ -1,6 +1,6 @@
-"""Measures the finding, outlining, classifying and retrieval of blood cells on real images.
+"""Measures the finding, outlining and retrieval of blood cells on real images.
 
-python -m benchmarks.cells DATA [finding] [outlines] [classes] [retrieval] [scans]
+python -m benchmarks.cells DATA [finding] [outlines] [retrieval] [scans]
 """
 
 import sys
@@ -15,9 +15,9 @@ from scipy.spatial.distance import cdist
 
 from smearscope.analysis.cells import describe
 from smearscope.analysis.cells.cell import NUCLEUS
-from smearscope.analysis.cells.classifier import UNCLASSIFIED, shipped_classifier
+from smearscope.analysis.cells.classifier import shipped_classifier
 from smearscope.analysis.cells.embedding import embedding
-from smearscope.analysis.cells.methods import Classifier, Segmentation, Similarity
+from smearscope.analysis.cells.methods import Segmentation, Similarity
 from smearscope.analysis.cells.retrieval import Index, nearest
 from smearscope.analysis.cells.segmentation import cells_in, segment
 from smearscope.analysis.training.cells.examples import list_labelled
@@ -69,28 +69,6 @@ def outlines(data):
 def cells_of(folder, every=1):
     listed = list_labelled(folder)[::every]
     return listed, [cells_in(each.file, False, None) for each in listed]
-
-
-def classes(data):
-    """Print each classifier's accuracy on another laboratory's cells."""
-    listed, cells = cells_of(data / "blood-cells-bcisc")
-    truth = np.array([each.label for each in listed])
-    for method in get_args(Classifier):
-        classifier = shipped_classifier(method)
-        classifications = list(map(classifier, cells))
-        predicted = np.array([each.label for each in classifications])
-        likeliest = np.array(classifier.model.classes)[
-            [each.probabilities.argmax() for each in classifications]
-        ]
-        print(
-            f"blood-cells-bcisc, {method}: {np.mean(predicted == truth):.1%} right, "
-            f"{np.mean(predicted == UNCLASSIFIED):.1%} unclassified; likeliest class right in "
-            f"{np.mean(likeliest == truth):.1%}",
-            {
-                str(name): f"{np.mean(predicted[truth == name] == name):.0%}"
-                for name in np.unique(truth)
-            },
-        )
 
 
 def retrieval(data):
@@ -165,5 +143,5 @@ def scans(data):
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)
-    for part in sys.argv[2:] or ("finding", "outlines", "classes", "retrieval", "scans"):
+    for part in sys.argv[2:] or ("finding", "outlines", "retrieval", "scans"):
         globals()[part](Path(sys.argv[1]))

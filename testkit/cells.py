@@ -1,4 +1,4 @@
-"""Reads the public sets of blood images for the tests and the benchmarks."""
+"""Reads the public sets of blood images, and scans blood smears, for tests and benchmarks."""
 
 from collections import defaultdict
 
@@ -9,8 +9,18 @@ from smearscope.analysis.cells.colour import white_of
 from smearscope.analysis.cells.finder import find_leukocytes
 from smearscope.analysis.images import find_images, read_rgb
 from smearscope.analysis.tables import read_table
+from testkit.rigs import SMALL, read, simulated, slide
 
 FIELDS_UM_PER_PX = 0.065  # from the size of their red cells
+
+
+def blood_scan(data, cells=20, oiled=None, gate="leukocyte", **smear):
+    """Scan a small simulated blood smear, and return its manifest and the simulator's bench."""
+    with simulated(SMALL, slide(**{"seed": 8, "smear": "blood"} | smear)) as (microscope, bench):
+        protocol = {"assay": "leukocytes", "leukocytes": {"cells": cells, "gate": gate}}
+        manifest = read(microscope, data, protocol=protocol, oiled=oiled).manifest
+    assert bench.collisions == []
+    return manifest, bench
 
 
 def found_in_fields(data):

@@ -168,7 +168,7 @@ def test_the_other_recipes_learn_too(tmp_path, recipe):
             (tmp_path / cell.name).mkdir(exist_ok=True)
             (tmp_path / cell.name / f"{number}.png").write_bytes(encode(cell.pixels, ".png"))
     with open_workers() as workers:
-        examples = read_examples(tmp_path, False, 0.186, workers, lambda *_: None)
+        examples = read_examples([tmp_path], 0.186, workers, lambda *_: None)
         model, measured = Trainer(examples, recipe, workers, lambda *_: None).fit(
             np.arange(0, examples.real, 2)
         )

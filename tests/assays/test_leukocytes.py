@@ -6,17 +6,10 @@ from scipy.spatial.distance import cdist
 from smearscope.analysis.images import encode
 from smearscope.lab.atlas.search import vote
 from smearscope.simulators.blood import practice_cells
-from testkit.rigs import SMALL, read, simulated, slide
+from testkit.cells import blood_scan
+from testkit.rigs import SMALL
 from testkit.station import Slide
 from tests.conftest import on_both_databases
-
-
-def blood_scan(data, cells=20, oiled=None, gate="leukocyte", **smear):
-    with simulated(SMALL, slide(seed=8, smear="blood", **smear)) as (microscope, bench):
-        protocol = {"assay": "leukocytes", "leukocytes": {"cells": cells, "gate": gate}}
-        manifest = read(microscope, data, protocol=protocol, oiled=oiled).manifest
-    assert bench.collisions == []
-    return manifest, bench
 
 
 @pytest.mark.parametrize("oiled", [False, True])
@@ -123,8 +116,8 @@ def test_only_approved_cells_of_other_cases_are_found(lab, cli, tmp_path):
         assert found["matches"][0]["label"] == cells[0].name
     assert {each["case_data"] for each in like(cells[0], case="p1")["matches"]} == {"CD5+"}
     assert {each["case_name"] for each in like(cells[1])["matches"]} == {"P1"}
-    assert lab.reviewer.put("/api/atlas", json={"ids": ids[:9], "approved": False}).is_success
-    assert {each["id"] for each in like(cells[0])["matches"]} == set(ids[9:])
+    assert lab.reviewer.put("/api/atlas", json={"ids": ids[1:10], "approved": False}).is_success
+    assert {each["id"] for each in like(cells[0])["matches"]} == {ids[0], *ids[10:]}
     assert "not a JPEG" in lab.reviewer.post("/api/atlas/search", content=b"no").text
 
     cli("cells", "export", "out", "--by", "diagnosis", "--data", lab.data)

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sqlalchemy
 from alembic import command as alembic
@@ -13,10 +14,13 @@ from alembic.config import Config
 
 from smearscope.analysis.bacilli.detector import Detector
 from smearscope.analysis.cells.classifier import CellClassifier
+from smearscope.analysis.cells.segmentation import central_cell
+from smearscope.analysis.images import encode
 from smearscope.errors import LostArchiveError
 from smearscope.lab import register
 from smearscope.lab.archive import databases
 from smearscope.lab.archive.store import open_archive
+from smearscope.lab.atlas.older_entries import CELL_EMBEDDING_BYTES, store_new_embeddings
 from smearscope.lab.filing import Filer
 from smearscope.lab.review.case import Case
 from smearscope.lab.session import command_line_session
@@ -26,6 +30,7 @@ from smearscope.scans.manifest import Order
 from smearscope.scans.slides import OilRecord
 from smearscope.scope.batch.repeats import journal_for
 from smearscope.scope.batch.worklist import Entry
+from smearscope.simulators.blood import practice_cells
 from testkit.station import Lab, Slide
 from tests.conftest import on_both_databases
 
@@ -155,3 +160,36 @@ def test_released_models_open():
     models = RELEASED / "0.3.0" / "models"
     assert Detector(models / "detector.json").method == "jadhav"
     assert "neutrophil" in CellClassifier(models / "cells.json").model.classes
+
+
+def test_a_cell_model_with_the_network_of_0_3_0_classifies(tmp_path):
+    import torch
+
+    from smearscope.analysis.training.net import export
+
+    # It stands in for that release's network, whose input and features have these sizes.
+    net = torch.nn.Sequential(torch.nn.Conv2d(3, 352, 1, 96), torch.nn.Flatten())
+    model = CellClassifier(RELEASED / "0.3.0" / "models" / "cells.json").model.model_copy(
+        update={
+            "method": "network",
+            "classes": ("benign", "CLL"),
+            "network_onnx": export(net, ["features"], (3, 96, 96), free_axes=[0]),
+            "weights": np.zeros((352, 2)),
+            "biases": np.array([0, 3]),
+            "known": np.zeros((3, 160)),
+        }
+    )
+    (file := tmp_path / "ours.json").write_text(model.model_dump_json(exclude={"blast_check"}))
+    assert CellClassifier(file)([central_cell(next(practice_cells(1, 3)).pixels)]).label == "CLL"
+
+
+def test_a_cell_in_the_atlas_of_0_3_0_is_found_before_and_after_it_is_measured_again(tmp_path):
+    picture = encode(next(practice_cells(1, 3)).pixels, ".png")
+    with open_archive(data := data_of("0.3.0", tmp_path)) as archive:
+        found = []
+        for reviewer in ("first", "second"):
+            reply = Lab(archive, reviewer).reviewer.post("/api/atlas/search", content=picture)
+            found.append(reply.json()["matches"])
+            store_new_embeddings(archive)
+    assert found[0] == found[1] and [each["label"] for each in found[0]] == ["monocyte"]
+    assert len(tables(data)["atlas"][2]["embedding"]) == CELL_EMBEDDING_BYTES

@@ -37,6 +37,7 @@ FOR_REVIEWERS = {
     "POST /api/rechecks",
     "POST /api/rechecks/reassign",
     "PUT /api/atlas",
+    *("GET /cell-model", "GET /api/cell-model", "POST /api/cell-model"),
     f"POST {SLIDE}/objects/{{number}}/atlas",
 }
 FOR_ADMINISTRATORS = {
@@ -46,6 +47,7 @@ FOR_ADMINISTRATORS = {
     *("PUT /api/by-hand/microscopes", "DELETE /api/by-hand/microscopes"),
     *("POST /api/by-hand/micrometer", "POST /api/by-hand/uploads/micrometer"),
     "GET /api/by-hand/cameras",
+    *("PUT /api/cell-model", "DELETE /api/cell-model"),
     *("GET /settings", "GET /audit", "GET /api/audit", "GET /api/outbox", "POST /api/outbox/retry"),
     *("GET /api/settings", "PUT /api/settings", "GET /api/users", "POST /api/users"),
     *("PUT /api/users", "GET /administration", "GET /api/administration"),

@@ -245,11 +245,11 @@ def test_from_start_on_blood_to_a_signed_differential_and_similar_cells(page, se
         expect(page.locator("#matches")).to_contain_text("CD103+")
         page.keyboard.press("Escape")
         for _ in range(3):
-            page.keyboard.press("9")
+            page.get_by_role("button", name="other", exact=True).click()
         expect(page.locator("#gallery h2", has_text="other")).to_have_text("other: 3")
-        while page.locator("#gallery h2", has_text="unclassified").count():
+        while page.locator("#gallery [data-status=doubtful]").count():
             page.keyboard.press("d")
-            page.keyboard.press("7")
+            page.keyboard.press("5")
         expect(page.locator("#case [data-counts]")).to_contain_text("other 25%")
         expect(page.locator(".pane [data-obstacle]")).to_be_empty()
         page.keyboard.press("s")

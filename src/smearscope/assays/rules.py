@@ -12,7 +12,7 @@ from smearscope.scans.manifest import Control, Findings, Manifest, State
 
 INADEQUATE = "inadequate"  # the result of any assay on a slide that supports none
 Verdict = Literal["accepted", "rejected"]
-Interpretation = Literal["positive", "negative", "indeterminate"]
+Interpretation = Literal["positive", "negative", "indeterminate", "abnormal"]
 PathogenLoad = Literal["none", "scanty", "moderate", "heavy"]
 
 
@@ -142,6 +142,7 @@ class Measure(NamedTuple):
     name: str
     value: float
     unit: str = ""  # UCUM
+    is_abnormal: bool = False
 
 
 OwnAssessment = TypeVar("OwnAssessment", bound=Assessment)

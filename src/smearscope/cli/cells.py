@@ -109,7 +109,7 @@ def classify(
 
 
 def train(
-    folder: Annotated[Path, Argument(help="Holds CLASS/image or CLASS/PATIENT/image.")],
+    folders: Annotated[list[Path], Argument(help="Each holds CLASS/image or CLASS/PATIENT/image.")],
     out: Annotated[Path, Option(help="The model file to write.")],
     method: Annotated[Classifier, Option()] = "network",
     steps: Annotated[
@@ -118,13 +118,18 @@ def train(
     afresh: Annotated[
         bool, Option("--afresh", help="Do not start from the shipped network.")
     ] = False,
+    backbone: Annotated[
+        Path | None, Option(help="Start from these weights of timm's convnext_femto.")
+    ] = None,
+    hold_back: Annotated[
+        bool, Option("--hold-back", help="Keep a fifth of the patients out of the model.")
+    ] = False,
     generated: Annotated[
         int, Option(min=0, max=10_000, help="Add so many simulated leukocytes.")
     ] = 0,
     folds: Annotated[
         int | None, Option(min=0, max=20, help="By default 5, or none with --steps.")
     ] = None,
-    tissue: Annotated[bool, Option("--tissue", help="Whole fields, with no central cell.")] = False,
     um_per_px: Scale = None,
     seed: Annotated[int, Option(min=0, max=10**9)] = 0,
     as_json: AsJson = False,
@@ -133,28 +138,35 @@ def train(
     import numpy as np
 
     from smearscope.analysis.cells.cell import crop_cell
-    from smearscope.analysis.training.cells.classifier import Recipe, Trainer
+    from smearscope.analysis.training.cells.classifier import Recipe, Trainer, split
     from smearscope.analysis.training.cells.examples import read_examples
     from smearscope.analysis.workers import open_workers
     from smearscope.atomic_files import write_whole
 
     refuse_image_name(out, "model")
-    if (afresh and not steps) or (steps and method != "network"):
-        raise InputError("--steps is for the network, and --afresh needs it.")
+    if ((afresh or backbone) and not steps) or (steps and method != "network"):
+        raise InputError("--steps is for the network, and --afresh and --backbone need it.")
+    if afresh and backbone:
+        raise InputError("Give --afresh or --backbone, and not both.")
     with train_extra(), open_workers() as workers, ProgressBars() as shown:
-        examples = read_examples(folder, tissue, um_per_px, workers, shown.progress)
+        examples = read_examples(folders, um_per_px, workers, shown.progress)
         examples = examples.with_generated(_generated(generated, seed, crop_cell))
-        trainer = Trainer(examples, Recipe(method, steps, afresh, seed), workers, shown.progress)
-        write_whole(out, trainer.fit(np.arange(len(examples.cells)))[0].model_dump_json().encode())
+        if hold_back and examples.fewest_cases < 5:
+            raise InputError("--hold-back needs five patients of each class.")
+        chosen = split(examples, 5)[0][0] if hold_back else np.arange(len(examples.cells))
+        recipe = Recipe(method, steps, afresh, seed, backbone)
+        trainer = Trainer(examples, recipe, workers, shown.progress)
+        write_whole(out, trainer.fit(chosen)[0].model_dump_json().encode())
         figures = trainer.cross_validate(5 * (not steps) if folds is None else folds)
+    used = len(chosen) - examples.generated
     if as_json:
         summary = {
             "classes": examples.classes,
-            "images": examples.real,
+            "images": used,
             "cross_validation": figures,
         }
         return print(json.dumps(summary | {"no_cell": list(map(str, examples.left_out))}))
-    print(f"Model: {out}, from {examples.real} images of {', '.join(examples.classes)}.")
+    print(f"Model: {out}, from {used} images of {', '.join(examples.classes)}.")
     if examples.left_out:
         print(f"No cell shows in {len(examples.left_out)} more, such as {examples.left_out[0]}.")
     if not figures:

@@ -26,7 +26,8 @@ Sample = Annotated[
     str | None,
     Option(
         help="For a simulated rig: negative, scanty, 1+, 2+, 3+, blank, too-thick, "
-        "under-decolourised, not-zn, blood, or a folder of real fields to pave the slide with."
+        "under-decolourised, not-zn, blood, leukaemia, or a folder of real fields to pave the "
+        "slide with."
     ),
 ]
 SampleScale = Annotated[

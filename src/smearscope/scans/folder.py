@@ -88,6 +88,11 @@ class ScanFolder:
                 yield cls(path)
 
     @property
+    def data(self) -> Path:
+        """The data folder that it lies in."""
+        return self.path.parents[1]
+
+    @property
     def is_recoverable(self) -> bool:
         """Say whether an interrupted scan can be stored. An interrupted import cannot."""
         return any((self.path / name).exists() for name in (MANIFEST, IF_INTERRUPTED))

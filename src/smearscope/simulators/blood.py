@@ -22,7 +22,8 @@ from smearscope.simulators.settings import SlideSettings
 from smearscope.simulators.window import Rect, Texture, Window
 
 _SQUARE_UM, _SHAPES = 400, 8  # shapes of each kind
-_NAMES = (*SHARES, "platelet")
+_NAMES = (*SHARES, "platelet", "blast")
+_PLATELET, _BLAST = _NAMES.index("platelet"), _NAMES.index("blast")
 _PLATELETS_PER_MM2, _CLEARANCE_UM = 300, 11
 _PRACTICE_PX = 240
 
@@ -43,7 +44,7 @@ class BloodSlide:
     def leukocytes_in(self, rect_um: Rect) -> list[tuple[float, float, str]]:
         """Return the ground truth: the centre and class of each leukocyte in a rectangle."""
         cells = self._cells(rect_um).tolist()
-        return [(x, y, _NAMES[int(kind)]) for x, y, kind, _ in cells if kind < len(SHARES)]
+        return [(x, y, _NAMES[int(kind)]) for x, y, kind, _ in cells if kind != _PLATELET]
 
     def transmittance(self, window: Window) -> np.ndarray:
         """Return a window of the slide as RGB bytes, in perfect focus."""
@@ -74,14 +75,16 @@ class BloodSlide:
             np.array([self._settings.leukocytes_per_mm2, _PLATELETS_PER_MM2]) * _SQUARE_UM**2 / 1e6
         )
         kinds = np.r_[
-            rng.choice(len(SHARES), white, p=list(SHARES.values())), [len(SHARES)] * platelets
+            rng.choice(len(SHARES), white, p=list(SHARES.values())), [_PLATELET] * platelets
         ]
         places_um = (rng.random((len(kinds), 2)) + np.array([column, row])) * _SQUARE_UM
         crowded = np.tril(
             np.linalg.norm(places_um[:, None] - places_um, axis=2) < _CLEARANCE_UM, -1
         ).any(axis=1)
         kept = ~crowded & (self.geometry.cover(*places_um.T) > 0.5)
-        return np.c_[places_um, kinds, rng.integers(_SHAPES, size=len(kinds))][kept]
+        shapes = rng.integers(_SHAPES, size=len(kinds))
+        kinds[:white][rng.random(white) < self._settings.blast_share] = _BLAST
+        return np.c_[places_um, kinds, shapes][kept]
 
     def _make_sprite(self, kind: int, shape: int, binning: int) -> Sprite:
         sprite = draw_cell(
@@ -110,9 +113,10 @@ def practice_cells(count: int, seed: int) -> Iterator[PracticeCell]:
     rng = np.random.default_rng([FIRST_SEED, seed])
     middle = np.s_[(_PRACTICE_PX - SPRITE_PX) // 2 : (_PRACTICE_PX + SPRITE_PX) // 2]
     others = [draw_cell(rng, name, 2) for name in _NAMES for _ in range(min(count, 12))]
+    platelets = others[_PLATELET * min(count, 12) :][: min(count, 12)]
     for _ in range(count):
         cell = draw_cell(
-            rng, name := str(rng.choice(_NAMES, p=[0.22, 0.22, 0.22, 0.16, 0.13, 0.05])), 2
+            rng, name := str(rng.choice(_NAMES, p=[0.19, 0.2, 0.19, 0.13, 0.11, 0.04, 0.14])), 2
         )
         red = red_cells(rng, _PRACTICE_PX, rng.choice([0, 0.3, 0.6, 0.8, 1]))
         tint = (
@@ -133,11 +137,8 @@ def practice_cells(count: int, seed: int) -> Iterator[PracticeCell]:
             )
         density = (red[..., None] * tint).astype(np.float32)
         for _ in range(rng.poisson(1.3)):
-            other = (
-                others[rng.integers(len(others))]
-                if rng.random() < 0.5
-                else others[-rng.integers(1, min(count, 12) + 1)]
-            )
+            among = others if rng.random() < 0.5 else platelets
+            other = among[rng.integers(len(among))]
             distance_px = (
                 (np.sqrt(body.sum()) + np.sqrt(other.body.sum()))
                 / np.pi**0.5

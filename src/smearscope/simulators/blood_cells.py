@@ -59,6 +59,7 @@ _KINDS = {
         raggedness=0.06,
     ),
     "platelet": _Kind((1, 1.9), (0,), (1, 1), 0, (0.4, 0.55, 0.15), (0.5, 0.8, 0.25), (9, 1), 0.08),
+    "blast": _Kind((6.6, 8.8), (1,), (0.68, 0.8), 0.8, (0.65, 0.6, 0.12), raggedness=0.035),
 }
 
 
@@ -140,6 +141,10 @@ def draw_cell(rng: np.random.Generator, name: str, spread: float = 1) -> Sprite:
     wash /= ample**2
     wash *= 1 - 0.8 * soft(noise(rng, size, 7) - (2.1 if name == "monocyte" else 3))  # vacuoles
     clumps = 1 + rng.uniform(0.07, 0.18) * noise(rng, size, 5) + 0.07 * noise(rng, size, 2.5)
+    if name == "blast":  # its chromatin is fine and even, with pale nucleoli
+        clumps = 1 + 0.35 * (clumps - 1)
+        for centre in (0.5 * lobe_um * rng.random(3) * np.exp(7j * rng.random(3))).tolist():
+            clumps *= 1 - 0.25 * soft(blob(centre, rng.uniform(0.6, 1.3), 0.05, 0.05))
     chromatin = kind.chromatin * clumps * np.exp(rng.normal(0, 0.1 * spread))
     tints = np.exp(rng.normal(0, 0.07 * spread, (2, 3)))
     density = (

@@ -15,6 +15,7 @@ class SlideSettings(Frozen):
     size_um: tuple[PositiveFloat, PositiveFloat] = (20000, 10000)
     smear: Literal["sputum", "blood"] = "sputum"
     leukocytes_per_mm2: float = Field(default=20, ge=0, le=1000)
+    blast_share: float = Field(default=0, ge=0, le=1)  # of the leukocytes
     afb_per_field: float = Field(default=0, ge=0, le=2000)
     planted_um: tuple[tuple[float, float], ...] = ()  # one more bacillus at each place
     clumping: float = Field(default=0.15, ge=0, le=1)  # share of objects that are pairs or clumps
@@ -40,6 +41,7 @@ SAMPLES: dict[str, dict[str, object]] = {
     "under-decolourised": {"leftover_fuchsin": 1},
     "not-zn": {"counterstain": "purple"},
     "blood": {"smear": "blood"},
+    "leukaemia": {"smear": "blood", "blast_share": 0.3},
 }
 
 

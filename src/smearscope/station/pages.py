@@ -23,7 +23,7 @@ from smearscope.lab.quality import indicators, lots, rechecks
 from smearscope.lab.review import judging, signing
 from smearscope.lab.review.case import Case
 from smearscope.scope.simulation import SAMPLE_NAMES, assay_for_sample
-from smearscope.station.api import consultations
+from smearscope.station.api import cell_model, consultations
 from smearscope.station.api.administration import administration_overview
 from smearscope.station.api.quality import Weeks
 from smearscope.station.api.slides import describe
@@ -173,6 +173,12 @@ def atlas(
         shown = state or max((each["state"] for each in counts), default="approved")
         found = entries.listing(tx, shown, label)
     return render(request, "atlas", counts=counts, state=shown, label=label, entries=found)
+
+
+@router.get("/cell-model")
+def retraining(request: Request, session: Reviewer) -> Response:
+    found = cell_model.retrainings(session)
+    return render(request, "cell_model", proposed=found["proposed"], adopted=found["adopted"])
 
 
 @router.get("/account")

@@ -21,6 +21,8 @@ from filelock import Timeout
 from smearscope.errors import InputError, SmearscopeError
 from smearscope.lab import accounts, settings
 from smearscope.lab.archive.store import open_archive
+from smearscope.lab.atlas.older_entries import store_new_embeddings
+from smearscope.lab.cell_model.adoption import write_adopted_file
 from smearscope.lab.filing import Filer
 from smearscope.lab.messages.delivery import deliver
 from smearscope.network import is_loopback
@@ -105,6 +107,9 @@ def run_station(
         station.rig_folder = None if rig else RigFolder(data)
         station.protocol_file = protocol
         recover(data)
+        with station.archive.transaction() as db:
+            write_adopted_file(db, data)
+        threading.Thread(target=store_new_embeddings, args=(station.archive,), daemon=True).start()
         shutil.rmtree(station.uploads, ignore_errors=True)
         stack.callback(station.hand_readings.store_idle, idle_s=0)
         if demo:

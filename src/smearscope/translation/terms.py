@@ -12,6 +12,7 @@ TERMS = (
     *("bacillus", "bacilli", "cell", "cells", "machine", "reader", "empty", "saturated"),
     *("repeated", "blank", "blood", "under decolourised", "not ZN", "no", "birth", "collection"),
     *("neutrophil", "lymphocyte", "monocyte", "eosinophil", "basophil", "blast", "promyelocyte"),
+    *("variant-lymphocyte", "plasma-cell", "smudge", "erythroblast", "platelet", "leukaemia"),
     *("{0} {1}%", "{0} confirmed", "{0} ({1} to {2}), {3} of {4}", "{0} ({1} to {2})", "none"),
     *("row {0}", "line {0}", "not read", "Field required", "{0}, number"),
     *("{0}, examined", "{0}, positive"),

@@ -1,11 +1,13 @@
 """Classifies a cell by a network or by textons, and combines a patient's cells in a vote."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -13,12 +15,15 @@ from scipy.special import expit, softmax
 from smearscope.analysis.cells.cell import Cell
 from smearscope.analysis.cells.describe import texton_histogram
 from smearscope.analysis.cells.embedding import Embedder, embedding
+from smearscope.analysis.cells.kinds import BLASTS, SUSPECT, is_blast
 from smearscope.analysis.cells.methods import Classifier
 from smearscope.analysis.model_files import Array, ModelFile
 from smearscope.errors import InputError
 
 UNCLASSIFIED = "unclassified"
 _NEIGHBOURS = 3
+# Of being any kind of blast. They were chosen on training patients who were held back.
+_PROBABLE_BLAST, _POSSIBLE_BLAST = 0.4, 0.15
 
 
 class CellModel(ModelFile):
@@ -26,7 +31,7 @@ class CellModel(ModelFile):
 
     method: Classifier
     classes: tuple[str, ...]
-    tissue: bool  # it classifies whole fields, and outlines no cell
+    tissue: bool = False  # it classifies whole fields; only release 0.3.0 trained such models
     of_cases: bool  # its classes are patients' diagnoses, and not kinds of cell
     network_onnx: bytes = b""
     textons: Array | None = None
@@ -35,6 +40,9 @@ class CellModel(ModelFile):
     known: Array | None = None  # embeddings of training cells
     least_likeness: float = 0  # a cell whose `similarity` to those is lower is unclassified
     least_score: float = 0.5  # as is one whose likeliest class has a lower probability
+    # The shipped last layer, with the blasts' columns first and a last row of biases. A model that
+    # has seen too few blasts to know them gives no other name to a cell that this calls one.
+    blast_check: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,7 @@ class Classification:
     """The class given to a cell, and the probability of each of the model's classes."""
 
     label: str  # may be `UNCLASSIFIED`
-    score: float  # the probability of the likeliest class
+    score: float  # the probability of the likeliest class or, for a blast, of any kind of blast
     probabilities: np.ndarray
 
 
@@ -53,7 +61,7 @@ def similarity(embeddings: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 def classify(model: CellModel, rows: np.ndarray) -> Classification:
     """Classify an image from rows of features: one for a cell, or one for each tissue square."""
-    margins, unfamiliar = rows @ model.weights + model.biases, False
+    margins = rows @ model.weights + model.biases
     if model.method == "textons":
         # One against one: each pair's machine casts a vote, and the margins break a tie.
         wins = np.zeros((len(model.classes),) * 2)
@@ -67,14 +75,34 @@ def classify(model: CellModel, rows: np.ndarray) -> Classification:
     else:
         probabilities = softmax(margins, axis=1).mean(axis=0)
         best = int(probabilities.argmax())
-        unfamiliar = (
-            model.known is not None
-            and similarity(embedding(rows), model.known).mean() < model.least_likeness
-        )
-    unsure = unfamiliar or probabilities[best] < model.least_score
+    label, score = model.classes[best], float(probabilities[best])
+    blasts = probabilities * [is_blast(name) for name in model.classes]
+    if blasts.sum() >= _PROBABLE_BLAST:
+        label, score = model.classes[blasts.argmax()], float(blasts.sum())
+    elif (
+        score < model.least_score
+        or is_blast(label)  # the likeliest class, but not a probable one
+        or (label.casefold() not in SUSPECT and _may_be_blast(model, rows, blasts.sum()))
+    ):
+        label = UNCLASSIFIED
     return Classification(
-        UNCLASSIFIED if unsure else model.classes[best], float(probabilities[best]), probabilities
+        label if _is_familiar(model, rows) else UNCLASSIFIED, score, probabilities
     )
+
+
+def _may_be_blast(model: CellModel, rows: np.ndarray, probability: float) -> bool:
+    """Say whether a cell is too like a blast to get a name that no person need look at."""
+    if (check := model.blast_check) is not None:
+        shipped = softmax(rows @ check[:-1] + check[-1], axis=1).mean(axis=0)
+        if shipped[: len(BLASTS)].sum() >= _PROBABLE_BLAST:
+            return True
+    return probability >= _POSSIBLE_BLAST
+
+
+def _is_familiar(model: CellModel, rows: np.ndarray) -> bool:
+    if (known := model.known) is None:
+        return True
+    return similarity(embedding(rows, known.shape[1]), known).mean() >= model.least_likeness
 
 
 def vote(probabilities: Sequence[np.ndarray]) -> tuple[int, float]:
@@ -96,7 +124,13 @@ class CellClassifier:
             raise InputError(f"{file}: {error.strerror}") from error
         except (ValueError, InputError) as error:
             raise InputError(f"{file}: not a model made by `smearscope cells train`") from error
-        self.version = hashlib.sha256(content).hexdigest()[:12]
+        self.version = _version(content)
+
+    def with_model(self, model: CellModel, content: bytes) -> Self:
+        """Return a classifier for another model of the same network, which `content` stores."""
+        other = copy.copy(self)
+        other.model, other.version = model, _version(content)
+        return other
 
     def features(self, cell: Cell) -> np.ndarray:
         """Return the vector of features that this model classifies a cell by."""
@@ -113,6 +147,10 @@ class CellClassifier:
                 UNCLASSIFIED, 0, np.full(len(self.model.classes), 1 / len(self.model.classes))
             )
         return classify(self.model, np.stack([self.features(each) for each in cells]))
+
+
+def _version(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def texton_features(cell: Cell, library: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from smearscope.analysis.cells.classifier import UNCLASSIFIED, CellClassifier, v
 from smearscope.analysis.cells.colour import white_of
 from smearscope.analysis.cells.describe import roundness
 from smearscope.analysis.cells.finder import find_leukocytes
+from smearscope.analysis.cells.kinds import BLASTS, SUSPECT, is_blast, review_rank
 from smearscope.analysis.cells.red_cells import shows_red_cells
 from smearscope.analysis.cells.segmentation import central_cell
 from smearscope.analysis.sampling import plan_runs, visit_spots
@@ -143,6 +144,8 @@ class LeukocyteReader(SlideReader):
                 f"The cells' vote suggests {model.classes[winner]} ({share:.0%}). This is no "
                 "diagnosis."
             )
+        if blasts := sum(count for name, count in cells.items() if is_blast(name)):
+            advice.insert(0, f"The machine suspects blasts: {blasts}.")
         if cells.get(UNCLASSIFIED, 0) > _MANY_UNCLASSIFIED * total:
             advice.append(
                 "Many cells are unlike any that the model knows. They may be abnormal, or "
@@ -153,7 +156,7 @@ class LeukocyteReader(SlideReader):
             headline=None if reason else f"{total} leukocytes: {shares(cells)}",
             reason=reason,
             advice=tuple(advice),
-            classes=tuple(dict.fromkeys((*model.classes, OTHER))),
+            classes=self._classes(),
             standard_fields=round(sum(each.standard_fields for each in self._fields), 2),
             standard_field_mm2=STANDARD_FIELD_MM2,
             model=self._classifier.version,
@@ -179,6 +182,8 @@ class LeukocyteReader(SlideReader):
         )
         verdict = self._classifier([cell] if cell else [])
         self._probabilities += [verdict.probabilities] if passed else []
+        passed = passed or is_blast(verdict.label)  # no gate may hide one from the reviewer
+        needs_judging = verdict.label.casefold() in (UNCLASSIFIED, *SUSPECT)
         half_px = max(np.sqrt(area_um2), 8) * 0.65 / self._um_per_px
         self._objects.append(
             ObjectRecord(
@@ -194,16 +199,18 @@ class LeukocyteReader(SlideReader):
                 kind=verdict.label,
                 count=1,
                 score=round(verdict.score, 4),
-                state="rejected"
-                if not passed
-                else "doubtful"
-                if verdict.label == UNCLASSIFIED
-                else "accepted",
+                state="rejected" if not passed else "doubtful" if needs_judging else "accepted",
                 graded=True,
                 crop=self._folder.save_crop(len(self._objects), crop),
                 note=None if passed else "Its area or roundness lies outside the gate.",
             )
         )
+
+    def _classes(self) -> tuple[str, ...]:
+        """Return the classes that a reviewer can give. Blast is one, whatever the model knows."""
+        own = self._classifier.model.classes
+        blast = () if BLASTS[0] in map(str.casefold, own) else BLASTS[:1]
+        return tuple(dict.fromkeys((*sorted((*own, *blast), key=review_rank), OTHER)))
 
     def _is_not_blood(self) -> bool:
         """Say whether few of the fields that gave a cell also showed red cells."""

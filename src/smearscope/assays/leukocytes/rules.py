@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from smearscope.analysis.cells.classifier import UNCLASSIFIED
-from smearscope.assays.rules import INADEQUATE, Assessment, Code, Measure, Review, Rules
+from smearscope.analysis.cells.kinds import SMUDGE, is_blast
+from smearscope.assays.rules import INADEQUATE, Assessment, Code, Measure, Outcome, Review, Rules
 from smearscope.scans.manifest import Findings, Manifest
 
 OTHER = "other"  # for a reviewer, whatever classes the model has
@@ -16,6 +17,8 @@ LEAST_SHARE = 0.8  # of the cells asked for, which leaves room to reject a few
 class Differential(Assessment):
     cells: dict[str, int]  # leukocytes, by class
     other_cells: dict[str, int]
+    blasts: int = 0  # with promyelocytes; only those that a person has confirmed
+    suspected_blasts: int = 0  # that nobody has judged
 
 
 class LeukocyteRules(Rules[Differential]):
@@ -41,20 +44,36 @@ class LeukocyteRules(Rules[Differential]):
             manifest.status == "complete" and sum(cells.values()) >= LEAST_SHARE * settings["cells"]
         )
         undecided = sum(each.undecided for each in items)
-        waiting = f"Classify or reject every unclassified cell first: {undecided} to go."
+        waiting = f"Classify or reject every suspect or unclassified cell first: {undecided} to go."
+        blasts = [each for each in items if is_blast(each.label or each.kind or "")]
+        # The machine's word is not enough on an unfit slide.
+        suspected = 0 if unfit else sum(e.machine != "rejected" and not e.verdict for e in blasts)
+        # A leukaemic smear may have too few cells for a count, and its blasts matter no less.
+        must_wait = undecided and not unfit and (enough or suspected)
         return Differential(
             result="differential" if enough and not unfit else INADEQUATE,
             cells=cells,
             other_cells=others,
             confirmed=sum(each.verdict == "accepted" for each in items),
             undecided=undecided,
-            obstacle=waiting if undecided and enough and not unfit else None,
+            obstacle=waiting if must_wait else None,
+            blasts=sum(each.verdict == "accepted" for each in blasts),
+            suspected_blasts=suspected,
         )
 
+    def worded(self, assessment: Differential, symbol: str, scale: str | None) -> Outcome:
+        outcome = super().worded(assessment, symbol, scale)
+        if assessment.blasts or assessment.suspected_blasts:
+            return outcome.model_copy(update={"interpretation": "abnormal"})
+        return outcome
+
     def wording(self, symbol: str, scale: str | None, assessment: Differential) -> str:
-        if not self.is_conclusive(assessment):
-            return "Inadequate; repeat the smear"
-        return f"Differential of {sum(assessment.cells.values())} leukocytes"
+        result = "Inadequate; repeat the smear"
+        if self.is_conclusive(assessment):
+            result = f"Differential of {sum(assessment.cells.values())} leukocytes"
+        if assessment.blasts or assessment.suspected_blasts:
+            return ". ".join(["Blasts seen" if assessment.blasts else "Blasts suspected", result])
+        return result
 
     def tally_line(self, assessment: Differential) -> str:
         if not self.is_conclusive(assessment):  # percentages would pass for a result
@@ -67,7 +86,7 @@ class LeukocyteRules(Rules[Differential]):
         return [
             Measure("LEUKOCYTES", "Leukocytes counted", total),
             *(
-                Measure(name.upper(), _titled(name), round(100 * n / total, 1), "%")
+                Measure(name.upper(), _titled(name), round(100 * n / total, 1), "%", is_blast(name))
                 for name, n in assessment.cells.items()
             ),
             *(
@@ -83,8 +102,12 @@ class LeukocyteRules(Rules[Differential]):
 def differential(
     labels: Iterable[str], not_leukocytes: Collection[str]
 ) -> tuple[dict[str, int], dict[str, int]]:
-    """Count the leukocytes and the other cells by class, commonest first."""
-    counts, others = Counter(labels).most_common(), {name.casefold() for name in not_leukocytes}
+    """Count the leukocytes and the other cells by class, commonest first.
+
+    Smudge cells are never among the leukocytes, because nobody can tell what they were.
+    """
+    counts = Counter(labels).most_common()
+    others = {SMUDGE, *(name.casefold() for name in not_leukocytes)}
     cells = {name: count for name, count in counts if name.casefold() not in others}
     return cells, {name: count for name, count in counts if name not in cells}
 

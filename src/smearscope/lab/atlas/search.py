@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, select
 
 from smearscope.analysis.cells.methods import Similarity
 from smearscope.analysis.cells.retrieval import Index, nearest
@@ -16,6 +16,7 @@ from smearscope.frozen import Frozen
 from smearscope.lab.archive.tables import atlas, cases
 from smearscope.lab.atlas import samples
 from smearscope.lab.atlas.entries import SHOWN
+from smearscope.lab.atlas.older_entries import CELL_EMBEDDING_BYTES, new_embedding
 from smearscope.lab.quality import rechecks
 from smearscope.lab.session import Transaction
 from smearscope.text import identifier_key, search_key
@@ -77,7 +78,7 @@ class AtlasIndex:
         self._serial = max((row.serial for row in rows), default=self._serial)
         if new := [row for row in rows if (row.kind, row.state) == (self._kind, "approved")]:
             for by, blobs in (
-                ("embedding", [r.embedding for r in new]),
+                ("embedding", [self._embedding(db, r) for r in new]),
                 ("pathminer", [r.signature for r in new]),
             ):
                 if blobs[0]:
@@ -96,6 +97,10 @@ class AtlasIndex:
             self._ids = np.r_[self._ids, [row.id for row in new]]
         if withdrawn := [row.id for row in rows if row.state == "withdrawn"]:
             self._cases[np.isin(self._ids, withdrawn)] = -1
+
+    def _embedding(self, db: Connection, row: Row) -> bytes:
+        is_older = self._kind == "cell" and len(row.embedding) != CELL_EMBEDDING_BYTES
+        return new_embedding(db, row.id) if is_older else row.embedding
 
 
 def similar(

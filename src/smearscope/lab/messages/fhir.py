@@ -19,6 +19,7 @@ _INTERPRETATIONS = {  # an interpretation's code in HL7's own system, and in SNO
     "positive": ("POS", "10828004"),
     "negative": ("NEG", "260385009"),
     "indeterminate": ("IND", "82334004"),
+    "abnormal": ("A", "263654008"),
 }
 
 
@@ -49,8 +50,7 @@ def report(
             "coding": [{"system": system, "code": code} for system, code in codes],
             "text": signature.wording,
         },
-        "interpretation": interpretation
-        and [_concept(f"{_TERMS}/v3-ObservationInterpretation", interpretation)],
+        "interpretation": _interpreted(interpretation),
         "component": list(map(_component, signature.measures)),
     }
     sample = {
@@ -113,7 +113,12 @@ def send(outgoing: Message, lab: LabSettings, timeout_s: float) -> None:
 def _component(measure: Measure) -> dict[str, Any]:
     quantity = {"value": measure.value, "system": "http://unitsofmeasure.org", "code": measure.unit}
     value = {"valueQuantity": quantity} if measure.unit else {"valueInteger": measure.value}
-    return {"code": {"text": measure.name}, **value}
+    flag = _interpreted("A" * measure.is_abnormal)
+    return {"code": {"text": measure.name}, **value, "interpretation": flag}
+
+
+def _interpreted(code: str | None) -> list[dict[str, Any]]:
+    return [_concept(f"{_TERMS}/v3-ObservationInterpretation", code)] if code else []
 
 
 def _concept(system: str, code: str, display: str | None = None) -> dict[str, Any]:

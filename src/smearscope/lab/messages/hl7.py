@@ -18,7 +18,7 @@ _ESCAPES = str.maketrans(
 )
 _LONGEST_REPLY = 100_000
 _LONGEST_FACILITY = 20  # in the header; OBX-15 has the whole name
-_FLAGS = {"positive": "A", "negative": "N", "indeterminate": "IND"}
+_FLAGS = {"positive": "A", "negative": "N", "indeterminate": "IND", "abnormal": "A"}
 Value = str | float | date | tuple[str, ...] | None
 
 
@@ -80,7 +80,8 @@ def message(signature: Signature, lab: LabSettings, is_retraction: bool = False)
     coded = signature.result_code, signature.wording, "L"
     observations: list[dict[int, Value]] = [{2: "CWE", 3: test, 5: coded, 8: flag}]
     for measure in signature.measures:
-        observations.append({2: "NM", 3: (*measure[:2], "L"), 5: measure.value, 6: measure.unit})
+        figure: dict[int, Value] = {2: "NM", 3: (*measure[:2], "L"), 5: measure.value}
+        observations.append(figure | {6: measure.unit, 8: "A" * measure.is_abnormal})
     origin: dict[int, Value] = {15: ("", signature.laboratory), 16: ("", signature.signer)}
     for number, each in enumerate(observations, 1):
         add("OBX", {**each, **origin, 1: number, 11: status, 19: signature.scanned_at})

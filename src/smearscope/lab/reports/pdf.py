@@ -68,7 +68,9 @@ def _lay_out(
         }
     )
     page.rule()
-    page.put(_(signed.wording), 19, RED if signed.interpretation == "positive" else INK)
+    page.put(
+        _(signed.wording), 19, RED if signed.interpretation in ("positive", "abnormal") else INK
+    )
     if assessment.result == INADEQUATE:
         page.put(_("This is not a negative result."))
     for note in signed.translated_notes(_):

@@ -8,6 +8,7 @@ import numpy as np
 import tifffile
 
 from smearscope.analysis import overlay
+from smearscope.analysis.cells.kinds import review_rank
 from smearscope.analysis.images import decode, encode, read_rgb
 from smearscope.errors import InputError, NotFoundError
 from smearscope.lab.records import Signature
@@ -44,7 +45,8 @@ def crop(case: Case, number: int) -> bytes:
 def confirmed_crops(case: Case, signed: Signature, most: int) -> list[bytes]:
     """Return pictures of the objects that a signer accepted, leaving out any that are lost."""
     case.marks, crops = signed.marks, list[bytes]()  # and not those of an amendment
-    for number, mark in signed.marks.items():
+    # A report has room for few, so the most suspect classes of cell come first.
+    for number, mark in sorted(signed.marks.items(), key=lambda m: review_rank(m[1].label or "")):
         if mark.verdict == "accepted" and len(crops) < most:
             with suppress(InputError):
                 crops.append(crop(case, number))

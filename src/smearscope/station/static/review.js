@@ -20,9 +20,12 @@ let [latest, unsaved, lost] = [slide, 0, false];
 const byClass = slide.classes.length > 0;
 const classOf = (item) => (["rejected", "dismissed"].includes(statusOf(item)) ? "not counted" : (item.label ?? item.kind));
 
-// Unclassified cells come first. A cell that is given another class moves there at once.
+// The classes that the machine suspects come first, and then the unclassified cells.
+const suspect = slide.classes.filter((name) => items.some((each) => each.machine === "doubtful" && each.kind === name));
+const order = [...new Set([...suspect, "unclassified", ...slide.classes, "not counted"])];
+
+// A cell that is given another class moves there at once.
 function regroup() {
-  const order = ["unclassified", ...slide.classes, "not counted"];
   items.sort((a, b) => order.indexOf(classOf(a)) - order.indexOf(classOf(b)));
   gallery.replaceChildren(
     ...order.flatMap((name) => {
@@ -35,7 +38,7 @@ function regroup() {
 function showOutcome({ standing, wording, tally, interpretation }, within) {
   for (const place of all("[data-wording]", within)) {
     place.textContent = _(wording);
-    place.classList.toggle("positive", interpretation === "positive");
+    place.classList.toggle("positive", ["positive", "abnormal"].includes(interpretation));
   }
   for (const place of all("[data-counts]", within)) place.textContent = _(tally);
   for (const place of all("[data-obstacle]", within)) place.textContent = _(standing.obstacle ?? standing.remark ?? "");

@@ -1,19 +1,16 @@
 """Alters a training cell to look as another laboratory's stain, lamp, lens and camera might."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 
-from smearscope.analysis.cells.cell import NUCLEUS, VIEW_PX, Cell, extent, square
+from smearscope.analysis.cells.cell import NUCLEUS, VIEW_PX, Cell, square
 from smearscope.analysis.cells.colour import network_input
-from smearscope.analysis.cells.embedding import INPUT_PX, SIDE_PX
+from smearscope.analysis.cells.embedding import VIEW
 from smearscope.analysis.training.degradation import degrade
 
 # Columns: azure, eosin and what neither explains, as RGB optical densities.
-_DYES = np.array([[0.65, 0.72, 0.24], [0.2, 0.85, 0.49], [0.25, -0.46, 0.85]]).T
-_RAGGED = 1.45  # a nucleus whose `roundness` is above this is not shrunk
-_UNMIX = np.linalg.inv(_DYES)
+DYES = np.array([[0.65, 0.72, 0.24], [0.2, 0.85, 0.49], [0.25, -0.46, 0.85]]).T
+_UNMIX = np.linalg.inv(DYES)
 
 
 def random_turn(rng: np.random.Generator) -> np.ndarray:
@@ -39,7 +36,7 @@ def restained(
     density = np.log((white[:, None] + 6) / (np.arange(256) + 6)).T
     density = cv2.LUT(pixels, (np.sign(density) * np.abs(density) ** tone)[None].astype(np.float32))
     density = density if depth is None else density * depth[..., None]
-    dyes = (_DYES + reach * rng.normal(0, 0.09, (3, 3))) * np.exp(
+    dyes = (DYES + reach * rng.normal(0, 0.09, (3, 3))) * np.exp(
         reach * rng.normal(0, (0.25, 0.4, 0.4))
     )
     colourful = np.exp(reach * rng.normal(-0.1, 0.3))
@@ -58,11 +55,11 @@ def restained(
 
 def augmented(cell: Cell, rng: np.random.Generator) -> np.ndarray:
     """Return a randomly altered view of a cell, as the classifying network's input."""
-    centre_px, side_px = VIEW_PX / 2 + rng.normal(0, 3, 2), SIDE_PX * np.exp(rng.normal(0, 0.1))
-    cell = _with_smaller_nucleus(cell, rng) if rng.random() < 0.35 else cell
+    centre_px = VIEW_PX / 2 + rng.normal(0, 3, 2)
+    side_px = VIEW.side_px * np.exp(rng.normal(0, 0.1))
     turn = random_turn(rng)
-    view = square(cell.pixels, centre_px, side_px, INPUT_PX, cell.white, turn)
-    mask = square(cell.mask, centre_px, side_px, INPUT_PX, None, turn)
+    view = square(cell.pixels, centre_px, side_px, VIEW.input_px, cell.white, turn)
+    mask = square(cell.mask, centre_px, side_px, VIEW.input_px, None, turn)
     if rng.random() < 0.45:  # some cameras bring out the chromatin, and others show it smooth
         share = cv2.GaussianBlur((mask == NUCLEUS).astype(np.float32), (5, 5), 0) * np.float32(
             rng.uniform(0.5, 1)
@@ -73,32 +70,3 @@ def augmented(cell: Cell, rng: np.random.Generator) -> np.ndarray:
     # Red cells, cytoplasm and chromatin each take up stain in their own way.
     depths = np.exp(rng.normal((0.15, -0.1, -0.1), (0.4, 0.33, 0.15))).astype(np.float32)
     return restained(view, cell.white, rng, 1.3, cv2.GaussianBlur(depths[mask], (5, 5), 0))
-
-
-def _with_smaller_nucleus(cell: Cell, rng: np.random.Generator) -> Cell:
-    """Shrink a round nucleus, because how far cytoplasm spreads varies from smear to smear."""
-    nucleus = (cell.mask == NUCLEUS).astype(np.uint8)
-    wider = cv2.dilate(nucleus, np.ones((5, 5), np.uint8)) * np.sign(cell.mask)
-    if not nucleus.any() or len(cytoplasm := cell.pixels[(cell.mask > 0) & (wider == 0)]) < 30:
-        return cell
-    rims = cv2.findContours(nucleus, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-    if sum(cv2.arcLength(rim, True) for rim in rims) ** 2 > _RAGGED * 4 * np.pi * nucleus.sum():
-        return cell  # lobed, or hidden by granules
-    filling = cv2.GaussianBlur(
-        cytoplasm[rng.integers(len(cytoplasm), size=nucleus.shape)], (5, 5), 0
-    )
-    warp = cv2.getRotationMatrix2D(
-        (extent(nucleus)[0] + rng.normal(0, 8, 2)).tolist(), 0, rng.uniform(0.65, 0.95)
-    )
-    share = cv2.GaussianBlur(
-        cv2.warpAffine(nucleus.astype(np.float32), warp, nucleus.shape), (3, 3), 0
-    )
-    behind = cv2.copyTo(filling, wider, cell.pixels.copy())
-    pixels = cv2.blendLinear(
-        cv2.warpAffine(cell.pixels, warp, nucleus.shape), behind, share, 1 - share
-    )
-    return replace(
-        cell,
-        pixels=pixels,
-        mask=np.where(share > 0.5, NUCLEUS, np.sign(cell.mask)).astype(np.uint8),
-    )

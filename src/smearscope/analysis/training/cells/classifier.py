@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,17 @@ from smearscope.analysis.cells import classifier, describe
 from smearscope.analysis.cells.cell import Cell
 from smearscope.analysis.cells.classifier import CellModel, Classification
 from smearscope.analysis.cells.embedding import Embedder, embedding
+from smearscope.analysis.cells.kinds import BLASTS, KINDS, NORMAL
 from smearscope.analysis.cells.methods import Classifier
 from smearscope.analysis.training.cells.augmentation import augmented
 from smearscope.analysis.training.cells.examples import Examples
+from smearscope.analysis.training.cells.retraining import blast_check, retrain
 from smearscope.analysis.workers import Workers
 from smearscope.progress import Progress, ticker
 
-_AUGMENTED_VIEWS, _MOST_KNOWN, _LIBRARY_CELLS = 4, 3000, 200
+_AUGMENTED_VIEWS, _MOST_KNOWN, _LIBRARY_CELLS = 2, 2000, 200
 _UNFAMILIAR_SHARE = 0.02  # of the augmented training cells would be left unclassified
+_RARER_IN_BLOOD = 3  # than in training, for the kinds that are neither normal nor blasts
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Recipe:
     steps: int = 0  # for training the network; with 0, only its last layer is fitted
     afresh: bool = False  # start from random weights, and not from the shipped network
     seed: int = 0
+    backbone: Path | None = None  # start from these pretrained weights instead
 
 
 @dataclass(frozen=True)
@@ -62,17 +67,22 @@ class Trainer:
         Unless the network itself is trained, the features depend on no label, so they are computed
         once for all folds.
         """
-        if self.recipe.steps or self._measured is None:
-            self._measured = self.measure(self._parts(chosen))
-        return fit_last_layer(self.examples, self._measured, chosen), self._measured
+        examples, recipe = self.examples, self.recipe
+        if recipe.steps:
+            onnx, last_layer = self._train_network(chosen)
+            self._measured = self.measure({"network_onnx": onnx})
+        elif self._measured is None:
+            self._measured = self.measure(self._parts())
+        measured = self._measured
+        if recipe.backbone:  # its own last layer has seen far more variation than a new one would
+            return with_own_last_layer(examples, measured, chosen, last_layer), measured
+        if recipe.method != "network" or recipe.steps or examples.of_cases:
+            return fit_last_layer(examples, measured, chosen), measured
+        return _on_shipped_network(examples, measured, chosen), measured
 
     def cross_validate(self, folds: int) -> dict[str, Any] | None:
         """Return accuracy on held-out cases, or None if a class has too few cases to test it."""
-        labels, cases = (
-            each[: self.examples.real] for each in (self.examples.labels, self.examples.cases)
-        )
-        folds = min(folds, *(len(set(cases[labels == each])) for each in set(labels)))
-        if folds < 2:
+        if (folds := min(folds, self.examples.fewest_cases)) < 2:
             return None
         classifications: dict[int, Classification] = {}
         for training, held_out in split(self.examples, folds):
@@ -83,7 +93,7 @@ class Trainer:
                 index: classifier.classify(model, measured.plain[index]) for index in held_out
             }
         return {"folds": folds} | accuracy_figures(
-            self.examples, [classifications[index] for index in range(len(labels))]
+            self.examples, [classifications[index] for index in range(self.examples.real)]
         )
 
     def measure(self, parts: dict[str, Any]) -> Features:
@@ -97,23 +107,24 @@ class Trainer:
             tick()
         return Features(parts, *map(list, zip(*rows, strict=True)))
 
-    def _parts(self, chosen: np.ndarray) -> dict[str, Any]:
-        recipe, cells = self.recipe, self.examples.cells
-        if recipe.method == "textons":
-            return {
-                "textons": _texton_library([cell for each in cells for cell in each], recipe.seed)
-            }
-        onnx = b"" if recipe.afresh else classifier.shipped_classifier().model.network_onnx
-        if recipe.steps:
-            from smearscope.analysis.training.cells.network import fit_features  # needs PyTorch
+    def _parts(self) -> dict[str, Any]:
+        if self.recipe.method == "textons":
+            cells = [cell for each in self.examples.cells for cell in each]
+            return {"textons": _texton_library(cells, self.recipe.seed)}
+        return {"network_onnx": classifier.shipped_classifier().model.network_onnx}
 
-            labels = np.repeat(
-                self.examples.labels[chosen], [len(cells[index]) for index in chosen]
-            )
-            tick = ticker(self.progress, "Training the network", recipe.steps)
-            training = [cell for index in chosen for cell in cells[index]]
-            onnx = fit_features(training, labels, onnx, recipe.steps, recipe.seed, tick)
-        return {"network_onnx": onnx}
+    def _train_network(self, chosen: np.ndarray) -> tuple[bytes, np.ndarray]:
+        from smearscope.analysis.training.cells import network  # needs PyTorch
+
+        recipe, cells, start = self.recipe, self.examples.cells, None
+        if recipe.backbone:
+            start = network.read_backbone(recipe.backbone)
+        elif not recipe.afresh:
+            start = network.weights_in(self._parts()["network_onnx"])
+        labels = np.repeat(self.examples.labels[chosen], [len(cells[index]) for index in chosen])
+        training = [cell for index in chosen for cell in cells[index]]
+        tick = ticker(self.progress, "Training the network", recipe.steps)
+        return network.fit_features(training, labels, start, recipe.steps, recipe.seed, tick)
 
 
 def split(examples: Examples, folds: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -125,6 +136,37 @@ def split(examples: Examples, folds: int) -> list[tuple[np.ndarray, np.ndarray]]
     )
     parts = splitter.split(labels, labels, examples.cases[: examples.real])
     return [(np.r_[training, generated], held_out) for training, held_out in parts]
+
+
+def with_own_last_layer(
+    examples: Examples, measured: Features, chosen: np.ndarray, last_layer: np.ndarray
+) -> CellModel:
+    """Return the whole model of a network that was trained together with `last_layer`."""
+    rare = [name for name in KINDS if name not in (*NORMAL, *BLASTS)]
+    earlier_stages = measured.plain[0].shape[1] - (len(last_layer) - 1)
+    return CellModel(
+        method="network",
+        classes=examples.classes,
+        of_cases=examples.of_cases,
+        weights=np.pad(last_layer[:-1], ((earlier_stages, 0), (0, 0))),
+        biases=last_layer[-1] - np.log(_RARER_IN_BLOOD) * np.isin(examples.classes, rare),
+        least_score=0.3,  # such varied training spreads its probabilities out
+        **measured.parts | _novelty_limits(examples, measured, chosen),
+    )
+
+
+def _on_shipped_network(examples: Examples, measured: Features, chosen: np.ndarray) -> CellModel:
+    """Return a model for kinds of cell. It builds on the shipped last layer if that knows them."""
+    own = [name.casefold() for name in examples.classes]
+    names = [own[label] for label in examples.labels[chosen]]
+    if not set(own) <= set(KINDS):
+        check = blast_check(names) if set(own) & set(NORMAL) else None
+        return fit_last_layer(examples, measured, chosen).model_copy(update={"blast_check": check})
+    layer = retrain(np.array([measured.plain[index][0] for index in chosen]), names)
+    model = layer.model_copy(update={"known": layer.known[:_MOST_KNOWN]}).model()
+    columns = [model.classes.index(name) for name in own]
+    kept = {"weights": model.weights[:, columns], "biases": model.biases[columns]}
+    return model.model_copy(update=kept | {"classes": examples.classes})
 
 
 def fit_last_layer(examples: Examples, measured: Features, chosen: np.ndarray) -> CellModel:
@@ -148,7 +190,6 @@ def fit_last_layer(examples: Examples, measured: Features, chosen: np.ndarray) -
         weights = -weights if parts["method"] == "textons" else np.c_[-weights, weights] / 2
     return CellModel(
         classes=tuple(examples.classes[each] for each in linear.classes_),
-        tissue=examples.tissue,
         of_cases=examples.of_cases,
         weights=weights[:-1].astype(np.float32),
         biases=weights[-1],

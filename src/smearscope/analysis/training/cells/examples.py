@@ -1,7 +1,7 @@
 """Reads a laboratory's training cells from folders named CLASS or CLASS/PATIENT."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -31,13 +31,12 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Examples:
-    """The training images, each of which gives one cell or, for tissue, several squares."""
+    """The training images, each with a list that holds its central cell."""
 
     cells: list[list[Cell]]
     classes: tuple[str, ...]
     labels: np.ndarray  # for each image, an index into `classes`
     cases: np.ndarray  # an image with no known case is a case of its own
-    tissue: bool
     left_out: list[Path]  # the images in which no cell was found
     generated: int = 0  # the number of generated images, which are trained on but never tested
 
@@ -56,6 +55,12 @@ class Examples:
             cases=np.r_[self.cases, self.cases.max() + 1 + np.arange(len(kept))],
             generated=len(kept),
         )
+
+    @property
+    def fewest_cases(self) -> int:
+        """The number of real cases in the class that has the fewest."""
+        labels, cases = self.labels[: self.real], self.cases[: self.real]
+        return min(len(set(cases[labels == each])) for each in set(labels))
 
     @property
     def by_case(self) -> bool:
@@ -91,17 +96,21 @@ def list_labelled(folder: Path) -> list[Labelled]:
 
 
 def read_examples(
-    folder: Path, tissue: bool, um_per_px: float | None, workers: Workers, progress: Progress
+    folders: Sequence[Path],
+    um_per_px: float | None,
+    workers: Workers,
+    progress: Progress,
 ) -> Examples:
-    """Read and outline a folder's images, or refuse if there are too few to train on."""
-    listed, kept, cells, left_out = list_labelled(folder), [], [], []
+    """Read and outline the folders' images, or refuse if there are too few to train on."""
+    listed = [each for folder in folders for each in list_labelled(folder)]
+    folder, kept, cells, left_out = folders[0], [], [], []
     classes = tuple(sorted({each.label for each in listed}))
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(
             f"{folder}: needs 2 to {MAX_CLASSES} folders of images, one for each class"
         )
     read = workers.map(
-        partial(cells_in, tissue=tissue, um_per_px=um_per_px), (each.file for each in listed)
+        partial(cells_in, tissue=False, um_per_px=um_per_px), (each.file for each in listed)
     )
     for done, (each, found) in enumerate(zip(listed, read, strict=True), 1):
         if found:
@@ -115,7 +124,7 @@ def read_examples(
         raise InputError(
             f"{folder / few[0]}: a class needs {LEAST_IMAGES} images that show a cell, and "
             "this has "
-            f"{counts[few[0]]}. For fields of tissue, give --tissue."
+            f"{counts[few[0]]}."
         )
     cases = np.unique(
         [each.case.casefold() or str(each.file) for each in kept], return_inverse=True
@@ -125,6 +134,5 @@ def read_examples(
         classes,
         np.array([classes.index(each.label) for each in kept]),
         cases,
-        tissue,
         left_out,
     )

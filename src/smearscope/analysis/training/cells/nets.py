@@ -1,4 +1,4 @@
-"""Defines the two blood-cell networks in PyTorch."""
+"""Defines the network that outlines cells in PyTorch."""
 
 from itertools import pairwise
 
@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from smearscope.analysis.cells.embedding import WIDTHS
 from smearscope.analysis.training.net import layer
 
 
@@ -46,18 +45,3 @@ class OutlineNet(nn.Module):
         for narrow, join in zip(self.narrow[::-1], self.join[::-1], strict=True):
             merged = join(levels.pop() + functional.interpolate(narrow(merged), scale_factor=2.0))
         return functional.pixel_shuffle(self.head(merged), 2)
-
-
-class FeatureNet(nn.Module):
-    """A residual network whose features are the means of every stage's channels."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.stages = nn.ModuleList(_Stage(a, b) for a, b in pairwise((3, *WIDTHS)))
-
-    def forward(self, planes: Tensor) -> Tensor:
-        means = []
-        for stage in self.stages:
-            planes = stage(planes)
-            means.append(planes.mean((2, 3)))
-        return torch.cat(means, 1)
