@@ -34,7 +34,9 @@ def main():
     axes = figure.subplots()
     for label, chance in all_missed.items():
         axes.semilogx(bacilli.round(), 100 * (1 - chance), label=label)
-    axes.plot(PLANTED, 100 * np.mean(found > 0), "oC0", label=f"{len(found)} simulated slides with five")
+    axes.plot(
+        PLANTED, 100 * np.mean(found > 0), "oC0", label=f"{len(found)} simulated slides with five"
+    )
     axes.set(xlabel="Bacilli in the smear", ylabel="Chance of a positive result, %")
     axes.set(xlim=(1, 1000), ylim=(0, 103))
     axes.xaxis.set_major_formatter("{x:.0f}")
