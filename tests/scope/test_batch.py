@@ -148,20 +148,11 @@ def test_a_cancel_drops_slides_that_were_only_mapped(batch, tmp_path):
 
 
 def test_the_command_prints_json_lines_and_a_safe_summary(cli, tmp_path):
-    rig = write_rig(tmp_path / "rig.toml", rig_table(HEAVY))
+    write_rig(tmp_path / "rig.toml", rig_table(HEAVY))
     write_rig(tmp_path / "protocol.toml", BRIEF)
     (tmp_path / "w.csv").write_text("Slide ID;slot\n007;3\n=1+1;9\n")
-    command = (
-        "batch",
-        "w.csv",
-        "--rig",
-        rig,
-        "--protocol",
-        "protocol.toml",
-        "--yes",
-        "--data",
-        "data",
-    )
+    settings = "--rig", "rig.toml", "--protocol", "protocol.toml"
+    command = "batch", "w.csv", *settings, "--yes", "--data", "data"
     done = cli(*command, "--json")
     lines = list(map(json.loads, done.stdout.splitlines()))
     assert (done.returncode, column(lines, "slide_id")) == (0, ["007", "=1+1"])

@@ -12,9 +12,8 @@ import cv2
 import numpy as np
 from scipy.special import expit, logit
 
-from smearscope.analysis import texture
 from smearscope.analysis.bacilli.detector import Detector
-from smearscope.analysis.bacilli.network import background, log_ratio
+from smearscope.analysis.bacilli.network import background, log_ratio, to_working_scale
 from smearscope.analysis.model_files import open_session
 from smearscope.errors import InputError
 
@@ -44,7 +43,7 @@ class ScreenNetwork:
 
     def __call__(self, pixels: np.ndarray, um_per_px: float) -> np.ndarray:
         """Return a row of x, y and score for each spot that may be a bacillus, best first."""
-        working = _to_screen_scale(pixels, um_per_px)
+        working = to_working_scale(pixels, um_per_px, SCREEN_UM_PER_PX)
         planes = log_ratio(working, background(working))
         odds = self._session.run(None, {"log_image": planes[None]})[0][0, 0]
         reach = np.ones((2 * _SEPARATION_CELLS + 1,) * 2, np.uint8)
@@ -83,13 +82,6 @@ def _detector_scores(
         if distances_px[index := distances_px.argmin()] * um_per_px < _SAME_OBJECT_UM:
             scores[index] = max(scores[index], found.score)
     return scores
-
-
-def _to_screen_scale(pixels: np.ndarray, um_per_px: float) -> np.ndarray:
-    """Resample to about `SCREEN_UM_PER_PX`; the network does not notice a few per cent."""
-    binning = max(int(1.06 * SCREEN_UM_PER_PX / um_per_px), 1)
-    pixels, scale = texture.shrink(pixels, binning), binning * um_per_px / SCREEN_UM_PER_PX
-    return pixels if abs(scale - 1) < 0.06 else cv2.resize(pixels, None, fx=scale, fy=scale)
 
 
 def _centroids(odds: np.ndarray, peaks: np.ndarray) -> np.ndarray:

@@ -25,9 +25,11 @@ class Maps:
     density: np.ndarray  # bacilli per cell
 
 
-def to_working_scale(pixels: np.ndarray, um_per_px: float) -> np.ndarray:
-    """Resample to about `WORKING_UM_PER_PX`; the network does not notice a few per cent."""
-    shrink = WORKING_UM_PER_PX / um_per_px
+def to_working_scale(
+    pixels: np.ndarray, um_per_px: float, working_um_per_px: float = WORKING_UM_PER_PX
+) -> np.ndarray:
+    """Resample to about a network's pixel size. It does not notice a few per cent."""
+    shrink = working_um_per_px / um_per_px
     binning = min(int(shrink * 1.06), *pixels.shape[:2])
     if binning > 1:  # many times faster than averaging over a fractional area
         pixels = cv2.resize(
